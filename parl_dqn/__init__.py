@@ -1,0 +1,59 @@
+"""Deep Q-learning on PaddlePaddle: Models feed Algorithms, and Agents drive them.
+
+The names in `__all__` are the public interface. Each is imported on first use, so the command
+line, the memory and the environments work without waiting for Paddle.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from parl_dqn._common.errors import InputError
+    from parl_dqn.agents.dqn_agent import DQNAgent
+    from parl_dqn.agents.evaluation import Evaluation
+    from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
+    from parl_dqn.agents.history import History
+    from parl_dqn.algorithms import DDQN, DQN, PERDQN, Batch, DoubleDQN
+    from parl_dqn.core import Agent, Algorithm, Model
+    from parl_dqn.fused.threads import set_num_threads
+    from parl_dqn.memory import (
+        Proportional,
+        RankBased,
+        ReplayMemory,
+        Sampler,
+        SharedFrames,
+        SumTree,
+        Uniform,
+    )
+    from parl_dqn.models import CNN, MLP, Dueling
+    from parl_dqn.runs.factory import load_agent, make_agent
+    from parl_dqn.runs.settings import Settings
+
+_HOMES = {
+    "_common.errors": "InputError",
+    "agents.dqn_agent": "DQNAgent",
+    "agents.evaluation": "Evaluation",
+    "agents.exploration": "EpsilonGreedy Exploration",
+    "agents.history": "History",
+    "algorithms": "DDQN DQN PERDQN Batch DoubleDQN",
+    "core": "Agent Algorithm Model",
+    "fused.threads": "set_num_threads",
+    "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames SumTree Uniform",
+    "models": "CNN MLP Dueling",
+    "runs.factory": "load_agent make_agent",
+    "runs.settings": "Settings",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'parl_dqn' has no attribute {name!r}")
+    return getattr(import_module(f"parl_dqn.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

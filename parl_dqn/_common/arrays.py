@@ -1,0 +1,23 @@
+"""Small array checks that are cheap enough for the step loop."""
+
+import math
+
+import numpy as np
+
+from parl_dqn._common.errors import InputError
+
+
+def require_finite(name: str, values: np.ndarray) -> None:
+    if values.dtype.kind != "f":
+        return
+    # The dot product is three times quicker than isfinite, which is left to rule out overflow.
+    if not math.isfinite(np.vdot(values, values)) and not np.isfinite(values).all():
+        raise InputError(f"{name} holds a NaN or an infinite value")
+
+
+def require_like(name: str, stored: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if stored.shape != shape or stored.dtype != dtype:
+        raise InputError(
+            f"{name} is {stored.dtype}{list(stored.shape)} in the file, "
+            f"but {dtype}{list(shape)} here"
+        )

@@ -1,0 +1,57 @@
+"""The error for bad input, and the checks that raise it."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """A setting, file, environment or argument that cannot be used. The message names the cause."""
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int. Floats such as 1e6 are taken when nothing is rounded away."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def number_in(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+        limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise InputError(f"{name} must be a number {limits}, not {value!r}")
+    return float(value)
+
+
+def positive_number(name: str, value: Any, high: float = math.inf) -> float:
+    if isinstance(value, Real) and float(value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value!r}")
+    return number_in(name, value, 0, high)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if value not in choices:
+        raise InputError(
+            f"{name} must be one of {', '.join(choices)}, not {value!r}{suggestion(value, choices)}"
+        )
+    return value
+
+
+def suggestion(word: Any, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(str(word).lower(), list(choices), n=1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is not installed; in the parl_dqn folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -1,0 +1,138 @@
+"""A checked batch of transitions, as the hooks see it."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.errors import InputError
+from parl_dqn.models.inputs import to_model_input
+
+
+class Arrays(NamedTuple):
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray
+    discount: np.ndarray
+    weight: np.ndarray
+    next_mask: np.ndarray | None
+
+
+class Batch:
+    """Paddle tensors, each made when first asked for.
+
+    obs, next_obs: [B, ...], ready for the model. action: int64 [B]. reward: [B].
+    discount: [B], gamma ** steps * (1 - terminal). next_mask: bool [B, A], true where legal.
+    """
+
+    def __init__(self, arrays: Arrays, model: paddle.nn.Layer, action_count: int) -> None:
+        # As unsigned numbers, negative actions are too large as well.
+        if arrays.action.view(np.uint64).max() >= action_count:
+            raise InputError(
+                f"actions must be from 0 to {action_count - 1}, "
+                f"but the batch has {arrays.action.min()} to {arrays.action.max()}"
+            )
+        self._mask_shape = (len(arrays.action), action_count)
+        if arrays.next_mask is not None and arrays.next_mask.shape != self._mask_shape:
+            raise InputError(
+                f"next_mask has shape {list(arrays.next_mask.shape)}, not {list(self._mask_shape)}"
+            )
+        self._arrays = arrays
+        self._model = model
+
+    def __len__(self) -> int:
+        return self._mask_shape[0]
+
+    @cached_property
+    def obs(self) -> paddle.Tensor:
+        return to_model_input(self._model, self._arrays.obs)
+
+    @cached_property
+    def next_obs(self) -> paddle.Tensor:
+        return to_model_input(self._model, self._arrays.next_obs)
+
+    @cached_property
+    def action(self) -> paddle.Tensor:
+        return paddle.to_tensor(self._arrays.action)
+
+    @cached_property
+    def reward(self) -> paddle.Tensor:
+        return paddle.to_tensor(self._arrays.reward)
+
+    @cached_property
+    def discount(self) -> paddle.Tensor:
+        return paddle.to_tensor(self._arrays.discount)
+
+    @cached_property
+    def next_mask(self) -> paddle.Tensor:
+        mask = self._arrays.next_mask
+        return paddle.to_tensor(np.ones(self._mask_shape, bool) if mask is None else mask)
+
+
+def checked_arrays(
+    obs: Any,
+    action: Any,
+    reward: Any,
+    next_obs: Any,
+    terminal: Any,
+    weight: Any,
+    steps: Any,
+    next_mask: Any,
+    gamma: float,
+) -> Arrays:
+    """What `learn` was given, as finite arrays of one length with per-sample fields as [B]."""
+    obs, next_obs = _array(obs), _array(next_obs)
+    if obs.ndim < 2 or len(obs) == 0:
+        raise InputError(f"obs must be a batch [B, ...] with B above 0, not {list(obs.shape)}")
+    if obs.shape != next_obs.shape or (obs.dtype == np.uint8) != (next_obs.dtype == np.uint8):
+        raise InputError(
+            f"obs is {obs.dtype}{list(obs.shape)}, "
+            f"but next_obs is {next_obs.dtype}{list(next_obs.shape)}"
+        )
+    require_finite("obs", obs)
+    require_finite("next_obs", next_obs)
+    size = len(obs)
+
+    action = _array(action)
+    if action.dtype.kind == "f" and (action != np.floor(action)).any():
+        raise InputError("actions must be whole numbers")
+    steps = _array(steps)
+    if steps.ndim:
+        steps = _column("steps", steps, size, np.float32)
+    if not steps.min() >= 1:
+        raise InputError(f"steps must be at least 1, not {steps.min()}")
+    alive = 1 - _column("terminal", terminal, size, np.float32)
+    if next_mask is not None:
+        next_mask = _array(next_mask).astype(bool)
+        if next_mask.ndim == 2:  # A final state may allow nothing; its value must still be finite.
+            next_mask |= ~next_mask.any(axis=1, keepdims=True)
+    return Arrays(
+        obs,
+        _column("action", action, size, np.int64),
+        _column("reward", reward, size, np.float32),
+        next_obs,
+        np.multiply(gamma**steps, alive, dtype=np.float32),
+        np.ones(size, np.float32)
+        if weight is None
+        else _column("weight", weight, size, np.float32),
+        next_mask,
+    )
+
+
+def _array(value: Any) -> np.ndarray:
+    if type(value) is np.ndarray:
+        return value
+    return value.numpy() if isinstance(value, paddle.Tensor) else np.asarray(value)
+
+
+def _column(name: str, value: Any, size: int, dtype: type) -> np.ndarray:
+    column: np.ndarray = np.ascontiguousarray(_array(value), dtype)
+    if column.shape != (size,):
+        if column.shape != (size, 1):
+            raise InputError(f"{name} has shape {list(column.shape)}, not [{size}] or [{size}, 1]")
+        column = column[:, 0]
+    require_finite(name, column)
+    return column

@@ -1,0 +1,144 @@
+"""Deep Q-learning (Mnih et al., 2015), and the four hooks that its variants override."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
+from parl_dqn._common.stock import stock
+from parl_dqn.algorithms.backend import Backend
+from parl_dqn.algorithms.batch import Batch, checked_arrays
+from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
+from parl_dqn.algorithms.optimizers import LearningRate, build_optimizer
+from parl_dqn.core import Algorithm
+from parl_dqn.models.inputs import evaluating, is_single_observation, to_model_input
+
+
+class DQN(Algorithm):
+    """Moves Q(obs, action) toward reward + discount * max Q_target(next_obs, .).
+
+    lr: a number or a Paddle scheduler; with `lr_end`, it falls linearly over `lr_decay_updates`.
+    loss: "mse" or "huber". optimizer: "adam", "rmsprop", or a Paddle optimizer or its class.
+    sync_every: updates between target syncs. tau: the share of the online weights in a sync.
+    backend: "auto", "fused" or "paddle".
+    """
+
+    double = False
+    prioritized = False  # whether an agent that is handed no memory builds a prioritized one
+
+    def __init__(
+        self,
+        model: paddle.nn.Layer,
+        gamma: float = 0.99,
+        lr: Any = 1e-3,
+        *,
+        loss: str = "mse",
+        double: bool | None = None,
+        optimizer: Any = None,
+        max_grad_norm: float | None = None,
+        sync_every: int = 200,
+        tau: float = 1.0,
+        lr_end: float | None = None,
+        lr_decay_updates: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        if not isinstance(model, paddle.nn.Layer):
+            raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
+        self.gamma = number_in("gamma", gamma, 0, 1)
+        self.loss = one_of("loss", loss, LOSSES)
+        self.double = self.double if double is None else bool(double)
+        self.max_grad_norm = max_grad_norm
+        if max_grad_norm is not None:
+            self.max_grad_norm = positive_number("max_grad_norm", max_grad_norm)
+        self.sync_every = whole_number("sync_every", sync_every)
+        self.tau = positive_number("tau", tau, 1)
+        self.updates = 0
+        self.last_priority = np.zeros(0, np.float32)
+
+        self.model = model
+        self.target_model = copy.deepcopy(model)
+        for layer in self.target_model.sublayers(include_self=True):
+            layer.training = False
+        self.optimizer = build_optimizer(optimizer, model, lr)
+        self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
+        self._backend = Backend(self, backend)
+
+    @stock
+    def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
+        """The model's output as one value an action, [B, A]."""
+        return out
+
+    @stock
+    def next_action(self, batch: Batch, next_q: paddle.Tensor) -> paddle.Tensor:
+        """The action whose target value is used, [B], given the target network's values."""
+        if self.double:
+            next_q = self.q_values(self.model(batch.next_obs))
+        return best_legal(next_q, batch.next_mask)
+
+    @stock
+    def td_target(self, batch: Batch) -> paddle.Tensor:
+        """What Q(obs, action) should be, [B]. It runs without gradients."""
+        next_q = self.q_values(self.target_model(batch.next_obs))
+        next_action = returned("next_action", self.next_action(batch, next_q), len(batch))
+        return batch.reward + batch.discount * pick(next_q, next_action)
+
+    @stock
+    def td_loss(
+        self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """Each sample's loss and its replay priority, both [B], given `out = model(batch.obs)`."""
+        error = pick(self.q_values(out), batch.action) - returned("td_target", target, len(batch))
+        return LOSSES[self.loss](error), error.abs()
+
+    @stock
+    def predict(self, obs: Any) -> paddle.Tensor:
+        """Q for a batch, [B, A], or for one observation, [A]."""
+        obs = to_model_input(self.model, obs)
+        single = is_single_observation(self.model, obs.shape)
+        obs = obs.unsqueeze(0) if single else obs
+        with evaluating(self.model):
+            q = returned("q_values", self.q_values(self.model(obs)), obs.shape[0], None)
+        return q[0] if single else q
+
+    @stock
+    def learn(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        *,
+        weight: Any = None,
+        steps: Any = 1,
+        next_mask: Any = None,
+    ) -> paddle.Tensor:
+        """One optimizer step on mean(weight * td_loss). Returns that loss, from before the step.
+
+        Takes tensors or arrays; per-sample fields are [B] or [B, 1]. `steps` says how many
+        environment steps each reward sums. The target network is left alone.
+        """
+        arrays = checked_arrays(
+            obs, action, reward, next_obs, terminal, weight, steps, next_mask, self.gamma
+        )
+        loss, self.last_priority = self._backend.update(arrays)
+        self._learning_rate.advance(self.optimizer)
+        return loss
+
+    def sync_target(self, decay: float = 0.0) -> None:
+        """Sets target = decay * target + (1 - decay) * online."""
+        self._backend.sync(number_in("decay", decay, 0, 1))
+
+    def after_update(self) -> None:
+        """Counts an update and syncs the target when that is due. DQNAgent calls it."""
+        self.updates += 1
+        if self.updates % self.sync_every == 0:
+            self.sync_target(1 - self.tau)
+
+    @property
+    def backend(self) -> str:
+        """The backend in use: "fused" or "paddle"."""
+        return self._backend.name()

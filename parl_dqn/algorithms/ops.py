@@ -1,0 +1,26 @@
+"""Per-sample tensor functions that losses are written in."""
+
+import paddle
+
+
+def pick(values: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
+    """Each row's entry for its action: [B, A] to [B]."""
+    return paddle.index_sample(values, action.unsqueeze(1)).squeeze(1)
+
+
+def best_legal(q: paddle.Tensor, mask: paddle.Tensor) -> paddle.Tensor:
+    """The action of highest value among those that the mask allows: [B, A] to [B]."""
+    return paddle.where(mask, q, paddle.full_like(q, float("-inf"))).argmax(axis=-1)
+
+
+def squared(error: paddle.Tensor) -> paddle.Tensor:
+    return error.square()
+
+
+def huber(error: paddle.Tensor) -> paddle.Tensor:
+    """error^2 / 2 up to |error| = 1, and linear from there."""
+    size = error.abs()
+    return paddle.where(size <= 1, 0.5 * error.square(), size - 0.5)
+
+
+LOSSES = {"mse": squared, "huber": huber}

@@ -1,0 +1,79 @@
+"""The base class of agents."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import PathLike
+from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.core.weights_file import read_weights, write_weights
+
+
+class Agent:
+    """Stands between an algorithm and an environment."""
+
+    def __init__(self, algorithm: Any) -> None:
+        self.alg = algorithm
+        self.training = True
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """Updates the algorithm from a batch."""
+        raise NotImplementedError(f"{type(self).__name__} does not define learn")
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The best action for an observation."""
+        raise NotImplementedError(f"{type(self).__name__} does not define predict")
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """An action for an observation, with exploration."""
+        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+    def get_weights(self) -> Any:
+        return self.alg.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        self.alg.set_weights(weights)
+
+    def save(self, save_path: PathLike, model: paddle.nn.Layer | None = None) -> None:
+        """Writes the model's weights, in a file that PARL and `paddle.load` also open."""
+        write_weights(save_path, get_weights(self.alg.model if model is None else model))
+
+    def restore(self, save_path: PathLike, model: paddle.nn.Layer | None = None) -> None:
+        """Reads weights from `save`, from PARL or from a run folder. No code in the file is run."""
+        weights = read_weights(save_path)
+        try:
+            set_weights(self.alg.model if model is None else model, weights)
+        except InputError as error:
+            raise InputError(f"{save_path}: {error}") from None
+
+    def save_inference_model(
+        self,
+        save_path: PathLike,
+        input_shape_list: Sequence[Sequence[int | None]],
+        input_dtype_list: Sequence[str],
+        model: paddle.nn.Layer | None = None,
+    ) -> None:
+        """Writes the bare network for Paddle Inference, given each input's shape and dtype."""
+        if len(input_shape_list) != len(input_dtype_list):
+            raise InputError("input_shape_list and input_dtype_list must have the same length")
+        inputs = [
+            paddle.static.InputSpec(list(shape), dtype)
+            for shape, dtype in zip(input_shape_list, input_dtype_list)
+        ]
+        # to_static rewrites the layer that it is given, so the one in training is kept from it.
+        frozen = copy.deepcopy(self.alg.model if model is None else model)
+        frozen.eval()
+        paddle.jit.save(paddle.jit.to_static(frozen, inputs, full_graph=True), str(save_path))
+
+    def train(self) -> None:
+        """Switches dropout and batch norm to training mode. The training loop is `fit`."""
+        self.alg.model.train()
+        self.training = True
+
+    def eval(self) -> None:
+        """Switches dropout and batch norm to evaluation mode."""
+        self.alg.model.eval()
+        self.training = False

@@ -1,0 +1,60 @@
+"""The base class of learning rules."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.core.model import get_weights, set_weights
+
+
+class Algorithm:
+    """Owns a model, its loss and its updates. It never sees an environment or a memory.
+
+    As in PARL, a subclass need not call `super().__init__()`.
+    """
+
+    model: Any
+
+    def __init__(self, model: paddle.nn.Layer | None = None) -> None:
+        self.model = model
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """Makes one update from a batch and returns the loss."""
+        raise NotImplementedError(f"{type(self).__name__} does not define learn")
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The value of each action, [B, A]."""
+        raise NotImplementedError(f"{type(self).__name__} does not define predict")
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """Like `predict`, with whatever noise the algorithm explores by."""
+        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+    def get_weights(self) -> dict[str, dict[str, np.ndarray]]:
+        """The weights of every model that the algorithm holds, by attribute name."""
+        return {name: get_weights(model) for name, model in models_of(self).items()}
+
+    def set_weights(self, weights: Mapping[str, Mapping[str, Any]]) -> None:
+        models = models_of(self)
+        if set(weights) != set(models):
+            raise InputError(f"expected weights for {sorted(models)}, got {sorted(weights)}")
+        before = Algorithm.get_weights(self)
+        try:
+            for name, model in models.items():
+                set_weights(model, weights[name])
+        except InputError:
+            for name, model in models.items():
+                set_weights(model, before[name])
+            raise
+
+
+def models_of(algorithm: Any) -> dict[str, paddle.nn.Layer]:
+    """The attributes that are layers with weights, which leaves out loss layers."""
+    return {
+        name: value
+        for name, value in vars(algorithm).items()
+        if isinstance(value, paddle.nn.Layer) and value.state_dict()
+    }

@@ -1,0 +1,76 @@
+"""The base class of networks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.errors import InputError, number_in
+from parl_dqn._common.stock import stock
+
+
+class Model(paddle.nn.Layer):
+    """A forward network. Subclasses define `forward(obs)`, from [B, ...] to [B, actions]."""
+
+    @stock
+    def sync_weights_to(self, target_model: paddle.nn.Layer, decay: float = 0.0) -> None:
+        """Sets target = decay * target + (1 - decay) * self, batch-norm statistics included."""
+        sync_weights(self, target_model, decay)
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """A copy of every parameter and buffer, by name."""
+        return get_weights(self)
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Takes what `get_weights` gave. If any name or shape differs, nothing is changed."""
+        set_weights(self, weights)
+
+
+# As functions, these also serve plain Paddle layers and PARL's own models.
+
+
+def get_weights(layer: paddle.nn.Layer) -> dict[str, np.ndarray]:
+    return {name: np.array(tensor.numpy()) for name, tensor in layer.state_dict().items()}
+
+
+def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
+    tensors = layer.state_dict()
+    arrays = {name: np.asarray(value) for name, value in weights.items()}
+    _require_same_layout(arrays, tensors)
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"weight {name} holds {array.dtype} values, not numbers")
+        require_finite(f"weight {name}", array)
+    for name, tensor in tensors.items():
+        tensor.set_value(np.array(arrays[name], dtype=tensor.numpy().dtype))
+
+
+@paddle.no_grad()
+def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float) -> None:
+    decay = number_in("decay", decay, 0, 1)
+    if target is source:
+        raise InputError("a model cannot be synced to itself")
+    sources, targets = source.state_dict(), target.state_dict()
+    _require_same_layout(sources, targets)
+    for name, old in targets.items():
+        new = sources[name]
+        if decay and paddle.is_floating_point(old):
+            new = decay * old + (1 - decay) * new
+        paddle.assign(new, old)
+
+
+def _require_same_layout(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    # Paddle's set_state_dict only warns about these.
+    for name, tensor in own.items():
+        if name not in given:
+            raise InputError(f"the weights lack {name}, which the model has")
+        if list(given[name].shape) != list(tensor.shape):
+            raise InputError(
+                f"weight {name} has shape {list(given[name].shape)}, "
+                f"but the model needs {list(tensor.shape)}"
+            )
+    for name in given:
+        if name not in own:
+            raise InputError(f"the weights hold {name}, which the model lacks")

@@ -1,0 +1,188 @@
+"""Building plans. Every address and offset that compiled code will use is checked here."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parl_dqn.fused import threads
+from parl_dqn.fused.plan_kernels import PRODUCT, TASK_WIDTH, run_tasks
+from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, RELU, SCRATCH_FLOATS
+from parl_dqn.fused.vector_kernels import LANES, TILE_ROWS
+
+# Work is counted in multiply-adds. Waking a thread costs about as much as a million.
+_THREADED_FROM = 6_000_000
+_WORK_PER_TASK = 1_500_000
+_WORK_PER_ELEMENT = 24
+_WORK_PER_PACKED = 16
+_ROWS_PER_TASK = 64 * TILE_ROWS  # enough to repay the packing of the right matrix
+CHUNK = 1 << 15  # elements in one element-wise task
+
+
+def buffer(*shape: int) -> np.ndarray:
+    """float32 zeros that start on a cache line."""
+    size = math.prod(shape)
+    padded = np.zeros(size + LANES, np.float32)
+    skip = -padded.ctypes.data % 64 // 4
+    return padded[skip : skip + size].reshape(shape)
+
+
+def offsets(*axes: tuple[int, int]) -> np.ndarray:
+    """The offset of each point of a grid, last axis fastest. An axis is (size, stride)."""
+    table = np.zeros(1, np.int64)
+    for size, stride in axes:
+        table = np.add.outer(table, np.arange(size, dtype=np.int64) * stride).ravel()
+    return table
+
+
+class Matrix(NamedTuple):
+    """Element (i, j) is `data.flat[rows[i] + columns[j]]`."""
+
+    data: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, data: np.ndarray, width: int) -> "Matrix":
+        return cls(data, offsets((data.size // width, width)), offsets((width, 1)))
+
+    @classmethod
+    def filled(cls, value: float, height: int, width: int) -> "Matrix":
+        return cls(np.full(1, value, np.float32), offsets((height, 0)), offsets((width, 0)))
+
+    @property
+    def T(self) -> "Matrix":
+        return Matrix(self.data, self.columns, self.rows)
+
+
+class Plan:
+    """A list of steps, each cut into tasks that may run side by side.
+
+    The cuts depend on shapes alone, so the number of threads never changes a result.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: list[list[int]] = []
+        self._kept: list[np.ndarray] = []  # owners of the addresses in the tasks
+        self._work = 0
+        self._table: np.ndarray | None = None
+        self._scratch = self._address(buffer(SCRATCH_FLOATS))
+
+    def product(
+        self,
+        a: Matrix,
+        b: Matrix,
+        c: Matrix,
+        *,
+        bias: np.ndarray | None = None,
+        relu: bool = False,
+        accumulate: bool = False,
+        overlap_rows: int = 0,
+        wait: bool = True,
+    ) -> None:
+        """c = a @ b + bias, or c += a @ b.
+
+        overlap_rows: elements of `c` may coincide, within each run of that many rows.
+        wait: whether this step needs the one before it.
+        """
+        height, inner, width = len(a.rows), len(a.columns), len(b.columns)
+        if (len(b.rows), len(c.rows), len(c.columns)) != (inner, height, width) or (
+            bias is not None and bias.size != width
+        ):
+            raise ValueError("the matrices of a product do not fit each other")
+        (a_at, a_rows, a_columns), (b_at, b_rows, b_columns), (c_at, c_rows, c_columns) = (
+            self._matrix(matrix) for matrix in (a, b, c)
+        )
+        bias_at = 0 if bias is None else self._address(bias)
+        dense = all((np.diff(matrix.columns) == 1).all() for matrix in (b, c))
+        flags = ACCUMULATE * accumulate | RELU * relu | DENSE_ROWS * (dense and height == 1)
+        work = (height + _WORK_PER_PACKED * (height > 1)) * inner * width
+        row_step, column_step = _cuts(height, width, work, overlap_rows)
+        needed = self._needed(wait)
+        for i in range(0, height, row_step):
+            for j in range(0, width, column_step):
+                self._tasks.append([
+                    PRODUCT, needed,
+                    a_at, a_rows + 8 * i, a_columns,
+                    b_at, b_rows, b_columns + 8 * j,
+                    c_at, c_rows + 8 * i, c_columns + 8 * j,
+                    min(row_step, height - i), inner, min(column_step, width - j),
+                    bias_at and bias_at + 4 * j, flags,
+                ])  # fmt: skip
+        self._work += work
+
+    def elementwise(
+        self,
+        operation: int,
+        *arrays: np.ndarray,
+        shared: tuple[np.ndarray, ...] = (),
+        wait: bool = True,
+    ) -> None:
+        """An operation on arrays of one size. Each task also gets the `shared` arrays, whole."""
+        size = arrays[0].size
+        if any(array.size != size for array in arrays):
+            raise ValueError("the arrays of an element-wise step differ in size")
+        starts = [(self._address(array, array.dtype), array.itemsize) for array in arrays]
+        extras = [self._address(array) for array in shared]
+        needed = self._needed(wait)
+        for i in range(0, size, CHUNK):
+            fields = [start + itemsize * i for start, itemsize in starts] + extras
+            task = [operation, needed, min(CHUNK, size - i), *fields]
+            self._tasks.append(task + [0] * (TASK_WIDTH - len(task)))
+        self._work += _WORK_PER_ELEMENT * size
+
+    def run(self) -> None:
+        if self._table is None:
+            self._table = np.array(self._tasks, np.int64)
+            self._job = self._table.ctypes.data, len(self._table)
+        if self._work < _THREADED_FROM or threads.num_threads() == 1:
+            run_tasks(*self._job, 0, self._scratch)
+            return
+        # Fresh counters: a helper that wakes late then finds nothing left, and touches nothing.
+        counters = np.zeros(2, np.int64)
+        try:
+            for _ in range(threads.num_threads() - 1):
+                threads.pool().submit(self._help, counters)
+        finally:  # even after Ctrl-C, no helper may be left writing on its own
+            run_tasks(*self._job, counters.ctypes.data, self._scratch)
+
+    def _help(self, counters: np.ndarray) -> None:
+        scratch = buffer(SCRATCH_FLOATS)
+        run_tasks(*self._job, counters.ctypes.data, scratch.ctypes.data)
+
+    def _needed(self, wait: bool) -> int:
+        return len(self._tasks) if wait or not self._tasks else self._tasks[-1][1]
+
+    def _matrix(self, matrix: Matrix) -> tuple[int, int, int]:
+        data, rows, columns = matrix
+        if min(rows.min(), columns.min()) < 0 or rows.max() + columns.max() >= data.size:
+            raise ValueError("a matrix reaches outside its array")
+        # A tile always reads six rows; past the end it repeats the last and drops the results.
+        padded = np.concatenate([rows, np.full(TILE_ROWS - 1, rows[-1])])
+        return (
+            self._address(data),
+            self._address(padded, np.int64),
+            self._address(columns, np.int64),
+        )
+
+    def _address(self, array: np.ndarray, dtype: Any = np.float32) -> int:
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            raise ValueError(f"a plan needs contiguous {np.dtype(dtype)} arrays")
+        self._kept.append(array)
+        return array.ctypes.data
+
+
+def _cuts(height: int, width: int, work: int, overlap_rows: int) -> tuple[int, int]:
+    """The rows and the columns of one task."""
+    pieces = max(1, work // _WORK_PER_TASK)
+    if overlap_rows:
+        rows = max(height // pieces, _ROWS_PER_TASK // 2)
+        return _round_up(rows, overlap_rows), width
+    row_pieces = max(1, min(pieces, height // _ROWS_PER_TASK))
+    rows = _round_up(math.ceil(height / row_pieces), TILE_ROWS)
+    columns = _round_up(math.ceil(width / max(1, pieces // row_pieces)), LANES)
+    return rows, columns
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

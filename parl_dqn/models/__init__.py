@@ -1,0 +1,7 @@
+"""The built-in networks."""
+
+from parl_dqn.models.cnn import CNN
+from parl_dqn.models.dueling import Dueling
+from parl_dqn.models.mlp import MLP
+
+__all__ = ["CNN", "MLP", "Dueling"]

@@ -1,0 +1,51 @@
+"""The network for images."""
+
+from collections.abc import Sequence
+
+from paddle import nn
+
+from parl_dqn._common.errors import InputError, one_of, whole_number
+from parl_dqn.models.layers import FlattenPixels, Pixels, fan_in_uniform
+from parl_dqn.models.network import Network
+
+NATURE_CONVS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+
+
+class CNN(Network):
+    """Convolutions, then fully connected layers. The default is Mnih et al.'s (2015) network.
+
+    `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
+    stride) for each unpadded convolution. uint8 images are scaled to 0..1 inside.
+    """
+
+    def __init__(
+        self,
+        obs_shape: Sequence[int],
+        act_dim: int,
+        data_format: str = "NCHW",
+        *,
+        convs: Sequence[Sequence[int]] = NATURE_CONVS,
+        hidden: Sequence[int] = (512,),
+    ) -> None:
+        one_of("data_format", data_format, ("NCHW", "NHWC"))
+        if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
+            raise InputError(f"obs_shape must be (C, H, W) or (H, W, C), not {obs_shape!r}")
+        if not convs or any(not isinstance(conv, Sequence) or len(conv) != 3 for conv in convs):
+            raise InputError(f"convs must list (filters, kernel, stride) triples, not {convs!r}")
+        shape = tuple(whole_number("each size in obs_shape", size) for size in obs_shape)
+        channels, height, width = shape if data_format == "NCHW" else (shape[2], *shape[:2])
+
+        layers: list[nn.Layer] = [Pixels(data_format)]
+        for conv in convs:
+            filters, kernel, stride = (whole_number("each number in convs", n) for n in conv)
+            if kernel > min(height, width):
+                raise InputError(
+                    f"a {kernel}x{kernel} kernel does not fit the {height}x{width} left of "
+                    f"{data_format} images of shape {shape}; check data_format or use smaller convs"
+                )
+            initial = fan_in_uniform(channels * kernel * kernel)
+            layers += [nn.Conv2D(channels, filters, kernel, stride, **initial), nn.ReLU()]
+            channels = filters
+            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        layers.append(FlattenPixels())
+        super().__init__(shape, act_dim, layers, channels * height * width, hidden)

@@ -1,0 +1,36 @@
+"""Dueling networks (Wang et al., 2016)."""
+
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.stock import is_stock, stock
+from parl_dqn.core import Model
+from parl_dqn.models.layers import stream
+from parl_dqn.models.network import Network
+
+
+class Dueling(Model):
+    """Q = V + A - mean(A), from two streams on one trunk.
+
+    It takes over the layers of `network`: its head becomes the advantage stream. Unlike the paper,
+    it does not rescale the gradient that enters the trunk.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        if not isinstance(network, Network) or not is_stock(network.forward):
+            raise InputError(
+                f"Dueling splits an MLP or a CNN with its own forward unchanged, not a "
+                f"{type(network).__name__}; give your model a value and an advantage stream itself"
+            )
+        self.obs_shape = network.obs_shape
+        self.act_dim = network.act_dim
+        self.trunk = network.trunk
+        self.advantage = network.head
+        self.value = stream(network.head_sizes, 1)
+
+    @stock
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        features = self.trunk(obs)
+        advantage = self.advantage(features)
+        return self.value(features) + advantage - advantage.mean(axis=-1, keepdim=True)
