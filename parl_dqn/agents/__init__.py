@@ -1,0 +1,1 @@
+"""DQNAgent and its parts."""

@@ -1,0 +1,91 @@
+"""The state of any algorithm, found among its attributes, so that a variant needs no code for it."""
+
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.optimizer.lr import LRScheduler
+
+from parl_dqn._common.arrays import require_like
+from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
+from parl_dqn._common.errors import InputError
+from parl_dqn.core.algorithm import models_of
+from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.core.optimizer_state import accumulators_of
+
+
+def algorithm_state(alg: Any) -> dict[str, Any]:
+    """Its models, optimizers, tensors, numbers and arrays, and whatever has a `state_dict`."""
+    tensors = {name: v.numpy() for name, v in vars(alg).items() if isinstance(v, paddle.Tensor)}
+    return {
+        "models": {name: get_weights(model) for name, model in models_of(alg).items()},
+        "optimizers": {name: _optimizer_state(o) for name, o in _optimizers(alg).items()},
+        "parts": {name: part.state_dict() for name, part in _parts(alg).items()},
+        "tensors": tensors,
+        "attributes": plain_attributes(alg),
+    }
+
+
+def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
+    owned = {"models": models_of(alg), "optimizers": _optimizers(alg), "parts": _parts(alg)}
+    for kind, own in owned.items():
+        if set(own) != set(state[kind]):
+            raise InputError(f"its {kind} are {sorted(state[kind])}, but here {sorted(own)}")
+    for name, model in models_of(alg).items():
+        set_weights(model, state["models"][name])
+    for name, optimizer in _optimizers(alg).items():
+        _load_optimizer_state(optimizer, state["optimizers"][name])
+    for name, part in _parts(alg).items():
+        load = part.set_state_dict if isinstance(part, LRScheduler) else part.load_state_dict
+        load(state["parts"][name])
+    for name, array in state["tensors"].items():
+        tensor = getattr(alg, name, None)
+        if isinstance(tensor, paddle.Tensor) and not tensor.stop_gradient:
+            tensor.set_value(np.array(array))  # in place, since an optimizer holds it
+        else:
+            setattr(alg, name, paddle.to_tensor(np.array(array)))
+    load_plain_attributes(alg, state["attributes"])
+
+
+def _optimizers(alg: Any) -> dict[str, Any]:
+    return {n: v for n, v in vars(alg).items() if isinstance(v, paddle.optimizer.Optimizer)}
+
+
+def _parts(alg: Any) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in vars(alg).items()
+        if isinstance(value, LRScheduler)
+        or (hasattr(value, "load_state_dict") and not isinstance(value, paddle.nn.Layer | type))
+        and not isinstance(value, paddle.optimizer.Optimizer)
+    }
+
+
+def _optimizer_state(optimizer: Any) -> dict[str, Any]:
+    rate = optimizer._learning_rate
+    return {
+        "lr": rate.state_dict() if isinstance(rate, LRScheduler) else rate,
+        "accumulators": [
+            {kind: np.array(tensor.numpy()) for kind, tensor in tensors.items()}
+            for tensors in accumulators_of(optimizer)
+        ],
+    }
+
+
+def _load_optimizer_state(optimizer: Any, state: dict[str, Any]) -> None:
+    own = accumulators_of(optimizer)
+    scheduled = isinstance(optimizer._learning_rate, LRScheduler)
+    same_kinds = list(map(set, own)) == list(map(set, state["accumulators"]))
+    if not same_kinds or scheduled != isinstance(state["lr"], dict):
+        raise InputError(
+            f"its optimizer or lr schedule differs from this {type(optimizer).__name__}"
+        )
+    for tensors, arrays in zip(own, state["accumulators"]):
+        for kind, tensor in tensors.items():
+            now = tensor.numpy()
+            require_like(f"the optimizer's {kind}", arrays[kind], now.shape, now.dtype)
+            tensor.set_value(np.array(arrays[kind]))
+    if scheduled:
+        optimizer._learning_rate.set_state_dict(state["lr"])
+    else:
+        optimizer.set_lr(float(state["lr"]))

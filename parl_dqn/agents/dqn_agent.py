@@ -1,0 +1,320 @@
+"""The agent: it acts in an environment, fills the replay memory and decides when to learn."""
+
+import math
+import secrets
+import signal
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from parl_dqn._common.archive import read_archive, write_archive
+from parl_dqn._common.errors import InputError, number_in, whole_number
+from parl_dqn._common.files import PathLike
+from parl_dqn._common.signals import deferred
+from parl_dqn._common.stock import is_stock, stock
+from parl_dqn.agents.checkpoint import agent_state, load_agent_state
+from parl_dqn.agents.driver import Driver
+from parl_dqn.agents.evaluation import Evaluation, play_episodes
+from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_action
+from parl_dqn.agents.fitting import encoder_for, require_fit, storage_for
+from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.history import History, Totals
+from parl_dqn.agents.n_step import NStepWindow
+from parl_dqn.agents.progress import Progress
+from parl_dqn.core import Agent
+from parl_dqn.env.collector import Lane, Step, checked_mask, checked_reward
+from parl_dqn.env.make import as_env, spaces_of
+from parl_dqn.env.spaces import ObservationEncoder, discrete_actions
+from parl_dqn.env.vector_collector import collector_for
+from parl_dqn.memory import Proportional, ReplayMemory
+
+_DEFAULT_MEMORY_SIZE = 100_000
+_STEPS_BETWEEN_PROGRESS = 200
+_EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
+
+
+class DQNAgent(Agent):
+    """Trains an algorithm on a Gymnasium environment or vector environment.
+
+    Steps are environment steps, summed over a vector environment. After `warmup_steps` random
+    ones, it makes `updates_per_learn` updates every `learn_every` steps. `clip_rewards` (to their
+    sign) and `terminal_on_life_loss` (by `info["lives"]`) change what is learnt, never a reported
+    score. `seed` fixes all but the model's first weights, which `paddle.seed` does.
+    """
+
+    def __init__(
+        self,
+        algorithm: Any,
+        env: Any,
+        *,
+        memory: ReplayMemory | None = None,
+        exploration: Exploration | None = None,
+        n_step: int = 1,
+        batch_size: int = 64,
+        warmup_steps: int = 1000,
+        learn_every: int = 4,
+        updates_per_learn: int = 1,
+        seed: int | None = None,
+        clip_rewards: bool = False,
+        terminal_on_life_loss: bool = False,
+    ) -> None:
+        super().__init__(algorithm)
+        self.env = as_env(env)
+        self.n_step = whole_number("n_step", n_step)
+        self.batch_size = whole_number("batch_size", batch_size)
+        self.warmup_steps = whole_number("warmup_steps", warmup_steps, 0)
+        self.learn_every = whole_number("learn_every", learn_every)
+        self.updates_per_learn = whole_number("updates_per_learn", updates_per_learn)
+        self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
+        self.clip_rewards = bool(clip_rewards)
+        self.terminal_on_life_loss = bool(terminal_on_life_loss)
+        self.exploration = EpsilonGreedy() if exploration is None else exploration
+        if not hasattr(self.exploration, "choose"):
+            raise InputError(
+                f"exploration must be a rule such as EpsilonGreedy(), not {exploration}"
+            )
+        if memory is None:
+            sampler = Proportional() if getattr(algorithm, "prioritized", False) else None
+            memory = ReplayMemory(_DEFAULT_MEMORY_SIZE, sampler=sampler)
+        self.memory = memory
+        self.steps = 0
+        self.history = History()
+        self.settings: Any = None  # what `make_agent` built it from
+
+        observation_space, action_space = spaces_of(self.env)
+        actions = self._action_count, self._first_action = discrete_actions(action_space)
+        self._driver = Driver(algorithm, memory.sampler.prioritized, self.n_step)
+        self._encode = encode = encoder_for(algorithm.model, observation_space)
+        require_fit(self._driver, encode, self._action_count)
+        storage = storage_for(self.env, encode, self.n_step)
+        memory._adopt(encode.shape, encode.dtype, storage, [self.seed, _REPLAY])
+        self._rng = np.random.default_rng([self.seed, _EXPLORATION])
+        self._collector = collector_for(self.env, encode, actions, [self.seed, _EPISODES])
+        lanes = len(self._collector.lanes) + 1  # the last one is `observe`'s
+        self._windows = [NStepWindow(self.n_step) for _ in range(lanes)]
+        self._episodes: list[list[Any]] = [[0.0, 0] for _ in range(lanes)]  # return, length
+        self._totals = Totals()
+
+    @stock
+    def sample(self, obs: Any, mask: Any = None) -> int:
+        """An exploring action. The environment's own observation goes in, its own action out."""
+        lane = Lane(self._encode(obs), obs, checked_mask(mask, self._action_count))
+        return self._explore([lane])[0] + self._first_action
+
+    def predict(self, obs: Any, mask: Any = None) -> int:
+        """The legal action of highest value."""
+        q = self._driver.q_values(self._encode(obs)[None])[0]
+        return int(_legal(q, checked_mask(mask, self._action_count)).argmax()) + self._first_action
+
+    def learn(self) -> float:
+        """Makes one update from the replay memory, and returns its loss."""
+        sample = self.memory.sample(self.batch_size)
+        loss = self._driver.learn(sample)
+        loss = loss.item() if hasattr(loss, "item") else math.nan if loss is None else float(loss)
+        if self.memory.sampler.prioritized:
+            self.memory.update_priorities(sample.ids, self._driver.priorities())
+        self._totals.updates += 1
+        self._totals.loss += loss
+        self._driver.after_update(self._totals.updates)
+        return loss
+
+    def observe(
+        self,
+        obs: Any,
+        act: int,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        *,
+        next_mask: Any = None,
+    ) -> None:
+        """For a loop of your own, on one environment: stores a step, and learns when it is due."""
+        action = np.asarray(act).item() - self._first_action if np.size(act) == 1 else -1
+        if action not in range(self._action_count):
+            raise InputError(f"{act!r} is not an action of {spaces_of(self.env)[1]}")
+        obs, window = self._encode(obs), self._windows[-1]
+        # A loop may leave an episode without saying so; returns must not run into the next.
+        first = len(window) > 0 and not np.array_equal(obs, window.next_obs)  # type: ignore[arg-type]
+        ends = bool(terminated), bool(truncated), checked_mask(next_mask, self._action_count), False
+        reward, next_obs = checked_reward(reward), self._encode(next_obs)
+        self._record(Step(-1, first, obs, int(action), reward, next_obs, *ends))
+
+    def fit(
+        self,
+        steps: int,
+        *,
+        eval_env: Any = None,
+        callbacks: Iterable[Callable[["DQNAgent"], Any]] = (),
+        progress: bool = True,
+        eval_every: int = 5000,
+        eval_episodes: int = 10,
+        eval_epsilon: float = 0.0,
+    ) -> History:
+        """Trains for that many more steps, and returns `history`.
+
+        Each callback gets the agent after every step, and ends the call by returning True.
+        Ctrl-C finishes the step under way, so the agent can go on afterwards.
+        """
+        steps = whole_number("steps", steps, 0)
+        eval_every = whole_number("eval_every", eval_every)
+        whole_number("eval_episodes", eval_episodes)
+        number_in("eval_epsilon", eval_epsilon, 0, 1)
+        eval_env = None if eval_env is None else self._evaluation_env(eval_env)
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        collector = self._collector
+        policy = self._explore if is_stock(self.sample) else self._explore_by_override
+        start, bar, stop = self.steps, Progress(0, steps) if progress else None, False
+        # Whoever has set a handler of their own is left to stop us, through a callback.
+        by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        with deferred(*[signal.SIGINT] * by_default) as interrupts:
+            try:
+                while self.steps - start < steps and not (stop or interrupts):
+                    if collector.disturbed:
+                        self._catch_up()
+                    self._record(collector.next_step(policy))
+                    if eval_env is not None and self.steps % eval_every == 0:
+                        result = self.evaluate(eval_env, eval_episodes, epsilon=eval_epsilon)
+                        self.history.eval_steps.append(self.steps)
+                        self.history.eval_returns.append(result.mean)
+                    for callback in callbacks:
+                        verdict = callback(self)
+                        stop = stop or verdict is True or verdict is np.True_
+                    if bar and self.steps % _STEPS_BETWEEN_PROGRESS == 0:
+                        bar.show(self.steps - start, self.history)
+            finally:
+                if bar:
+                    bar.show(self.steps - start, self.history, final=True)
+        if interrupts:
+            raise KeyboardInterrupt
+        return self.history
+
+    def evaluate(
+        self,
+        env: Any,
+        episodes: int = 10,
+        *,
+        seed: int | None = None,
+        epsilon: float = 0.0,
+        max_steps: int | None = None,
+    ) -> Evaluation:
+        """Plays whole episodes, on a random stream that training never notices.
+
+        Without a `seed`, the episodes follow from the agent's seed and step count. An episode is
+        cut at `max_steps`: by default the environment's own limit, or else 10,000.
+        """
+        env = self._evaluation_env(env)
+        episodes = whole_number("episodes", episodes)
+        epsilon = number_in("epsilon", epsilon, 0, 1)
+        max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
+        rng = np.random.default_rng(
+            [self.seed, _EVALUATION, self.steps + 1]
+            if seed is None
+            else [whole_number("seed", seed, 0), _EVALUATION]
+        )
+        global_seed, *seeds = rng.integers(2**31, size=episodes + 1).tolist()
+
+        def act(obs: Any, mask: Any) -> int:
+            if epsilon and rng.random() < epsilon:
+                return (
+                    self._random(checked_mask(mask, self._action_count), rng) + self._first_action
+                )
+            return self.predict(obs) if mask is None else self.predict(obs, mask)
+
+        if any(env.unwrapped is own.unwrapped for own in getattr(self.env, "envs", [self.env])):
+            self._collector.disturbed = True
+        with globals_untouched(global_seed):
+            return play_episodes(env, act, seeds, max_steps)
+
+    def restore(self, save_path: PathLike, model: Any = None) -> None:
+        """Reads weights, into the target network too, so that training can go on from them."""
+        super().restore(save_path, model)
+        if model is None and hasattr(self.alg, "sync_target"):
+            self.alg.sync_target()
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        """Writes everything that training depends on to one file, atomically."""
+        write_archive(path, "checkpoint", {"agent": agent_state(self)})
+
+    def load_checkpoint(self, path: PathLike) -> None:
+        """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
+        load_agent_state(self, read_archive(path, "checkpoint").get("agent", {}), path)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        with globals_untouched():
+            self._collector.catch_up()
+
+    def _explore(self, lanes: list[Lane]) -> list[int]:
+        since_warmup = self.steps - self.warmup_steps
+        if since_warmup < 0:
+            return [self._random(lane.mask, self._rng) for lane in lanes]
+        batch = lanes[0].obs[None] if len(lanes) == 1 else np.stack([lane.obs for lane in lanes])
+        values, actions = self._driver.q_values(batch), []
+        for index, lane in enumerate(lanes):
+            q = _legal(values[index], lane.mask)
+            self._totals.decisions += 1
+            self._totals.best_q += q.item(q.argmax())
+            action = self.exploration.choose(q, since_warmup, self._rng)
+            if not 0 <= action < len(q) or (lane.mask is not None and not lane.mask[action]):
+                raise InputError(f"{type(self.exploration).__name__} chose illegal action {action}")
+            actions.append(int(action))
+        return actions
+
+    def _explore_by_override(self, lanes: list[Lane]) -> list[int]:
+        inputs = [(a.raw_obs,) if a.mask is None else (a.raw_obs, a.mask) for a in lanes]
+        return [int(self.sample(*given)) - self._first_action for given in inputs]
+
+    def _random(self, mask: np.ndarray | None, rng: np.random.Generator) -> int:
+        _require_legal_action(mask)
+        return random_action(self._action_count, mask, rng)
+
+    def _record(self, step: Step) -> None:
+        lane, first, obs, action, reward, next_obs, terminated, truncated, mask, life_lost = step
+        window, episode = self._windows[lane], self._episodes[lane]
+        if first:  # anything left is of an episode that was broken off
+            window.flush(self.memory)
+            episode[:] = 0.0, 0
+        learnt = float((reward > 0) - (reward < 0)) if self.clip_rewards else reward
+        terminal = terminated or (life_lost and self.terminal_on_life_loss)
+        gamma = self.alg.gamma if self.n_step > 1 else 1.0
+        window.push(self.memory, gamma, obs, action, learnt, next_obs, mask, terminal)
+        self.steps += 1
+        episode[0] += reward
+        episode[1] += 1
+        if terminated or truncated:
+            window.flush(self.memory)
+            self.history.steps.append(self.steps)
+            self.history.returns.append(episode[0])
+            self.history.lengths.append(episode[1])
+            episode[:] = 0.0, 0
+        if self.steps % self.learn_every == 0 and self.steps >= self.warmup_steps and self.memory:
+            for _ in range(self.updates_per_learn):
+                self.learn()
+
+    def _evaluation_env(self, env: Any) -> Any:
+        env = as_env(env)
+        if isinstance(env, VectorEnv):
+            raise InputError("evaluation needs a single environment, not a vector environment")
+        own = self._encode
+        same_observations = env.observation_space.shape == own.space.shape and (
+            own.is_box or ObservationEncoder(env.observation_space, "own").shape == own.shape
+        )
+        actions = discrete_actions(env.action_space)
+        if not same_observations or actions != (self._action_count, self._first_action):
+            raise InputError("the evaluation environment's spaces differ from the training one's")
+        return env
+
+
+def _legal(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    if mask is None:
+        return q
+    _require_legal_action(mask)
+    return np.where(mask, q, -np.inf)
+
+
+def _require_legal_action(mask: np.ndarray | None) -> None:
+    if mask is not None and not mask.any():
+        raise InputError("the action mask allows no action, but the episode has not ended")

@@ -1,0 +1,93 @@
+"""Calling any algorithm the way it expects: ours, one from the bare base class, or PARL's."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.stock import is_stock
+from parl_dqn.algorithms import DQN
+from parl_dqn.algorithms.backend import predict_array
+from parl_dqn.memory.replay import Sample
+from parl_dqn.models.inputs import evaluating, to_model_input
+
+_FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
+_DEFAULT_SYNC_EVERY = 200
+
+
+class Driver:
+    """`learn` gets those of `weight`, `steps` and `next_mask` that its signature names.
+
+    One that names none is in PARL's style, and gets [B, 1] columns with int32 actions.
+    """
+
+    def __init__(self, alg: Any, prioritized: bool, n_step: int) -> None:
+        if not all(hasattr(alg, name) for name in ("learn", "predict", "model")):
+            raise InputError(
+                f"expected an algorithm such as DQN(model), not a {type(alg).__name__}: "
+                "it needs model, learn and predict"
+            )
+        self.alg = alg
+        parameters = inspect.signature(alg.learn).parameters
+        takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
+        if prioritized:
+            self._require("weight")
+        if n_step > 1:
+            self._require("steps")
+            if not hasattr(alg, "gamma"):
+                raise InputError(f"n-step returns need {type(alg).__name__} to have a gamma")
+
+    def q_values(self, obs: np.ndarray) -> np.ndarray:
+        """[B, A]. The next call may overwrite it."""
+        if isinstance(self.alg, DQN):
+            return self.alg._backend.q_array(obs)
+        with evaluating(self.alg.model):
+            return predict_array(self.alg, obs)
+
+    def learn(self, sample: Sample) -> Any:
+        alg = self.alg
+        if is_stock(alg.learn):
+            return alg.learn(
+                *sample[:5], weight=sample.weight, steps=sample.steps, next_mask=sample.next_mask
+            )
+        if sample.next_mask is not None:
+            self._require("next_mask")
+        columns = [sample.action, sample.reward, sample.terminal.astype(np.float32)]
+        if not self._keywords:
+            columns[0] = sample.action.astype(np.int32)
+            columns = [column[:, None] for column in columns]
+        action, reward, terminal = map(paddle.to_tensor, columns)
+        obs, next_obs = (to_model_input(alg.model, x) for x in (sample.obs, sample.next_obs))
+        extras = {**sample._asdict(), "steps": sample.steps.astype(np.float32)}
+        keywords = {
+            name: None if extras[name] is None else paddle.to_tensor(extras[name])
+            for name in self._keywords
+        }
+        return alg.learn(obs, action, reward, next_obs, terminal, **keywords)
+
+    def priorities(self) -> np.ndarray:
+        if getattr(self.alg, "last_priority", None) is None:
+            raise InputError(
+                f"prioritized replay needs {type(self.alg).__name__}.learn to leave each "
+                "sample's |TD error| in self.last_priority"
+            )
+        return np.asarray(self.alg.last_priority)
+
+    def after_update(self, updates: int) -> None:
+        alg = self.alg
+        if hasattr(alg, "after_update"):
+            alg.after_update()
+        elif hasattr(alg, "sync_target"):
+            if updates % getattr(alg, "sync_every", _DEFAULT_SYNC_EVERY) == 0:
+                tau = getattr(alg, "tau", 1.0)
+                alg.sync_target() if tau == 1 else alg.sync_target(decay=1 - tau)
+
+    def _require(self, keyword: str) -> None:
+        if keyword not in self._keywords:
+            raise InputError(
+                f"{type(self.alg).__name__}.learn takes no `{keyword}`, so it cannot learn with "
+                f"{_FEATURES[keyword]}; add that keyword, or use parl_dqn's DQN or DoubleDQN"
+            )

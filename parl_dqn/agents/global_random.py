@@ -1,0 +1,52 @@
+"""The process-wide random streams, which dropout, hooks and some environments draw from."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import paddle
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    paddle.seed(seed)
+
+
+def globals_state() -> dict[str, Any]:
+    version, words, spare = random.getstate()
+    generator = paddle.base.core.default_cpu_generator().get_state().__getstate__()
+    return {
+        "python": [version, np.array(words), spare],
+        "numpy": list(np.random.get_state()),
+        "paddle": [np.array(part) if type(part) is list else part for part in generator],
+    }
+
+
+def load_globals_state(state: dict[str, Any]) -> None:
+    version, words, spare = state["python"]
+    random.setstate((version, tuple(words.tolist()), spare))
+    np.random.set_state(tuple(state["numpy"]))
+    generator = paddle.base.core.default_cpu_generator()
+    kind = type(generator.get_state())
+    restored = kind.__new__(kind)
+    restored.__setstate__(
+        tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in state["paddle"])
+    )
+    generator.set_state(restored)
+
+
+@contextmanager
+def globals_untouched(seed: int | None = None) -> Iterator[None]:
+    """What is drawn inside, from `seed` if given, leaves no trace outside."""
+    saved = random.getstate(), np.random.get_state(), paddle.get_rng_state()
+    try:
+        if seed is not None:
+            seed_globals(seed)
+        yield
+    finally:
+        random.setstate(saved[0])
+        np.random.set_state(saved[1])
+        paddle.set_rng_state(saved[2])

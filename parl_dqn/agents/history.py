@@ -1,0 +1,46 @@
+"""What happened in training."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class History:
+    """Every finished episode and every evaluation during `fit`, by environment step."""
+
+    steps: list[int] = field(default_factory=list)
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    eval_steps: list[int] = field(default_factory=list)
+    eval_returns: list[float] = field(default_factory=list)
+
+    def plot(self, ax: Any = None, *, label: str | None = None, window: int = 20) -> Any:
+        """Draws the returns and their mean over `window` episodes, and returns the axes."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            _, ax = pyplot.subplots(figsize=(7, 4), layout="constrained")
+        totals = np.concatenate([[0], np.cumsum(self.returns)])
+        ends = np.arange(1, len(totals))
+        starts = np.maximum(ends - window, 0)
+        means = (totals[ends] - totals[starts]) / (ends - starts)
+        (line,) = ax.plot(self.steps, means, label=label or "training")
+        ax.plot(self.steps, self.returns, color=line.get_color(), alpha=0.15, linewidth=0.8)
+        if self.eval_steps:
+            name = None if label else "evaluation"
+            ax.plot(self.eval_steps, self.eval_returns, "o", color=line.get_color(), label=name)
+        ax.set(xlabel="environment steps", ylabel="return")
+        ax.legend()
+        return ax
+
+
+@dataclass
+class Totals:
+    """Running sums. The difference of two readings gives the means over the time between."""
+
+    updates: int = 0
+    loss: float = 0.0
+    decisions: int = 0
+    best_q: float = 0.0

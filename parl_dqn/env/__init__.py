@@ -1,0 +1,1 @@
+"""Environments and their spaces. Nothing here imports Paddle."""

@@ -1,0 +1,73 @@
+"""Atari games with the standard preprocessing, which is ale-py's and Gymnasium's, not ours."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from gymnasium import wrappers
+
+_MAX_FRAMES = 108_000  # half an hour of play
+_NOOP_MAX = 30
+
+
+class _CompiledGame(gymnasium.Env):
+    """One game on ale-py's C++ vector environment, which is faster than Gymnasium's wrappers.
+
+    As an ordinary environment it can be seeded for each episode, which keeps a resume short.
+    """
+
+    def __init__(self, game: str, **options: Any) -> None:
+        self._vector = AtariVectorEnv(game, 1, **options)
+        self.stack_size = options["stack_num"]
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        obs, info = self._vector.reset(seed=seed)
+        return obs[0], _only(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self._vector.step(np.array([action]))
+        return obs[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), _only(info)
+
+
+def _only(info: dict[str, np.ndarray]) -> dict[str, Any]:
+    return {key: values[0].item() for key, values in info.items()}
+
+
+def make_atari(
+    env_id: str,
+    sticky_actions: float | None = None,
+    action_repeat: int = 4,
+    history: int = 4,
+    render_mode: str | None = None,
+    **game_options: Any,
+) -> gymnasium.Env:
+    """Stacks of 84x84 grey frames, with raw rewards and whole games.
+
+    The id's own frame skip is replaced by `action_repeat`, not multiplied by it.
+    """
+    registered = gymnasium.spec(env_id.removeprefix("ale_py:")).kwargs
+    if sticky_actions is None:
+        sticky_actions = registered["repeat_action_probability"]
+    env: gymnasium.Env
+    if render_mode is None and not game_options:
+        env = _CompiledGame(
+            registered["game"],
+            repeat_action_probability=sticky_actions,
+            frameskip=action_repeat,
+            maxpool=action_repeat > 1,
+            stack_num=history,
+            noop_max=_NOOP_MAX,
+            reward_clipping=False,
+            use_fire_reset=False,
+            max_num_frames_per_episode=_MAX_FRAMES,
+        )
+    else:  # The C++ environment neither renders nor takes a game's modes.
+        options = {"frameskip": 1, "repeat_action_probability": sticky_actions, **game_options}
+        env = gymnasium.make(env_id, render_mode=render_mode, **options)
+        env = wrappers.AtariPreprocessing(env, _NOOP_MAX, action_repeat)
+        env = wrappers.FrameStackObservation(env, history, padding_type="zero")
+    return wrappers.TimeLimit(env, _MAX_FRAMES // action_repeat)

@@ -1,0 +1,152 @@
+"""From an environment's own observations and actions to a network's, one fixed way."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.errors import InputError
+
+
+def discrete_actions(space: spaces.Space) -> tuple[int, int]:
+    """The number of actions, and the environment's name for the first."""
+    if not isinstance(space, spaces.Discrete):
+        raise InputError(
+            f"DQN needs a Discrete action space, not {' '.join(str(space).split())}; wrap the "
+            "environment to offer a fixed set of actions (gymnasium.wrappers.DiscretizeAction), "
+            "or use a continuous-control method such as SAC"
+        )
+    return int(space.n), int(space.start)
+
+
+def is_image(space: spaces.Space) -> bool:
+    if not isinstance(space, spaces.Box):
+        return False
+    if len(space.shape) == 2:
+        return _is_pixels(space)
+    return len(space.shape) in (3, 4) and sorted(space.shape)[-2] >= 3
+
+
+class ObservationEncoder:
+    """Turns an observation into a fresh array of `shape` and `dtype`.
+
+    form "vector": flat float32. Discrete parts are one-hot, and a Dict goes by sorted key.
+    form "image": three axes. (H, W) gains a channel; a stack (K, H, W, C) becomes (K * C, H, W).
+    form "own": a Box keeps its shape; any other space is a vector.
+    """
+
+    def __init__(self, space: spaces.Space, form: str) -> None:
+        self.space = space
+        self.axes: tuple[int, ...] | None = None  # a transpose that comes before the reshape
+        self.dtype = np.dtype(np.float32)
+        self.is_box = isinstance(space, spaces.Box)
+        self._leaves = [] if self.is_box else _leaves(space, ())
+        self.shape: tuple[int, ...] = (sum(spaces.flatdim(leaf) for _, leaf in self._leaves),)
+        if not isinstance(space, spaces.Box):
+            if form == "image":
+                raise InputError(f"a CNN takes images, not {type(space).__name__}; use an MLP")
+            return
+        self.shape = space.shape or (1,)
+        if form == "vector":
+            if is_image(space) and _is_pixels(space):
+                raise InputError(f"the observations are uint8 images {space.shape}; use a CNN")
+            self.shape = (math.prod(space.shape),)
+            return
+        if form == "image":
+            self._arrange_channels(space)
+        if len(self.shape) > 1 and space.dtype in (np.uint8, bool):
+            self.dtype = np.dtype(np.uint8 if space.high.max() > 1 else bool)
+
+    def __call__(self, obs: Any) -> np.ndarray:
+        if not self.is_box:
+            return self._flatten(obs)
+        if self.dtype.kind != "f" and np.asarray(obs).dtype.kind == "f":
+            raise InputError(f"the observation is float, but its space says {self.space.dtype}")
+        try:
+            array = np.array(obs, self.dtype)  # a copy: some environments reuse one array
+        except (TypeError, ValueError):
+            raise self._misfit(obs) from None
+        if array.shape != self.space.shape:
+            raise self._misfit(obs)
+        require_finite("the observation", array)
+        if self.axes is not None:
+            array = array.transpose(self.axes)
+        return array if array.shape == self.shape else array.reshape(self.shape)
+
+    def guess_data_format(self) -> str:
+        """Where an image's channels are: apart from two equal sides, or else on the shorter end."""
+        if len(self.space.shape or ()) != 3:
+            return "NCHW"
+        first, middle, last = self.shape
+        if first == middle or middle == last:
+            return "NHWC" if first == middle and (last <= 16 or first == last) else "NCHW"
+        return "NHWC" if last < first else "NCHW"
+
+    def _arrange_channels(self, space: spaces.Box) -> None:
+        if len(space.shape) not in (2, 3, 4):
+            raise InputError(f"a CNN takes images, not observations of {space.shape}; use an MLP")
+        if space.dtype != np.uint8 and (space.high == 255).all():
+            raise InputError(
+                f"the images are {space.dtype} from 0 to 255, and only uint8 is scaled; wrap the "
+                "environment in gymnasium.wrappers.DtypeObservation(env, numpy.uint8)"
+            )
+        if len(space.shape) == 2:
+            self.shape = (1, *space.shape)
+        elif len(space.shape) == 4:
+            self.axes = (0, 3, 1, 2) if space.shape[3] <= space.shape[1] else (0, 1, 2, 3)
+            stack, channels, height, width = (space.shape[axis] for axis in self.axes)
+            self.shape = (stack * channels, height, width)
+
+    def _flatten(self, obs: Any) -> np.ndarray:
+        out, start = np.zeros(self.shape, np.float32), 0
+        try:
+            for path, leaf in self._leaves:
+                value = obs
+                for key in path:
+                    value = value[key]
+                size = spaces.flatdim(leaf)
+                if isinstance(leaf, spaces.Discrete):
+                    if value != int(value) or not 0 <= value - leaf.start < size:
+                        raise ValueError
+                    out[start + int(value) - leaf.start] = 1
+                elif isinstance(leaf, spaces.MultiDiscrete) and np.asarray(value) not in leaf:
+                    raise ValueError
+                else:
+                    flat = np.asarray(spaces.flatten(leaf, np.asarray(value)))
+                    out[start : start + size] = flat.reshape(size)
+                start += size
+        except (TypeError, ValueError, LookupError):
+            raise self._misfit(obs) from None
+        require_finite("the observation", out)
+        return out
+
+    def _misfit(self, obs: Any) -> InputError:
+        got = f"shape {obs.shape}" if isinstance(obs, np.ndarray) else repr(obs)[:80]
+        hint = ""
+        if isinstance(obs, tuple) and len(obs) == 2 and isinstance(obs[1], dict):
+            hint = "; reset() returns (obs, info)"
+        wanted = f"a Box of shape {self.space.shape}" if self.is_box else self.space
+        return InputError(f"the observation ({got}) does not fit its space, {wanted}{hint}")
+
+
+def _is_pixels(space: spaces.Box) -> bool:
+    return space.dtype == np.uint8 and space.high.max() == 255
+
+
+def _leaves(space: spaces.Space, path: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, spaces.Dict):
+        parts = sorted(space.spaces.items(), key=lambda item: str(item[0]))
+    elif isinstance(space, spaces.Tuple):
+        parts = list(enumerate(space.spaces))  # type: ignore[arg-type]
+    elif isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
+        return [(path, space)]
+    else:
+        raise InputError(
+            f"{type(space).__name__} observations have no fixed size; wrap the environment to give "
+            "a Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
+        )
+    return [leaf for key, part in parts for leaf in _leaves(part, (*path, key))]

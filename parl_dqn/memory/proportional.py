@@ -1,0 +1,73 @@
+"""Replay in proportion to TD error (Schaul et al., 2016)."""
+
+from typing import Any
+
+import numpy as np
+
+from parl_dqn._common.errors import positive_number
+from parl_dqn.memory import tree_kernels
+from parl_dqn.memory.sampler import Prioritized
+from parl_dqn.memory.sum_tree import SumTree
+
+_TINY = 1e-300  # a priority of exactly 0 would mean an empty slot
+
+
+class Proportional(Prioritized):
+    """priority = min(|error| + epsilon, max_error) ** alpha; `max_error=None` does not clip.
+
+    A new transition gets the largest priority in the memory. A batch of n draws once from each of
+    n equal ranges of the total. Weight = (priority / smallest priority in the memory) ** -beta, and
+    beta rises by `beta_increment` a batch, up to 1.
+    """
+
+    bytes_per_transition = 12
+
+    def __init__(
+        self,
+        alpha: float = 0.6,
+        beta: float = 0.4,
+        beta_increment: float = 0.001,
+        epsilon: float = 0.01,
+        max_error: float | None = 1.0,
+    ) -> None:
+        super().__init__(alpha, beta, beta_increment)
+        self.epsilon = 0.0 if epsilon == 0 else positive_number("epsilon", epsilon)
+        self.max_error = None if max_error is None else positive_number("max_error", max_error)
+
+    def reset(self, capacity: int) -> None:
+        self.tree = SumTree(capacity)
+
+    # The memory has checked ids and errors, so these go straight to the tree's kernels.
+
+    def add(self, id: int) -> None:
+        tree_kernels.write_largest(*self.tree._arrays, id % self.tree._capacity)
+
+    def remove(self, id: int) -> None:
+        self.tree.update(id % self.tree.capacity, 0)
+
+    def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
+        sizes = errors + self.epsilon
+        if self.max_error is not None:
+            np.minimum(sizes, self.max_error, out=sizes)
+        priorities = np.maximum(sizes**self.alpha, _TINY)
+        tree_kernels.write(*self.tree._arrays, ids % self.tree._capacity, priorities)
+
+    def draw(
+        self, count: int, ids: range, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        slots, weights = np.empty(count, np.int64), np.empty(count, np.float32)
+        tree_kernels.draw_stratified(
+            *self.tree._arrays, rng.random(count), self._next_beta(), slots, weights
+        )
+        return ids.start + (slots - ids.start) % self.tree._capacity, weights
+
+    def state_dict(self) -> dict[str, Any]:
+        slots = np.flatnonzero(self.tree.priorities)
+        used = slots[-1] + 1 if len(slots) else 0
+        return {"attributes": super().state_dict(), "priorities": self.tree.priorities[:used]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        tree = SumTree(self.tree.capacity)
+        tree.update(np.arange(len(state["priorities"])), np.array(state["priorities"]))
+        super().load_state_dict(state["attributes"])
+        self.tree = tree

@@ -1,0 +1,296 @@
+"""The replay memory: a ring of complete transitions, a storage and a sampler."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parl_dqn._common.arrays import require_finite, require_like
+from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn.memory import storage_kernels
+from parl_dqn.memory.budget import require_fits
+from parl_dqn.memory.sampler import Sampler, Uniform
+from parl_dqn.memory.storage import Storage
+
+_ROW = np.dtype(
+    [("action", "i4"), ("reward", "f4"), ("steps", "i4"), ("terminal", "?")], align=True
+)
+_FLOAT32, _LARGEST_FLOAT32 = np.dtype(np.float32), float(np.finfo(np.float32).max)
+
+
+class Sample(NamedTuple):
+    """NumPy arrays; per-sample fields are [B]. `next_mask` is None if no mask was ever stored."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray
+    terminal: np.ndarray
+    steps: np.ndarray
+    weight: np.ndarray
+    ids: np.ndarray
+    next_mask: np.ndarray | None
+
+
+class ReplayMemory:
+    """Holds the last `max_size` transitions in preallocated arrays.
+
+    obs_dim: a size or a shape; without it, the first observation decides. Images that come as
+    uint8 or bool are kept so, and all else as float32, unless `obs_dtype` says otherwise.
+    act_dim: 0, PARL's word for discrete actions.
+    """
+
+    def __init__(
+        self,
+        max_size: int,
+        obs_dim: int | Sequence[int] | None = None,
+        act_dim: int = 0,
+        *,
+        sampler: Sampler | None = None,
+        seed: int | None = None,
+        storage: Storage | None = None,
+        obs_dtype: Any = None,
+    ) -> None:
+        self.max_size = whole_number("max_size", max_size)
+        if act_dim != 0:
+            raise InputError(f"act_dim must be 0, which stands for discrete actions, not {act_dim}")
+        self.sampler = Uniform() if sampler is None else sampler
+        if not isinstance(self.sampler, Sampler):
+            raise InputError(f"sampler must be a Sampler such as Proportional(), not {sampler!r}")
+        for part in (sampler, storage):
+            if getattr(part, "_taken", None):
+                raise InputError(
+                    f"this {type(part).__name__} serves another memory; make a new one"
+                )
+        self._storage = storage
+        self._seed = None if seed is None else whole_number("seed", seed, 0)
+        self._rng = np.random.default_rng(self._seed)
+        self._shape: tuple[int, ...] | None = None
+        self._dtype: np.dtype | None = None  # set when the storage is allocated
+        self._masks: np.ndarray | None = None  # true where an action is illegal
+        self._first = self._end = 0  # the ids that are stored
+        self._slots_used = 0
+        self._storage_bytes = 0
+
+        if obs_dim is not None:
+            sizes = obs_dim if isinstance(obs_dim, Sequence) else [obs_dim]
+            self._shape = tuple(whole_number("obs_dim", size) for size in sizes)
+        if self._shape is not None and (obs_dtype is not None or len(self._shape) < 2):
+            self._allocate(self._shape, np.dtype(obs_dtype or np.float32))
+        else:
+            least = self._shape and (storage or Storage()).bytes_needed(
+                self.max_size, self._shape, np.dtype(np.uint8)
+            )
+            require_fits(self.max_size, self.nbytes + (least or 0), known_in_full=False)
+        self._rows = np.zeros(self.max_size, _ROW)
+        self.sampler.reset(self.max_size)
+        for part in filter(None, (sampler, storage)):
+            vars(part)["_taken"] = "by a memory"
+
+    def __len__(self) -> int:
+        return self._end - self._first
+
+    @property
+    def nbytes(self) -> int:
+        """The RAM that the memory takes once it is full."""
+        masks = 0 if self._masks is None else self._masks.nbytes
+        per_row = _ROW.itemsize + self.sampler.bytes_per_transition
+        return self.max_size * per_row + self._storage_bytes + masks
+
+    def append(
+        self,
+        obs: Any,
+        act: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        *,
+        steps: int = 1,
+        next_mask: Any = None,
+    ) -> None:
+        """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
+        if self._dtype is None:
+            first = np.asarray(obs)
+            compact = first.ndim > 1 and first.dtype in (np.uint8, bool)
+            self._allocate(self._shape or first.shape, first.dtype if compact else _FLOAT32)
+        obs, next_obs = self._checked("obs", obs), self._checked("next_obs", next_obs)
+        if type(act) is not int or not 0 <= act < 2**31:
+            act = whole_number("an action", _scalar("act", act), 0)
+        if type(reward) is not float:
+            reward = float(_scalar("reward", reward))
+        if not abs(reward) <= _LARGEST_FLOAT32:
+            raise InputError(f"reward is {reward}; a NaN or an infinite value cannot be learnt")
+        if type(steps) is not int or steps < 1:
+            steps = whole_number("steps", steps)
+        illegal = None if next_mask is None else self._illegal_actions(next_mask)
+
+        slot = self._end % self.max_size
+        self._rows[slot] = act, reward, steps, bool(terminal)
+        if self._masks is not None:
+            self._masks[slot] = False if illegal is None else illegal
+        storage = self._allocated()
+        storage.put(slot, obs, next_obs)
+        self.sampler.add(self._end)
+        self._end += 1
+        if slot >= self._slots_used:
+            self._slots_used = slot + 1
+        if self._end - self._first > self.max_size:
+            self._first += 1
+        while not storage.holds(self._first % self.max_size):
+            self.sampler.remove(self._first)
+            self._first += 1
+
+    def sample(self, batch_size: int) -> Sample:
+        """A batch, drawn with replacement."""
+        if type(batch_size) is not int or batch_size < 1:
+            batch_size = whole_number("batch_size", batch_size)
+        if self._end == self._first:
+            raise InputError("the replay memory is empty")
+        ids, weight = self.sampler.draw(batch_size, range(self._first, self._end), self._rng)
+        return self._gather(np.asarray(ids, np.int64), np.asarray(weight, np.float32))
+
+    def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
+        """PARL's five arrays: obs, action, reward, next_obs, terminal."""
+        return self.sample(batch_size)[:5]
+
+    def update_priorities(self, ids: Any, errors: Any) -> None:
+        """Reports the TD errors of a sample. Transitions that have left since are passed over."""
+        ids, errors = np.asarray(ids, np.int64).ravel(), np.abs(errors, dtype=np.float64).ravel()
+        if len(ids) != len(errors):
+            raise InputError(f"got {len(ids)} ids but {len(errors)} errors")
+        require_finite("errors", errors)
+        stored = (ids - self._first).view(np.uint64) < self._end - self._first
+        self.sampler.update(ids[stored], errors[stored])
+
+    def clear(self) -> None:
+        # Ids go on counting, so that one drawn before is never mistaken for a new transition.
+        self._first = self._end = -(-self._end // self.max_size) * self.max_size
+        self._slots_used = 0
+        self.sampler.reset(self.max_size)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Views of the arrays, not copies: write them out before the memory changes."""
+        used = self._slots_used
+        return {
+            "kind": self._kind(),
+            "first": self._first,
+            "end": self._end,
+            "rng": self._rng.bit_generator.state,
+            "rows": {name: self._rows[name][:used] for name in _ROW.names or ()},
+            "masks": None if self._masks is None else self._masks[:used],
+            "storage": self._allocated().state_dict(used) if self._dtype is not None else None,
+            "sampler": self.sampler.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes a `state_dict`, or raises and changes nothing."""
+        kind, used = state["kind"], len(state["rows"]["action"])
+        if self._dtype is None and kind["obs_dtype"] is not None:
+            self._allocate(self._shape or tuple(kind["obs_shape"]), np.dtype(kind["obs_dtype"]))
+        for name, own in self._kind().items():
+            if kind[name] not in (own, None):
+                raise InputError(f"the memory's {name} is {kind[name]} in the file, but {own} here")
+        first, end = (whole_number(f"the memory's {k}", state[k], 0) for k in ("first", "end"))
+        if not 0 <= end - first <= used:
+            raise InputError("the memory's counters do not match its rows")
+        columns = {name: self._rows[name][:used] for name in _ROW.names or ()}
+        for name, own in columns.items():
+            require_like(f"the memory's {name}", state["rows"][name], own.shape, own.dtype)
+        masks = None
+        if state["masks"] is not None:
+            masks = np.zeros((self.max_size, state["masks"].shape[1]), bool)
+            masks[:used] = state["masks"]
+        if state["storage"] is not None:
+            self._allocated().check_state_dict(state["storage"], used)
+        rng = np.random.default_rng()
+        rng.bit_generator.state = state["rng"]
+        self.sampler.load_state_dict(state["sampler"])
+
+        if state["storage"] is not None:
+            self._allocated().load_state_dict(state["storage"])
+        for name, own in columns.items():
+            own[...] = state["rows"][name]
+        self._first, self._end, self._slots_used = first, end, used
+        self._masks, self._rng = masks, rng
+
+    def _adopt(
+        self, shape: tuple[int, ...], dtype: np.dtype, storage: Storage | None, seed: Any
+    ) -> None:
+        """An agent supplies what the memory's maker left open, so that a misfit shows at once."""
+        if self._shape not in (None, shape):
+            raise InputError(
+                f"the memory holds observations of shape {self._shape}, but the agent's are {shape}"
+            )
+        if self._dtype is None:
+            self._allocate(shape, dtype, storage)
+        elif self._dtype != dtype and len(shape) > 1:
+            raise InputError(f"the memory holds {self._dtype}, but the agent's images are {dtype}")
+        if self._seed is None:
+            self._rng = np.random.default_rng(seed)
+
+    def _allocate(
+        self, shape: tuple[int, ...], dtype: np.dtype, default: Storage | None = None
+    ) -> None:
+        storage = self._storage or default or Storage()
+        needed = storage.bytes_needed(self.max_size, shape, dtype)
+        require_fits(self.max_size, self.nbytes + needed, known_in_full=True)
+        storage.allocate(self.max_size, shape, dtype)
+        self._storage, self._shape, self._dtype, self._storage_bytes = storage, shape, dtype, needed
+
+    def _allocated(self) -> Storage:
+        assert self._storage is not None
+        return self._storage
+
+    def _kind(self) -> dict[str, Any]:
+        return {
+            "max_size": self.max_size,
+            "obs_shape": None if self._dtype is None else list(self._shape or ()),
+            "obs_dtype": None if self._dtype is None else self._dtype.name,
+            "storage": None if self._dtype is None else type(self._storage).__name__,
+            "sampler": type(self.sampler).__name__,
+        }
+
+    def _checked(self, name: str, obs: Any) -> np.ndarray:
+        obs = np.asarray(obs)
+        if obs.shape != self._shape:
+            if obs.shape or self._shape != (1,):
+                raise InputError(f"{name} has shape {obs.shape}, but the memory's is {self._shape}")
+            obs = obs.reshape(1)
+        if obs.dtype != self._dtype:
+            assert self._dtype is not None
+            # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
+            if self._dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 3):
+                raise InputError(f"{name} is {obs.dtype}, but the memory holds {self._dtype}")
+            obs = obs.astype(self._dtype)
+        require_finite(name, obs)
+        return obs
+
+    def _illegal_actions(self, mask: Any) -> np.ndarray:
+        illegal = np.logical_not(mask)
+        if self._masks is None and illegal.ndim == 1:
+            self._masks = np.zeros((self.max_size, len(illegal)), bool)
+        if self._masks is None or illegal.shape != self._masks.shape[1:]:
+            raise InputError(f"next_mask must have one entry an action, not shape {illegal.shape}")
+        return illegal
+
+    def _gather(self, ids: np.ndarray, weight: np.ndarray) -> Sample:
+        size = ids.size
+        slots, action, steps = (np.empty(size, np.int64) for _ in range(3))
+        reward, terminal = np.empty(size, np.float32), np.empty(size, bool)
+        if ids.shape != weight.shape or not storage_kernels.gather_rows(
+            self._rows, ids.ravel(), self._first, self._end, slots, action, reward, terminal, steps
+        ):
+            raise InputError(
+                f"{type(self.sampler).__name__}.draw must return ids from {self._first} to "
+                f"{self._end - 1}, and one weight for each"
+            )
+        pairs = self._allocated().get(slots)
+        mask = None if self._masks is None else ~self._masks[slots]
+        return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
+
+
+def _scalar(name: str, value: Any) -> Any:
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be one number, not {value!r}")
+    return array.item()

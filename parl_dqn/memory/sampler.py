@@ -1,0 +1,68 @@
+"""What is replayed: the base classes of samplers, and the uniform one."""
+
+from typing import Any
+
+import numpy as np
+
+from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
+from parl_dqn._common.errors import number_in
+
+
+class Sampler:
+    """Picks transitions by id. Ids count up from 0, and `id % capacity` is a transition's slot.
+
+    Only `draw` must be written. Attributes that are numbers or arrays are kept in checkpoints.
+    """
+
+    prioritized = False  # whether the algorithm must apply weights and report errors
+    bytes_per_transition = 0
+
+    def reset(self, capacity: int) -> None:
+        """Starts empty. The memory calls it when it is built or cleared."""
+
+    def add(self, id: int) -> None:
+        """A transition was stored, in place of whatever its slot held."""
+
+    def remove(self, id: int) -> None:
+        """A transition left before its slot was needed."""
+
+    def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
+        """New absolute TD errors, all finite, for transitions that are still stored."""
+
+    def draw(
+        self, count: int, ids: range, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`count` of the stored `ids` (oldest first), and an importance weight for each."""
+        raise NotImplementedError(f"{type(self).__name__} does not define draw")
+
+    def state_dict(self) -> dict[str, Any]:
+        return plain_attributes(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        load_plain_attributes(self, state)
+
+
+class Uniform(Sampler):
+    """Every stored transition is as likely as any other, with replacement."""
+
+    def draw(
+        self, count: int, ids: range, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # Three times quicker than rng.integers at this size.
+        drawn = (rng.random(count) * len(ids)).astype(np.int64)
+        return drawn + ids.start, np.ones(count, np.float32)
+
+
+class Prioritized(Sampler):
+    """The exponents that both samplers of Schaul et al. (2016) have."""
+
+    prioritized = True
+
+    def __init__(self, alpha: float, beta: float, beta_increment: float) -> None:
+        self.alpha = number_in("alpha", alpha, 0)
+        self.beta = number_in("beta", beta, 0, 1)
+        self.beta_increment = number_in("beta_increment", beta_increment, 0, 1)
+
+    def _next_beta(self) -> float:
+        beta, self.beta = self.beta, min(1.0, self.beta + self.beta_increment)
+        return float(beta)

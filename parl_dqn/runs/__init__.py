@@ -1,0 +1,1 @@
+"""Settings, presets, run folders, and what is done with a run."""

@@ -1,0 +1,160 @@
+"""From settings to a ready agent."""
+
+from typing import Any
+
+import gymnasium
+import paddle
+
+from parl_dqn import algorithms
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import PathLike
+from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.agents.exploration import EpsilonGreedy
+from parl_dqn.agents.fitting import encoder_for, storage_for
+from parl_dqn.agents.global_random import globals_untouched, seed_globals
+from parl_dqn.env.make import as_env, is_atari, spaces_of, wrapper_attribute
+from parl_dqn.env.spaces import ObservationEncoder, discrete_actions, is_image
+from parl_dqn.fused.threads import set_num_threads
+from parl_dqn.memory import Proportional, RankBased, ReplayMemory, Uniform
+from parl_dqn.models import CNN, MLP, Dueling
+from parl_dqn.models.cnn import NATURE_CONVS
+from parl_dqn.runs.environments import training_env, with_history
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.parts import construct, find_class
+from parl_dqn.runs.presets import resolve
+from parl_dqn.runs.settings import ALGORITHMS, Settings, validate
+
+_SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
+_MEMORY_FOR_ACTING = 10_000
+
+
+def make_agent(env: Any, **settings: Any) -> DQNAgent:
+    """A seeded agent for an id or an environment: the id's preset, then `settings`.
+
+    It also seeds the global streams of Paddle, NumPy and Python. `agent.settings` is the result.
+    """
+    if isinstance(env, str):
+        return build_agent(resolve({**settings, "env": env}))
+    env, given = as_env(env), validate(settings)
+    if given.env_args or given.num_envs not in (1, getattr(env, "num_envs", 1)):
+        raise InputError("env_args and num_envs need an id, to make environments from")
+    env_id = getattr(getattr(env, "spec", None), "id", None)
+    if env_id and is_atari(env_id) and not wrapper_attribute(env, "stack_size"):
+        raise InputError(f"pass the id {env_id!r}, not the bare game, to get it preprocessed")
+    # The environment is taken as it is, so a preset's history does not apply.
+    resolved = resolve({**settings, "env": env_id, "history": given.history})
+    return build_agent(resolved, with_history(env, given.history))
+
+
+def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQNAgent:
+    """A run's "best" or "last" policy, on the CPU and with a small, empty memory.
+
+    `settings` go on top of the run's own. To go on training, resume the run instead.
+    """
+    folder = RunFolder(run_dir)
+    stored, path = folder.read_settings(), folder.weights_file(weights)
+    for_acting = {"device": "cpu", "memory_size": min(stored.memory_size, _MEMORY_FOR_ACTING)}
+    with globals_untouched():
+        agent = build_agent(validate({**dict(stored), **for_acting, "num_envs": 1, **settings}))
+    agent.restore(path)
+    return agent
+
+
+def build_agent(settings: Settings, env: Any = None) -> DQNAgent:
+    _select_device(settings.device)
+    if settings.threads is not None:
+        set_num_threads(settings.threads)
+    seed_globals(settings.seed)
+    env = training_env(settings) if env is None else env
+    observation_space, action_space = spaces_of(env)
+    model = _model(settings, observation_space, discrete_actions(action_space)[0])
+    algorithm = _algorithm(settings, model)
+    encode = encoder_for(model, observation_space)
+    memory = ReplayMemory(
+        settings.memory_size,
+        encode.shape,
+        sampler=_sampler(settings, algorithm),
+        storage=storage_for(env, encode, settings.n_step),
+        obs_dtype=encode.dtype,
+    )
+    names = "n_step", "batch_size", "warmup_steps", "learn_every", "updates_per_learn", "seed"
+    options = _values(settings, *names, "clip_rewards", "terminal_on_life_loss")
+    agent = DQNAgent(algorithm, env, memory=memory, exploration=_exploration(settings), **options)
+    agent.settings = settings
+    return agent
+
+
+def _values(settings: Settings, *names: str) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in names}
+
+
+def _select_device(device: str) -> None:
+    if device != "cpu":
+        if not paddle.device.is_compiled_with_cuda():
+            raise InputError(
+                f"device {device}: this Paddle has no GPU support (paddlepaddle-gpu has)"
+            )
+        if (count := paddle.device.cuda.device_count()) <= int(device.partition(":")[2] or 0):
+            raise InputError(f"device {device}: Paddle sees {count} GPUs")
+    paddle.set_device(device)
+
+
+def _model(settings: Settings, space: gymnasium.Space, act_dim: int) -> Any:
+    sizes = {k: v for k, v in _values(settings, "hidden", "convs").items() if v is not None}
+    if settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
+        kind: type = CNN
+    else:
+        kind = MLP if settings.model in ("auto", "mlp") else find_class("model", settings.model)
+    form = "image" if issubclass(kind, CNN) else "vector" if issubclass(kind, MLP) else "own"
+    encode = ObservationEncoder(space, form)
+    if form == "image":
+        data_format = settings.model_args.get("data_format", encode.guess_data_format())
+        side = min(encode.shape[1:] if data_format == "NCHW" else encode.shape[:2])
+        sizes = {**_cnn_for(side), "data_format": data_format, **sizes}
+    obs_dim = encode.shape[0] if len(encode.shape) == 1 else encode.shape
+    model = construct(kind, (obs_dim, act_dim), sizes, settings.model_args)
+    return Dueling(model) if settings.dueling else model
+
+
+def _cnn_for(side: int) -> dict[str, Any]:
+    """Layers that suit images whose shorter side has that many pixels."""
+    if side >= 64:
+        return {"convs": NATURE_CONVS, "hidden": (512,)}
+    if side >= 20:
+        return {"convs": ((16, 4, 2), (32, 4, 2)), "hidden": (256,)}
+    return {"convs": ((16, min(3, side), 1),), "hidden": (128,)}
+
+
+def _algorithm(settings: Settings, model: Any) -> Any:
+    if settings.algo in ALGORITHMS:
+        kind = getattr(algorithms, ALGORITHMS[settings.algo])
+    else:
+        kind = find_class("algo", settings.algo)
+    names = "gamma", "lr", "loss", "optimizer", "max_grad_norm", "sync_every", "tau", "backend"
+    offered = _values(settings, *names)
+    if settings.double is not None:
+        offered["double"] = settings.double
+    if settings.lr_end is not None:
+        steps = settings.lr_decay_steps or settings.steps
+        updates = max(1, steps * settings.updates_per_learn // settings.learn_every)
+        offered.update(lr_end=settings.lr_end, lr_decay_updates=updates)
+    algorithm = construct(kind, (model,), offered, settings.algo_args)
+    for name in ("gamma", "sync_every", "tau"):  # the agent reads these from any algorithm
+        if not hasattr(algorithm, name):
+            setattr(algorithm, name, offered[name])
+    return algorithm
+
+
+def _sampler(settings: Settings, algorithm: Any) -> Any:
+    choice = settings.replay
+    if choice == "auto":
+        choice = "proportional" if getattr(algorithm, "prioritized", False) else "uniform"
+    kind = _SAMPLERS.get(choice) or find_class("replay", choice)
+    return construct(kind, (), {}, settings.replay_args)
+
+
+def _exploration(settings: Settings) -> Any:
+    own = settings.exploration != "epsilon"
+    kind = find_class("exploration", settings.exploration) if own else EpsilonGreedy
+    offered = {n: getattr(settings, f"epsilon_{n}") for n in ("start", "end", "decay_steps")}
+    return construct(kind, (), offered, settings.exploration_args)

@@ -1,0 +1,73 @@
+"""Finding a user's own class by name, and giving it the settings that it takes."""
+
+import inspect
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from parl_dqn._common.errors import InputError, suggestion
+
+
+def find_class(setting: str, value: str | type) -> type:
+    """From `module:Class`. Importing the module runs it."""
+    if isinstance(value, type):
+        return value
+    module_name, _, name = value.rpartition(":")
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise InputError(f"{setting}: {value} must be module:Class, as in my_file:MyDQN")
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{setting}: cannot import {error.name}; run from the folder that holds it, "
+            "or add that folder to PYTHONPATH"
+        ) from None
+    found = getattr(module, name, None)
+    if not isinstance(found, type):
+        raise InputError(
+            f"{setting}: {module_name} has no class {name}{suggestion(name, dir(module))}"
+        )
+    return found
+
+
+def construct(
+    kind: type, args: tuple[Any, ...], offered: Mapping[str, Any], own: Mapping[str, Any]
+) -> Any:
+    """Builds `kind` with those `offered` keywords that it takes, and all of its `own`.
+
+    An own setting may also be a class attribute, which the instance then gets a value of.
+    """
+    names = _keywords(kind)
+    keywords = {name: value for name, value in offered.items() if name in names}
+    attributes = {}
+    for name, value in own.items():
+        if name in names:
+            keywords[name] = value
+        elif hasattr(kind, name) and not callable(getattr(kind, name)):
+            attributes[name] = value
+        else:
+            known = [*names, *(n for n in dir(kind) if not callable(getattr(kind, n)))]
+            raise InputError(f"{kind.__name__} has no setting {name}{suggestion(name, known)}")
+    try:
+        inspect.signature(kind.__init__).bind(None, *args, **keywords)  # type: ignore[misc]
+    except TypeError as error:
+        raise InputError(f"cannot build {kind.__name__}: {error}") from None
+    part = kind(*args, **keywords)
+    for name, value in attributes.items():
+        setattr(part, name, value)
+    return part
+
+
+def _keywords(kind: type) -> set[str]:
+    """The constructor's names, and its base class's for as long as **kwargs are passed on."""
+    names: set[str] = set()
+    for base in kind.__mro__[:-1]:
+        if "__init__" in vars(base):
+            parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+            names.update(
+                p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            )
+            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+                break
+    return names - {"self"}

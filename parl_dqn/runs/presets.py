@@ -1,0 +1,114 @@
+"""Tuned settings by environment, and how they combine with a user's own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn.env.make import is_atari
+from parl_dqn.runs.settings import Settings, validate
+
+_ATARI: dict[str, Any] = {
+    "history": 4,
+    "clip_rewards": True,
+    "terminal_on_life_loss": True,
+    "batch_size": 32,
+    "log_every": 5000,
+    "checkpoint_seconds": 900,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "CartPole-v1": {
+        "steps": 50_000,
+        "hidden": (64, 64),
+        "gamma": 0.995,
+        "n_step": 10,
+        "lr": 1e-3,
+        "lr_end": 1e-4,
+        "lr_decay_steps": 50_000,
+        "learn_every": 2,
+        "sync_every": 100,
+        "eval_every": 2500,
+    },
+    "atari": {
+        **_ATARI,
+        "steps": 1_000_000,
+        "dueling": True,
+        "convs": ((16, 8, 4), (32, 4, 2)),
+        "hidden": (256,),
+        "n_step": 5,
+        "lr": 5e-4,
+        "memory_size": 200_000,
+        "warmup_steps": 10_000,
+        "sync_every": 500,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 60_000,
+        "eval_every": 50_000,
+        "eval_episodes": 3,
+        "eval_epsilon": 0.001,
+    },
+    # Mnih et al. (2015). Their 50 million steps take weeks on a CPU.
+    "nature": {
+        **_ATARI,
+        "steps": 50_000_000,
+        "algo": "dqn",
+        "n_step": 1,
+        "optimizer": "rmsprop",
+        "lr": 2.5e-4,
+        "max_grad_norm": None,
+        "memory_size": 1_000_000,
+        "warmup_steps": 50_000,
+        "sync_every": 2500,  # updates, so 10,000 steps
+        "epsilon_end": 0.1,
+        "epsilon_decay_steps": 1_000_000,
+        "eval_every": 250_000,
+        "eval_episodes": 30,
+        "eval_epsilon": 0.05,
+    },
+    "minatar": {
+        "steps": 1_000_000,
+        "convs": ((16, 3, 1),),
+        "hidden": (128,),
+        "batch_size": 32,
+        "warmup_steps": 5000,
+        "sync_every": 250,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 100_000,
+        "eval_every": 25_000,
+        "eval_episodes": 30,
+        "log_every": 5000,
+    },
+}
+
+
+def resolve(given: Mapping[str, Any]) -> Settings:
+    """The defaults, then the preset, then what was given."""
+    own = validate(given)
+    chosen = {name: getattr(own, name) for name in own.model_fields_set}
+    name = _preset_name(own)
+    values = {**PRESETS[name], **chosen, "preset": name}
+    if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
+        values["sync_every"] = chosen.get("sync_every", 1)
+    if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's
+        values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
+    if "lr" in chosen and "lr_end" not in chosen and values.get("lr_end"):
+        values["lr_end"] *= own.lr / PRESETS[name]["lr"]  # the preset's fall, in proportion
+    if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
+        # Written out, so that extending the run does not bend the schedule.
+        values["lr_decay_steps"] = values.get("steps", own.steps)
+    return validate(values)
+
+
+def _preset_name(settings: Settings) -> str:
+    if settings.preset is not None:
+        names = {name.lower(): name for name in PRESETS}
+        if settings.preset.lower() not in names:
+            hint = suggestion(settings.preset, PRESETS) or f"; there are {', '.join(PRESETS)}"
+            raise InputError(f"unknown preset {settings.preset}{hint}")
+        return names[settings.preset.lower()]
+    env_id = (settings.env or "").rpartition(":")[2]
+    if is_atari(env_id):
+        return "atari"
+    if env_id.startswith("MinAtar/"):
+        return "minatar"
+    return env_id if env_id in PRESETS else "default"

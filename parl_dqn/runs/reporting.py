@@ -1,0 +1,32 @@
+"""What a run says, to the terminal and to its train.log."""
+
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tqdm import tqdm
+
+
+class Log:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def say(self, message: object) -> None:
+        # Neither a closed terminal nor a full disk is a reason to lose a run over a log line.
+        with suppress(OSError):
+            tqdm.write(str(message), sys.stdout)
+            sys.stdout.flush()
+        self.keep(message)
+
+    def keep(self, message: object) -> None:
+        with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+
+    @contextmanager
+    def taking_warnings(self) -> Iterator[None]:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: self.say(f"notice: {message}")
+            yield

@@ -1,0 +1,174 @@
+"""The one description of a run, for `make_agent`, the flags and the settings file alike."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from parl_dqn._common.errors import InputError, one_of, suggestion
+
+ALGORITHMS = {"dqn": "DQN", "double": "DoubleDQN", "per": "PERDQN"}
+_OTHER_NAMES = {"ddqn": "double", "doubledqn": "double", "perdqn": "per", "rankbased": "rank"}
+_PARTS = {
+    "algo": tuple(ALGORITHMS),
+    "model": ("auto", "mlp", "cnn"),
+    "replay": ("auto", "uniform", "proportional", "rank"),
+    "exploration": ("epsilon",),
+}
+
+
+def _number(value: Any) -> Any:
+    """Numbers as people type them: 5e4, 50_000, 50,000."""
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, str):
+        return value
+    text = value.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value) else value
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise ValueError("must be a number") from None
+
+
+def _sizes(value: Any) -> Any:
+    """64, "64 64", "64,64" and "(64, 64)" are all lists of sizes."""
+    if isinstance(value, str):
+        return re.findall(r"[^\s,()\[\]]+", value)
+    return [value] if isinstance(value, int) else value
+
+
+def _triples(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    sizes = _sizes(value)
+    return [sizes[start : start + 3] for start in range(0, len(sizes), 3)]
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Number, Word = BeforeValidator(_number), BeforeValidator(_lower)
+Count = Annotated[int, Field(ge=1), Number]
+Whole = Annotated[int, Field(ge=0, lt=2**63), Number]
+Real = Annotated[float, Number]
+Share = Annotated[float, Field(ge=0, le=1), Number]
+Positive = Annotated[float, Field(gt=0), Number]
+Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
+Convs = Annotated[tuple[tuple[Count, Count, Count], ...], BeforeValidator(_triples)]
+
+
+def _about(default: Any, text: str) -> Any:
+    return Field(default, description=text)
+
+
+class Settings(pydantic.BaseModel):
+    """Every setting, with the default that an environment without a preset gets."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+    )
+
+    env: str | None = _about(None, "Gymnasium id, or module:Id")
+    env_args: dict[str, Any] = _about({}, "arguments for the environment")
+    preset: str | None = _about(None, "start from this preset, not the environment's; or 'default'")
+    steps: Count = _about(100_000, "environment steps to train for")
+    seed: Whole = _about(0, "fixes the whole run")
+    num_envs: Count = _about(1, "copies of the environment, stepped together")
+
+    algo: Any = _about("double", f"{', '.join(ALGORITHMS)}, or module:Class")
+    algo_args: dict[str, Any] = _about({}, "the algorithm's own settings")
+    double: bool | None = _about(None, "double Q-learning, whatever the algorithm's default")
+    gamma: Share = _about(0.99, "discount a step")
+    loss: Annotated[Literal["mse", "huber"], Word] = _about("huber", "mse or huber")
+    optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about("adam", "adam or rmsprop")
+    lr: Positive = _about(5e-4, "learning rate")
+    lr_end: Annotated[Real, Field(ge=0)] | None = _about(None, "the rate that lr falls to")
+    lr_decay_steps: Count | None = _about(None, "steps for that fall (default: all of them)")
+    max_grad_norm: Positive | None = _about(10.0, "gradient clipping")
+    sync_every: Count = _about(200, "updates between target syncs (1 if only tau is given)")
+    tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
+
+    model: Any = _about("auto", "auto, mlp, cnn, or module:Class")
+    model_args: dict[str, Any] = _about({}, "the model's own arguments")
+    dueling: bool = _about(False, "value and advantage streams")
+    hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
+    convs: Convs | None = _about(None, "filters,kernel,stride of each convolution (likewise)")
+
+    replay: Any = _about("auto", "auto (by algo), uniform, proportional, rank, or module:Class")
+    replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
+    memory_size: Count = _about(100_000, "transitions in the replay memory")
+    batch_size: Count = _about(64, "transitions an update")
+    n_step: Count = _about(3, "steps summed in a return")
+    warmup_steps: Whole = _about(1000, "random steps before learning starts")
+    learn_every: Count = _about(4, "steps between rounds of learning")
+    updates_per_learn: Count = _about(1, "updates a round")
+
+    exploration: Any = _about("epsilon", "epsilon, or module:Class")
+    exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
+    epsilon_start: Share = _about(1.0, "chance of a random action after the warm-up")
+    epsilon_end: Share = _about(0.05, "the chance that it falls to")
+    epsilon_decay_steps: Whole = _about(10_000, "steps for that fall")
+
+    clip_rewards: bool = _about(False, "learn from the sign of each reward")
+    terminal_on_life_loss: bool = _about(False, "learn as if a lost life ended the episode")
+    history: Count = _about(1, "observations in a stack")
+    action_repeat: Count = _about(4, "Atari: emulator frames a step")
+    sticky_actions: Share | None = _about(None, "Atari: chance of a repeat (default: the id's)")
+
+    eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
+    eval_episodes: Count = _about(10, "episodes an evaluation")
+    eval_epsilon: Share = _about(0.0, "chance of a random action in evaluation")
+    eval_max_steps: Count | None = _about(None, "step cap of an evaluation episode")
+    stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
+    log_every: Count = _about(1000, "steps between rows of metrics.csv")
+    checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(300.0, "time between checkpoints")
+    visualdl: bool | None = _about(None, "write VisualDL logs (default: if it is installed)")
+
+    backend: Annotated[Literal["auto", "fused", "paddle"], Word] = _about(
+        "auto", "auto, fused or paddle"
+    )
+    device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
+    threads: Count | None = _about(None, "threads of the fused backend (default: one a core)")
+
+    @pydantic.field_validator(*_PARTS)
+    @classmethod
+    def _known_part(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        if isinstance(value, type) or (isinstance(value, str) and ":" in value):
+            return value
+        word = re.sub(r"[\s_-]", "", str(value).lower())
+        name = str(info.field_name)
+        return one_of(name, _OTHER_NAMES.get(word, word), (*_PARTS[name], "module:Class"))
+
+    @pydantic.field_validator("device")
+    @classmethod
+    def _known_device(cls, value: str) -> str:
+        return value if re.fullmatch(r"gpu:\d+", value) else one_of("device", value, ("cpu", "gpu"))
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _none_as_typed(cls, values: Any) -> Any:
+        typed = {k: v for k, v in values.items() if str(v).strip().lower() in ("none", "null")}
+        return {**values, **dict.fromkeys(typed)}
+
+
+def validate(values: Mapping[str, Any]) -> Settings:
+    """Like `Settings(**values)`, with a fault told in one line."""
+    try:
+        return Settings.model_validate(dict(values))
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        name, cause = fault["loc"][0], fault.get("ctx", {}).get("error")
+        if fault["type"] in ("extra_forbidden", "invalid_key"):
+            message = f"unknown setting {name}{suggestion(name, Settings.model_fields)}"
+        elif isinstance(cause, InputError):
+            message = str(cause)
+        else:
+            rule = str(cause or fault["msg"]).removeprefix("Input ")
+            message = f"{name}: {rule}, not {fault['input']!r:.80}"
+        raise InputError(message) from None

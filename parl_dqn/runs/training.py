@@ -1,0 +1,205 @@
+"""A run: training in a folder, so that it survives being stopped in any way."""
+
+import math
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from parl_dqn import __version__
+from parl_dqn._common.archive import read_archive, write_archive
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.signals import deferred
+from parl_dqn.agents.checkpoint import agent_state, load_agent_state
+from parl_dqn.agents.evaluation import Evaluation
+from parl_dqn.agents.progress import Progress
+from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.runs.environments import single_env
+from parl_dqn.runs.factory import build_agent
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.metrics import Metrics
+from parl_dqn.runs.reporting import Log
+from parl_dqn.runs.settings import Settings, validate
+from parl_dqn.runs.settings_file import write_settings
+
+
+def train(settings: Settings, folder: RunFolder, deadline: float = math.inf) -> dict[str, Any]:
+    """Starts a run and returns its summary. `deadline` is on the clock of `time.monotonic`."""
+    run = Run(settings, folder)  # before any file is made, so that bad input leaves nothing
+    with folder.locked():
+        folder.require_unused()
+        write_settings(folder.settings, settings)
+        return run.go(deadline)
+
+
+def resume(folder: RunFolder, deadline: float = math.inf, **changes: Any) -> dict[str, Any]:
+    """Goes on from the checkpoint, or from the start if there is none yet."""
+    stored = folder.read_settings()
+    settings = validate({**dict(stored), **changes})
+    with folder.locked():
+        run = Run(settings, folder)
+        if folder.checkpoint.exists():
+            run.load()
+        elif folder.last.exists():  # written after the checkpoint, so that one was deleted
+            raise InputError(
+                f"{folder.checkpoint} is missing; starting over would lose the weights"
+            )
+        if settings.steps < run.agent.steps:
+            raise InputError(
+                f"the run is at step {run.agent.steps:,} already; --steps is the new total"
+            )
+        if settings != stored:
+            write_settings(folder.settings, settings)
+        return run.go(deadline)
+
+
+class Run:
+    def __init__(self, settings: Settings, folder: RunFolder) -> None:
+        self.settings, self.folder = settings, folder
+        self.agent = build_agent(settings)
+        self._eval_env = single_env(settings)
+        self._log = Log(folder.log)
+        self._metrics = Metrics(folder.metrics)
+        self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
+        self._started = time.monotonic()
+
+    def load(self) -> None:
+        path = self.folder.checkpoint
+        state = read_archive(path, "checkpoint")
+        if "run" not in state:
+            raise InputError(f"{path} is an agent's checkpoint, not a run's")
+        load_agent_state(self.agent, state["agent"], path)
+        self._metrics.load_state_dict(state["run"]["metrics"])
+        self._best = state["run"]["best"]
+        self._started = time.monotonic() - state["run"]["seconds"]
+
+    def go(self, deadline: float) -> dict[str, Any]:
+        with deferred(signal.SIGINT, signal.SIGTERM) as signals, self._log.taking_warnings():
+            try:
+                self._begin()
+                self._train(deadline, signals)
+                self._save()
+                return self._conclude(signals)
+            except Exception as error:
+                self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
+                with suppress(OSError):
+                    self._summarize("failed", error=str(error))
+                raise
+
+    def _begin(self) -> None:
+        # What was written after the checkpoint will be earned again, so it is taken back.
+        self._metrics.write_all()
+        self._write_best()
+        self._summarize("running")
+        settings, alg = self.settings, self.agent.alg
+        backend = getattr(alg, "backend", "paddle")
+        if backend == "paddle" and hasattr(alg, "_backend"):
+            backend += f" ({alg._backend.reason})"
+        self._log.say(
+            f"{settings.env} with {type(alg).__name__}, seed {settings.seed}, backend {backend}: "
+            f"step {self.agent.steps:,} of {settings.steps:,}, in {self.folder.path}"
+        )
+
+    def _train(self, deadline: float, signals: list[int]) -> None:
+        agent, settings = self.agent, self.settings
+        bar = Progress(agent.steps, settings.steps)
+        save_at = time.monotonic() + settings.checkpoint_seconds
+
+        def must_stop(_: Any = None) -> bool:
+            return bool(signals) or time.monotonic() >= deadline
+
+        try:
+            while not (self._is_done() or must_stop()):
+                periods = settings.log_every, settings.eval_every
+                row_at = min(settings.steps, *((agent.steps // n + 1) * n for n in periods))
+                agent.fit(row_at - agent.steps, callbacks=[must_stop], progress=False)
+                if agent.steps == row_at:
+                    due = row_at % settings.eval_every == 0 or row_at == settings.steps
+                    eval_return = self._evaluate_and_keep_best() if due else None
+                    self._metrics.add_row(agent, self._seconds(), eval_return)
+                bar.show(agent.steps, agent.history)
+                if time.monotonic() >= save_at:
+                    self._save()
+                    save_at = time.monotonic() + settings.checkpoint_seconds
+        finally:
+            if sys.stderr.isatty():
+                bar.show(agent.steps, agent.history, final=True)
+
+    def _is_done(self) -> bool:
+        goal, best = self.settings.stop_return, self._best["return"]
+        reached = goal is not None and best is not None and best >= goal
+        return reached or self.agent.steps >= self.settings.steps
+
+    def _evaluate(self, seed: int | None = None) -> Evaluation:
+        settings = self.settings
+        return self.agent.evaluate(
+            self._eval_env,
+            settings.eval_episodes,
+            seed=seed,
+            epsilon=settings.eval_epsilon,
+            max_steps=settings.eval_max_steps,
+        )
+
+    def _evaluate_and_keep_best(self) -> float:
+        agent, result = self.agent, self._evaluate()
+        agent.history.eval_steps.append(agent.steps)
+        agent.history.eval_returns.append(result.mean)
+        self._log.keep(f"step {agent.steps:,}: evaluation {result}")
+        # Of equal scores the later wins: it has seen more of the environment.
+        if self._best["return"] is None or result.mean >= self._best["return"]:
+            weights = get_weights(agent.alg.model)
+            self._best = {"step": agent.steps, "return": result.mean, "weights": weights}
+            self._write_best()
+        return result.mean
+
+    def _write_best(self) -> None:
+        if self._best["weights"] is not None:
+            write_archive(self.folder.best, "weights", self._best["weights"])
+
+    def _save(self) -> None:
+        run = {
+            "metrics": self._metrics.state_dict(),
+            "best": self._best,
+            "seconds": self._seconds(),
+        }
+        state = {"agent": agent_state(self.agent), "run": run}
+        write_archive(self.folder.checkpoint, "checkpoint", state)
+        write_archive(self.folder.last, "weights", get_weights(self.agent.alg.model))
+        self._summarize("running")
+
+    def _conclude(self, signals: list[int]) -> dict[str, Any]:
+        if not self._is_done():
+            cause = signal.Signals(signals[0]).name if signals else "time limit"
+            self._log.say(
+                f"stopped at step {self.agent.steps:,} ({cause}); "
+                f"go on with: {self.folder.resume_command}"
+            )
+            return self._summarize("stopped", stopped_by=cause)
+        # The score that picked the best weights flatters them, so they play new episodes.
+        if self._best["weights"] is not None:
+            set_weights(self.agent.alg.model, self._best["weights"])
+        result = self._evaluate(seed=self.settings.seed)
+        self._log.say(
+            f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s; "
+            f"the best policy scores {result}"
+        )
+        status = "finished" if self.agent.steps >= self.settings.steps else "solved"
+        return self._summarize(status, eval_mean=result.mean, eval_std=result.std)
+
+    def _summarize(self, status: str, **extra: Any) -> dict[str, Any]:
+        summary = {
+            "status": status,
+            "steps": self.agent.steps,
+            "seconds": round(self._seconds(), 3),
+            "eval_mean": self._best["return"],
+            "best_step": self._best["step"],
+            "backend": getattr(self.agent.alg, "backend", "paddle"),
+            "parl_dqn": __version__,
+            **extra,
+        }
+        self.folder.write_summary(**summary)
+        return summary
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
