@@ -7,7 +7,7 @@ import numpy as np
 
 from parl_dqn.fused import threads
 from parl_dqn.fused.plan_kernels import PRODUCT, TASK_WIDTH, run_tasks
-from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, RELU, SCRATCH_FLOATS
+from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, DEPTH, RELU, SCRATCH_FLOATS
 from parl_dqn.fused.vector_kernels import LANES, TILE_ROWS
 
 # Work is counted in multiply-adds. Waking a thread costs about as much as a million.
@@ -16,6 +16,7 @@ _WORK_PER_TASK = 1_500_000
 _WORK_PER_ELEMENT = 24
 _WORK_PER_PACKED = 16
 _ROWS_PER_TASK = 64 * TILE_ROWS  # enough to repay the packing of the right matrix
+_LEAST_TASKS = 4
 CHUNK = 1 << 15  # elements in one element-wise task
 
 
@@ -54,6 +55,9 @@ class Matrix(NamedTuple):
     def T(self) -> "Matrix":
         return Matrix(self.data, self.columns, self.rows)
 
+    def has_dense_rows(self) -> bool:
+        return bool((np.diff(self.columns) == 1).all())
+
 
 class Plan:
     """A list of steps, each cut into tasks that may run side by side.
@@ -90,11 +94,13 @@ class Plan:
             bias is not None and bias.size != width
         ):
             raise ValueError("the matrices of a product do not fit each other")
+        if bias is None and not overlap_rows and _cost(a.T, c.T) < _cost(b, c) and height > 1:
+            a, b, c, height, width = b.T, a.T, c.T, width, height
         (a_at, a_rows, a_columns), (b_at, b_rows, b_columns), (c_at, c_rows, c_columns) = (
             self._matrix(matrix) for matrix in (a, b, c)
         )
         bias_at = 0 if bias is None else self._address(bias)
-        dense = all((np.diff(matrix.columns) == 1).all() for matrix in (b, c))
+        dense = b.has_dense_rows() and c.has_dense_rows()
         flags = ACCUMULATE * accumulate | RELU * relu | DENSE_ROWS * (dense and height == 1)
         work = (height + _WORK_PER_PACKED * (height > 1)) * inner * width
         row_step, column_step = _cuts(height, width, work, overlap_rows)
@@ -172,6 +178,16 @@ class Plan:
         return array.ctypes.data
 
 
+def _cost(b: Matrix, c: Matrix) -> float:
+    """About how many cycles `c = a @ b` takes, to choose between it and its transpose."""
+    inner, height, width = len(b.rows), len(c.rows), len(c.columns)
+    tiles = _round_up(height, TILE_ROWS) * _round_up(width, LANES) * inner / LANES
+    whole = width >= LANES
+    packed_singly = 0 if whole and b.has_dense_rows() else inner * width
+    stored_singly = 0 if whole and c.has_dense_rows() else height * width * math.ceil(inner / DEPTH)
+    return tiles + 2 * (packed_singly + 1.5 * stored_singly)
+
+
 def _cuts(height: int, width: int, work: int, overlap_rows: int) -> tuple[int, int]:
     """The rows and the columns of one task."""
     pieces = max(1, work // _WORK_PER_TASK)
@@ -179,6 +195,8 @@ def _cuts(height: int, width: int, work: int, overlap_rows: int) -> tuple[int, i
         rows = max(height // pieces, _ROWS_PER_TASK // 2)
         return _round_up(rows, overlap_rows), width
     row_pieces = max(1, min(pieces, height // _ROWS_PER_TASK))
+    if row_pieces * math.ceil(width / LANES) < min(pieces, _LEAST_TASKS):  # a deep, narrow product
+        row_pieces = math.ceil(min(pieces, _LEAST_TASKS) / math.ceil(width / LANES))
     rows = _round_up(math.ceil(height / row_pieces), TILE_ROWS)
     columns = _round_up(math.ceil(width / max(1, pieces // row_pieces)), LANES)
     return rows, columns
