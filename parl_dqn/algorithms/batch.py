@@ -84,7 +84,7 @@ def checked_arrays(
     gamma: float,
 ) -> Arrays:
     """What `learn` was given, as finite arrays of one length with per-sample fields as [B]."""
-    obs, next_obs = _array(obs), _array(next_obs)
+    obs, next_obs = _array("obs", obs), _array("next_obs", next_obs)
     if obs.ndim < 2 or len(obs) == 0:
         raise InputError(f"obs must be a batch [B, ...] with B above 0, not {list(obs.shape)}")
     if obs.shape != next_obs.shape or (obs.dtype == np.uint8) != (next_obs.dtype == np.uint8):
@@ -96,17 +96,17 @@ def checked_arrays(
     require_finite("next_obs", next_obs)
     size = len(obs)
 
-    action = _array(action)
+    action = _array("action", action)
     if action.dtype.kind == "f" and (action != np.floor(action)).any():
         raise InputError("actions must be whole numbers")
-    steps = _array(steps)
+    steps = _array("steps", steps)
     if steps.ndim:
         steps = _column("steps", steps, size, np.float32)
     if not steps.min() >= 1:
         raise InputError(f"steps must be at least 1, not {steps.min()}")
     alive = 1 - _column("terminal", terminal, size, np.float32)
     if next_mask is not None:
-        next_mask = _array(next_mask).astype(bool)
+        next_mask = _array("next_mask", next_mask).astype(bool)
         if next_mask.ndim == 2:  # A final state may allow nothing; its value must still be finite.
             next_mask |= ~next_mask.any(axis=1, keepdims=True)
     return Arrays(
@@ -122,14 +122,19 @@ def checked_arrays(
     )
 
 
-def _array(value: Any) -> np.ndarray:
-    if type(value) is np.ndarray:
-        return value
-    return value.numpy() if isinstance(value, paddle.Tensor) else np.asarray(value)
+def _array(name: str, value: Any) -> np.ndarray:
+    if type(value) is not np.ndarray:
+        try:
+            value = value.numpy() if isinstance(value, paddle.Tensor) else np.asarray(value)
+        except ValueError:
+            raise InputError(f"{name} must hold numbers, in rows of one length") from None
+    if value.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers, not {value.dtype} values")
+    return value
 
 
 def _column(name: str, value: Any, size: int, dtype: type) -> np.ndarray:
-    column: np.ndarray = np.ascontiguousarray(_array(value), dtype)
+    column: np.ndarray = np.ascontiguousarray(_array(name, value), dtype)
     if column.shape != (size,):
         if column.shape != (size, 1):
             raise InputError(f"{name} has shape {list(column.shape)}, not [{size}] or [{size}, 1]")

@@ -1,6 +1,6 @@
 """The update of `update.py` with the networks fused. Overridden hooks still run, in Paddle."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
@@ -29,17 +29,17 @@ _NO_MASK = np.zeros((0, 0), bool)
 def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray]:
     training = engine.online.training_pass(arrays.obs)
     out = training.forward(arrays.obs)
-    plain_q = is_stock(alg.q_values)
+    plain_q = _is_own(alg, alg.q_values)
     action_count = out.shape[1] if plain_q else count_actions(alg, paddle.to_tensor(out))
     batch = Batch(arrays, alg.model, action_count)  # also checks what the kernels index by
 
-    if plain_q and is_stock(alg.td_target) and is_stock(alg.next_action):
+    if plain_q and _is_own(alg, alg.td_target) and _is_own(alg, alg.next_action):
         target = _stock_target(alg, engine, arrays)
     else:
         with engine.serve_hooks():
             target = target_of(alg, batch)
 
-    if plain_q and is_stock(alg.td_loss):
+    if plain_q and _is_own(alg, alg.td_loss):
         if isinstance(target, paddle.Tensor):
             target = returned("td_target", target, len(batch)).numpy().astype(np.float32)
         huber = one_of("loss", alg.loss, LOSSES) == "huber"
@@ -65,6 +65,11 @@ def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[paddle.Ten
 
     engine.adam.step(clip_scale(engine.adam.gradient_norm(), alg.max_grad_norm))
     return loss, priority
+
+
+def _is_own(alg: "DQN", hook: Any) -> bool:
+    """A stock hook that is borrowed from another algorithm reads that one's networks."""
+    return is_stock(hook) and hook.__self__ is alg
 
 
 def _stock_target(alg: "DQN", engine: Engine, arrays: Arrays) -> np.ndarray:

@@ -33,8 +33,9 @@ def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray
         raise InputError("the optimizer holds none of the parameters that the loss depends on")
     norm = paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt().item()
     if (scale := clip_scale(norm, alg.max_grad_norm)) < 1:
-        for gradient in gradients:
-            gradient.scale_(scale)
+        with paddle.no_grad():
+            for gradient in gradients:
+                gradient.scale_(scale)
     alg.optimizer.step()
     alg.optimizer.clear_grad(set_to_zero=False)
     return loss.detach(), priority

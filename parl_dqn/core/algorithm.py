@@ -1,5 +1,6 @@
 """The base class of learning rules."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.core.optimizer_state import parameters_of
 
 
 class Algorithm:
@@ -49,6 +51,18 @@ class Algorithm:
             for name, model in models.items():
                 set_weights(model, before[name])
             raise
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Algorithm":
+        """A copy that goes on learning as the original would, optimizer moments included."""
+        optimizers = [v for v in vars(self).values() if isinstance(v, paddle.optimizer.Optimizer)]
+        for optimizer in optimizers:  # this cache cannot be copied, and Paddle refills it
+            memo[id(optimizer._learning_rate_map)] = {}
+        clone = memo[id(self)] = object.__new__(type(self))
+        vars(clone).update(copy.deepcopy(vars(self), memo))
+        for optimizer in optimizers:  # Paddle renames a copied parameter, yet finds moments by name
+            for old, new in zip(parameters_of(optimizer), parameters_of(memo[id(optimizer)])):
+                new.name = old.name
+        return clone
 
 
 def models_of(algorithm: Any) -> dict[str, paddle.nn.Layer]:

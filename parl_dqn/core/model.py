@@ -42,9 +42,12 @@ def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":
             raise InputError(f"weight {name} holds {array.dtype} values, not numbers")
+        with np.errstate(over="ignore"):  # what the model's dtype cannot hold is refused below
+            arrays[name] = array.astype(tensors[name].numpy().dtype)
         require_finite(f"weight {name}", array)
+        require_finite(f"weight {name}", arrays[name])
     for name, tensor in tensors.items():
-        tensor.set_value(np.array(arrays[name], dtype=tensor.numpy().dtype))
+        tensor.set_value(arrays[name])
 
 
 @paddle.no_grad()

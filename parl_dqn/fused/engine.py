@@ -27,7 +27,10 @@ class Engine:
         if numba.config.DISABLE_JIT:
             raise Unsupported("Numba is switched off")
         self.online, self.target = FusedNetwork(model), FusedNetwork(target)
-        shapes = [[p.shape for p in side.parameters] for side in (self.online, self.target)]
+        shapes = [
+            (len(side.layout.streams), [p.shape for p in side.parameters])
+            for side in (self.online, self.target)
+        ]
         if shapes[0] != shapes[1] or model is target:
             raise Unsupported("the target network is not a copy of the online one")
         self.adam = FusedAdam(optimizer, self.online)

@@ -21,7 +21,8 @@ class Watch:
             table
             for layer in layers
             for table in (layer._sub_layers, layer._parameters)
-            if table  # adding to an empty one changes nothing that a forward reads
+            # Of the empty tables, a forward reads only a Sequential's.
+            if table or isinstance(layer, paddle.nn.Sequential)
         ]
         self._sized = [
             table
