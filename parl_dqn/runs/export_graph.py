@@ -1,0 +1,119 @@
+"""An agent's greedy policy as one static graph, from `obs` to `action` and `q`."""
+
+import copy
+import json
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.algorithms import DQN
+from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.models.inputs import pixels_layer
+
+INPUT = "obs"
+OUTPUTS = ("action", "q")
+
+
+def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
+    """The shape and dtype of one observation: a Box as it is, any other space encoded."""
+    if not encode.is_box:
+        return encode.shape, "float32"
+    return encode.space.shape or (), "uint8" if encode.space.dtype == np.uint8 else "float32"
+
+
+def save_graph(agent: DQNAgent, prefix: Path) -> tuple[Path, Path]:
+    """Writes Paddle's two files, and returns them: the graph, then the weights."""
+    shape, dtype = input_layout(agent._encode)
+    inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
+    try:
+        policy = paddle.jit.to_static(_Policy(agent), inputs, full_graph=True)
+        paddle.jit.save(policy, str(prefix))
+    except Exception as error:  # the tracer passes on whatever a user's code raises
+        raise InputError(
+            "Paddle cannot turn the policy into a graph; forward, q_values and predict must use "
+            f"only Paddle operations, on a batch of any size ({_cause(error)})"
+        ) from error
+    graph = prefix.with_suffix(".json")
+    if graph.exists():
+        _name_json_outputs(graph)
+    else:  # Paddle 2
+        graph = prefix.with_suffix(".pdmodel")
+        _name_protobuf_outputs(graph)
+    return graph, prefix.with_suffix(".pdiparams")
+
+
+class _Policy(paddle.nn.Layer):
+    """Holds copies, because tracing rewrites the layers that it meets."""
+
+    def __init__(self, agent: DQNAgent) -> None:
+        super().__init__()
+        encode = agent._encode
+        self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
+        self.model_shape = [-1, *encode.shape]
+        self.scales_itself = encode.dtype == np.uint8 and pixels_layer(agent.alg.model) is not None
+        self.first_action = agent._first_action
+        self.alg = _traceable_copy(agent.alg)
+        for name, value in list(vars(self.alg).items()):
+            # Only what a layer owns is saved, and a hook may read any of these.
+            if isinstance(value, paddle.nn.Layer | paddle.Tensor):
+                setattr(self.alg, name, copy.deepcopy(value))
+                setattr(self, f"alg_{name}", getattr(self.alg, name))
+        self.eval()
+
+    def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        if not self.scales_itself:
+            obs = obs.astype("float32")
+        if self.axes:
+            obs = obs.transpose(self.axes)
+        q = self.alg.predict(obs.reshape(self.model_shape)).astype("float32")
+        return q.argmax(axis=-1) + self.first_action, q
+
+
+class _TraceableDQN(DQN):
+    def predict(self, obs: Any) -> paddle.Tensor:
+        """Without the conversions and checks, which need a live tensor."""
+        return self.q_values(self.model(obs))
+
+
+def _traceable_copy(alg: Any) -> Any:
+    clone = copy.copy(alg)
+    if type(alg) is DQN:
+        clone.__class__ = _TraceableDQN
+    elif isinstance(alg, DQN):
+        # Between the subclass and DQN, where an override's super().predict finds it too.
+        clone.__class__ = type(type(alg).__name__, (type(alg), _TraceableDQN), {})
+    return clone
+
+
+# paddle.jit.save numbers the outputs and has no argument to name them.
+
+
+def _name_json_outputs(graph: Path) -> None:
+    program = json.loads(graph.read_bytes())
+    operations = program["program"]["regions"][0]["blocks"][0]["ops"]
+    for operation in operations:
+        if operation["#"].endswith(".fetch"):
+            attributes = {attribute["N"]: attribute["AT"] for attribute in operation["A"]}
+            attributes["name"]["D"] = OUTPUTS[attributes["col"]["D"]]
+    graph.write_text(json.dumps(program, separators=(",", ":")))
+
+
+def _name_protobuf_outputs(graph: Path) -> None:
+    program = paddle.static.deserialize_program(graph.read_bytes())
+    block = program.global_block()
+    for operation in [operation for operation in block.ops if operation.type == "fetch"]:
+        old, new = operation.input("X")[0], OUTPUTS[operation.attr("col")]
+        block.desc._rename_var(old.encode(), new.encode())
+    graph.write_bytes(program.desc.serialize_to_string())
+
+
+def _cause(error: Exception) -> str:
+    """The line that the tracer marked, and the last line of its long message."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    marked = [line for line, below in pairwise(lines) if below.endswith("<--- HERE")]
+    return ": ".join([*marked[-1:], lines[-1]])[:400]
