@@ -1,4 +1,4 @@
-"""An optimizer's state by position. Paddle keys it by generated names, which differ between runs."""
+"""An optimizer's state by position. Paddle keys it by generated names, which vary by run."""
 
 import paddle
 
