@@ -1,0 +1,92 @@
+"""CartPole steps a second: MLP 128-128, batch 64, an update every 4 steps, Huber, clipping.
+
+Timing starts after the warm-up, with epsilon at its final 0.05.
+"""
+
+from functools import partial
+from typing import Any
+
+import gymnasium
+from harness import compare, seconds
+
+WARMUP, SETTLE = 1000, 200
+
+
+def ours(steps: int, backend: str = "auto", own_target: bool = False) -> float:
+    import paddle
+
+    from parl_dqn import DQN, MLP, Batch
+
+    class SoftDQN(DQN):
+        def td_target(self, batch: Batch) -> paddle.Tensor:
+            next_q = self.target_model(batch.next_obs) / 0.1
+            return batch.reward + batch.discount * 0.1 * paddle.logsumexp(next_q, axis=-1)
+
+    paddle.seed(0)
+    kind = SoftDQN if own_target else DQN
+    return drive(kind(MLP(4, 2), loss="huber", max_grad_norm=10, backend=backend), steps)
+
+
+def drive(algorithm: Any, steps: int) -> float:
+    from parl_dqn import DQNAgent, EpsilonGreedy
+
+    env, rule = gymnasium.make("CartPole-v1"), EpsilonGreedy(0.05, 0.05)
+    agent = DQNAgent(algorithm, env, exploration=rule, warmup_steps=WARMUP, seed=0)
+    agent.fit(WARMUP + SETTLE, progress=False)
+    return steps / seconds(lambda: agent.fit(steps, progress=False))
+
+
+def stable_baselines(steps: int, threads: int) -> float:
+    import torch
+    from stable_baselines3 import DQN
+
+    torch.set_num_threads(threads)
+    model = DQN(
+        "MlpPolicy",
+        gymnasium.make("CartPole-v1"),
+        learning_rate=1e-3,
+        buffer_size=100_000,
+        learning_starts=WARMUP,
+        batch_size=64,
+        train_freq=4,
+        target_update_interval=800,
+        exploration_initial_eps=0.05,
+        exploration_final_eps=0.05,
+        max_grad_norm=10,
+        policy_kwargs={"net_arch": [128, 128]},
+        seed=0,
+    )
+    model.learn(WARMUP + SETTLE)
+    return steps / seconds(lambda: model.learn(steps, reset_num_timesteps=False))
+
+
+def real_parl(steps: int) -> float:
+    """PARL's own DQN, which has MSE and no clipping, in our lean step loop. Both favour it."""
+    import os
+
+    os.environ.update(PARL_BACKEND="paddle", PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python")
+    import parl
+    from paddle import nn
+
+    class Model(parl.Model):
+        def __init__(self) -> None:
+            super().__init__()
+            hidden = nn.Linear(4, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()
+            self.layers = nn.Sequential(*hidden, nn.Linear(128, 2))
+
+        def forward(self, obs: Any) -> Any:
+            return self.layers(obs)
+
+    return drive(parl.algorithms.DQN(Model(), gamma=0.99, lr=1e-3), steps)
+
+
+if __name__ == "__main__":
+    contestants = {
+        "peer: Stable-Baselines3, 1 thread": partial(stable_baselines, 3000, 1),
+        "peer: Stable-Baselines3, 2 threads": partial(stable_baselines, 3000, 2),
+        "fused": partial(ours, 25_000),
+        "fused, a subclass's td_target": partial(ours, 10_000, own_target=True),
+        "Paddle backend": partial(ours, 2500, "paddle"),
+        "PARL 2.2.1": partial(real_parl, 2500),
+    }
+    compare(contestants, "steps/s", more_is_better=True)
