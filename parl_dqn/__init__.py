@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
     from parl_dqn.agents.history import History
     from parl_dqn.algorithms import DDQN, DQN, PERDQN, Batch, DoubleDQN
+    from parl_dqn.algorithms.parl_adapter import as_parl_algorithm
     from parl_dqn.core import Agent, Algorithm, Model
     from parl_dqn.fused.threads import set_num_threads
     from parl_dqn.memory import (
@@ -38,6 +39,7 @@ _HOMES = {
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
     "algorithms": "DDQN DQN PERDQN Batch DoubleDQN",
+    "algorithms.parl_adapter": "as_parl_algorithm",
     "core": "Agent Algorithm Model",
     "fused.threads": "set_num_threads",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames SumTree Uniform",
@@ -45,15 +47,18 @@ _HOMES = {
     "runs.factory": "load_agent make_agent",
     "runs.settings": "Settings",
 }
+_PARL_MODULES = ("algorithms", "env", "utils")  # for `import parl_dqn as parl`
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)  # noqa: PLE0605
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PARL_MODULES:
+        return import_module(f"parl_dqn.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'parl_dqn' has no attribute {name!r}")
     return getattr(import_module(f"parl_dqn.{_HOME_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_PARL_MODULES, "__version__"]
