@@ -1,5 +1,6 @@
 import re
-from importlib.metadata import PackageNotFoundError, version
+import site
+from importlib.metadata import distributions
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -9,11 +10,10 @@ HERE = Path(__file__).parent
 
 def paddle_requirement() -> list[str]:
     """The CPU and GPU builds both provide `paddle`, so ours must not land on top of a GPU one."""
-    try:
-        version("paddlepaddle-gpu")
-    except PackageNotFoundError:
-        return ["paddlepaddle>=2.6.2"]
-    return []
+    # pip hides the installed packages from sys.path while it builds, but `site` still knows them.
+    folders = site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
+    has_gpu_build = list(distributions(name="paddlepaddle-gpu", path=folders))
+    return [] if has_gpu_build else ["paddlepaddle>=2.6.2"]
 
 
 setup(
@@ -23,7 +23,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["parl_dqn", "parl_dqn.*"]),
-    package_data={"parl_dqn": ["py.typed"]},
+    package_data={"parl_dqn": ["py.typed", "runs/aistudio/templates/run.*"]},
     python_requires=">=3.10",
     install_requires=[
         *paddle_requirement(),
@@ -32,6 +32,7 @@ setup(
         "matplotlib>=3.7",
         "numba>=0.60",
         "numpy>=1.26",
+        "pillow>=9.1",
         "psutil>=5.9",
         "pydantic>=2.7",
         "PyYAML>=6",
@@ -39,7 +40,17 @@ setup(
         "tqdm>=4.60",
     ],
     extras_require={
+        "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
+        "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
+        "visualdl": ["visualdl>=2.5.3"],
         "dev": ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"],
+        "gym": ["gym==0.26.2"],
+        "notebook": ["jupyterlab", "gymnasium[classic-control]"],
+        # What PARL imports. PARL itself goes in with --no-deps, since its pins exclude Paddle.
+        "parl": [
+            *("click", "cloudpickle", "grpcio", "nvidia-ml-py", "pyzmq", "scipy", "six"),
+            *("setuptools<81", "tensorboardX", "termcolor"),
+        ],
         "bench": ["stable-baselines3", "cpprb"],
     },
     entry_points={"console_scripts": ["parl-dqn = parl_dqn.cli:main"]},

@@ -1,38 +1,32 @@
-"""The `parl-dqn` command. Each command imports what it needs, so `--help` never waits for Paddle."""
+"""The `parl-dqn` command. Each command imports what it needs, so `--help` needs no Paddle."""
 
 import json
 import math
 import os
-import signal
 import sys
 import time
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError, positive_number
+from parl_dqn.runs.exit_codes import exit_code, run_command
 from parl_dqn.runs.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.runs.folder import RunFolder
-
-# The settings that can change in mid-run without changing what is learnt.
-_RESUME_SETTINGS = ("steps", "stop_return", "checkpoint_seconds", "device", "threads", "visualdl")
+from parl_dqn.runs.settings import CHANGEABLE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
-    warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for module:Class and module:Id
-    try:
+
+    def run() -> int | None:
         args = _parser().parse_args(argv)
-        return args.run(args) or 0
-    except (InputError, OSError) as error:
-        print(f"parl-dqn: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return args.run(args)
+
+    return run_command(run)
 
 
 def _parser() -> Parser:
@@ -51,17 +45,47 @@ def _parser() -> Parser:
 
     resume = command("resume", _resume, "go on with a run; --steps sets a new total")
     resume.add_argument("dir", metavar="DIR")
-    add_setting_flags(resume, _RESUME_SETTINGS)
+    add_setting_flags(resume, CHANGEABLE)
     for sub in (train, resume):
         sub.add_argument("--max-minutes", type=float, metavar="M", help="then save and stop")
 
     evaluate = command("eval", _eval, "score a run's policy on new episodes")
-    evaluate.add_argument("dir", metavar="DIR")
-    evaluate.add_argument("--weights", default="best", help="best (default) or last")
-    evaluate.add_argument("--episodes", type=int, default=10, metavar="N")
-    evaluate.add_argument("--seed", type=int, metavar="S")
-    evaluate.add_argument("--epsilon", type=float, help="default: the run's eval_epsilon")
+    play = command("play", _play, "watch a run's policy in a window, or record a GIF")
+    export = command("export", _export, "write a run's policy for Paddle Inference or ONNX")
+    for sub in (evaluate, play, export):
+        sub.add_argument("dir", metavar="DIR")
+        sub.add_argument("--weights", default="best", help="best (default) or last")
+    for sub, episodes in ((evaluate, 10), (play, 1)):
+        sub.add_argument("--episodes", type=int, default=episodes, metavar="N")
+        sub.add_argument("--seed", type=int, metavar="S")
+        sub.add_argument("--epsilon", type=float, help="default: the run's eval_epsilon")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    play.add_argument("--gif", metavar="FILE", help="write this file, and open no window")
+    play.add_argument(
+        "--max-steps", type=int, metavar="N", help="cap on an episode (in a GIF, default 1000)"
+    )
+    export.add_argument(
+        "--format", choices=("paddle", "onnx"), help="default: onnx if PATH ends in .onnx"
+    )
+    export.add_argument(
+        "--out",
+        metavar="PATH",
+        help="ONNX file, prefix of Paddle's files, or folder (default: DIR)",
+    )
+
+    plot = command("plot", _plot, "draw learning curves; runs that differ only in seed form a band")
+    plot.add_argument("dirs", nargs="+", metavar="DIR", help="a run, or a folder of runs")
+    plot.add_argument(
+        "--out", metavar="FILE", help=".png, .svg or .pdf (default: plot.png, in DIR if it is one)"
+    )
+    plot.add_argument("--metrics", nargs="+", metavar="NAME", help="columns of metrics.csv")
+
+    aistudio = command("aistudio", _aistudio, "write a folder to upload as an AI Studio task")
+    aistudio.add_argument("--out", default="aistudio-task", metavar="DIR", help="a new folder")
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    aistudio.add_argument("--include", metavar="PATH", help="more files or folders", **many)
+    aistudio.add_argument("--require", metavar="PACKAGE", help="more to install there", **many)
+    add_setting_flags(aistudio)
     return parser
 
 
@@ -76,7 +100,7 @@ def _train(args: Namespace) -> int:
 
     from parl_dqn.runs.training import train
 
-    return _exit_code(train(settings, folder, deadline))
+    return exit_code(train(settings, folder, deadline))
 
 
 def _resume(args: Namespace) -> int:
@@ -85,7 +109,7 @@ def _resume(args: Namespace) -> int:
 
     from parl_dqn.runs.training import resume
 
-    return _exit_code(resume(folder, deadline, **given_settings(args)))
+    return exit_code(resume(folder, deadline, **given_settings(args)))
 
 
 def _eval(args: Namespace) -> None:
@@ -105,12 +129,51 @@ def _eval(args: Namespace) -> None:
     )
 
 
+def _play(args: Namespace) -> None:
+    RunFolder(args.dir).read_settings()
+
+    from parl_dqn.runs.play import play
+
+    names = "weights", "episodes", "seed", "epsilon", "max_steps"
+    result = play(args.dir, args.gif, **{name: getattr(args, name) for name in names})
+    if result is not None:
+        print(f"wrote {args.gif}: {result}" if args.gif else result)
+
+
+def _export(args: Namespace) -> None:
+    RunFolder(args.dir).read_settings()
+
+    from parl_dqn.runs.export import export_policy
+    from parl_dqn.runs.factory import load_agent
+
+    out = args.out or args.dir
+    format = args.format or ("onnx" if out.endswith(".onnx") else "paddle")
+    files = export_policy(load_agent(args.dir, args.weights), out, format)
+    print(f"wrote {' and '.join(map(str, files))}; loaded again, it matches the agent")
+
+
+def _plot(args: Namespace) -> None:
+    from parl_dqn.runs.plot import DEFAULT_METRICS, plot_runs, save_figure
+
+    out = args.out or os.path.join(args.dirs[0] if len(args.dirs) == 1 else "", "plot.png")
+    save_figure(plot_runs(args.dirs, args.metrics or DEFAULT_METRICS), out)
+    print(f"wrote {out}")
+
+
+def _aistudio(args: Namespace) -> None:
+    from parl_dqn.runs.presets import resolve
+
+    settings = resolve(given_settings(args))
+    if settings.env is None:
+        raise InputError("name an environment, as in: parl-dqn aistudio CartPole-v1")
+
+    from parl_dqn.runs.aistudio.bundle import write_bundle
+
+    out = write_bundle(settings, args.out, args.include, args.require)
+    print(f"wrote {out}; upload its contents, and start the task with: python run.py")
+
+
 def _deadline(args: Namespace) -> float:
     if args.max_minutes is None:
         return math.inf
     return time.monotonic() + 60 * positive_number("--max-minutes", args.max_minutes)
-
-
-def _exit_code(summary: dict[str, Any]) -> int:
-    stopped_by = summary.get("stopped_by", "")
-    return 128 + signal.Signals[stopped_by] if stopped_by.startswith("SIG") else 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_atari, make_env
@@ -28,4 +28,8 @@ def training_env(settings: Settings) -> Any:
 
 
 def with_history(env: gymnasium.Env, history: int) -> gymnasium.Env:
-    return env if history == 1 else gymnasium.wrappers.FrameStackObservation(env, history)
+    if history == 1:
+        return env
+    if isinstance(env, VectorEnv):
+        raise InputError("history needs an id or a single environment, not a vector environment")
+    return gymnasium.wrappers.FrameStackObservation(env, history)

@@ -25,7 +25,7 @@ from parl_dqn.runs.presets import resolve
 from parl_dqn.runs.settings import ALGORITHMS, Settings, validate
 
 _SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
-_MEMORY_FOR_ACTING = 10_000
+_LIGHT_MEMORY_SIZE = 10_000
 
 
 def make_agent(env: Any, **settings: Any) -> DQNAgent:
@@ -53,11 +53,16 @@ def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQN
     """
     folder = RunFolder(run_dir)
     stored, path = folder.read_settings(), folder.weights_file(weights)
-    for_acting = {"device": "cpu", "memory_size": min(stored.memory_size, _MEMORY_FOR_ACTING)}
-    with globals_untouched():
-        agent = build_agent(validate({**dict(stored), **for_acting, "num_envs": 1, **settings}))
+    agent = light_agent(stored, **settings)
     agent.restore(path)
     return agent
+
+
+def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
+    """One that any machine can build: on the CPU, with one environment and a small memory."""
+    light = {"device": "cpu", "memory_size": min(settings.memory_size, _LIGHT_MEMORY_SIZE)}
+    with globals_untouched():
+        return build_agent(validate({**dict(settings), **light, "num_envs": 1, **changes}))
 
 
 def build_agent(settings: Settings, env: Any = None) -> DQNAgent:

@@ -35,6 +35,10 @@ class Metrics:
         self._lines = [",".join(COLUMNS) + "\n"]
         self._before: dict[str, Any] = {}  # the running totals at the last row
 
+    @property
+    def last_step(self) -> int:
+        return self._before.get("step", 0)
+
     def write_all(self) -> None:
         write_text(self._path, "".join(self._lines))
 

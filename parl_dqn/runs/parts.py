@@ -6,6 +6,9 @@ from importlib import import_module
 from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn.runs.settings_file import parse_yaml
+
+_MUST_HAVE = {"algo": "learn", "model": "forward", "replay": "prioritized", "exploration": "choose"}
 
 
 def find_class(setting: str, value: str | type) -> type:
@@ -28,6 +31,8 @@ def find_class(setting: str, value: str | type) -> type:
         raise InputError(
             f"{setting}: {module_name} has no class {name}{suggestion(name, dir(module))}"
         )
+    if not hasattr(found, _MUST_HAVE[setting]):
+        raise InputError(f"{setting}: {name} cannot serve, as it has no `{_MUST_HAVE[setting]}`")
     return found
 
 
@@ -43,9 +48,9 @@ def construct(
     attributes = {}
     for name, value in own.items():
         if name in names:
-            keywords[name] = value
+            keywords[name] = _like(names[name], name, value)
         elif hasattr(kind, name) and not callable(getattr(kind, name)):
-            attributes[name] = value
+            attributes[name] = _like(getattr(kind, name), name, value)
         else:
             known = [*names, *(n for n in dir(kind) if not callable(getattr(kind, n)))]
             raise InputError(f"{kind.__name__} has no setting {name}{suggestion(name, known)}")
@@ -59,15 +64,23 @@ def construct(
     return part
 
 
-def _keywords(kind: type) -> set[str]:
-    """The constructor's names, and its base class's for as long as **kwargs are passed on."""
-    names: set[str] = set()
+def _like(default: Any, name: str, value: Any) -> Any:
+    """A number or a truth value that was put in quotes is still one, if the default is."""
+    if not (isinstance(value, str) and isinstance(default, int | float)):
+        return value
+    parsed = parse_yaml(value, name)
+    return parsed if isinstance(parsed, int | float) else value
+
+
+def _keywords(kind: type) -> dict[str, Any]:
+    """The constructor's names and defaults, and its base's as long as **kwargs are passed on."""
+    names: dict[str, Any] = {}
     for base in kind.__mro__[:-1]:
         if "__init__" in vars(base):
             parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
-            names.update(
-                p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-            )
+            for p in parameters:
+                if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and p.name != "self":
+                    names.setdefault(p.name, p.default)
             if all(p.kind is not p.VAR_KEYWORD for p in parameters):
                 break
-    return names - {"self"}
+    return names

@@ -16,13 +16,13 @@ class Log:
 
     def say(self, message: object) -> None:
         # Neither a closed terminal nor a full disk is a reason to lose a run over a log line.
-        with suppress(OSError):
+        with suppress(OSError, UnicodeError):
             tqdm.write(str(message), sys.stdout)
             sys.stdout.flush()
         self.keep(message)
 
     def keep(self, message: object) -> None:
-        with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
+        with suppress(OSError, UnicodeError), self._path.open("a", encoding="utf-8") as file:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
 
     @contextmanager

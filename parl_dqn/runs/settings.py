@@ -12,12 +12,14 @@ from parl_dqn._common.errors import InputError, one_of, suggestion
 
 ALGORITHMS = {"dqn": "DQN", "double": "DoubleDQN", "per": "PERDQN"}
 _OTHER_NAMES = {"ddqn": "double", "doubledqn": "double", "perdqn": "per", "rankbased": "rank"}
-_PARTS = {
+PARTS = {
     "algo": tuple(ALGORITHMS),
     "model": ("auto", "mlp", "cnn"),
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
+# Those that can change in mid-run without changing what is learnt.
+CHANGEABLE = ("steps", "stop_return", "checkpoint_seconds", "device", "threads", "visualdl")
 
 
 def _number(value: Any) -> Any:
@@ -136,14 +138,14 @@ class Settings(pydantic.BaseModel):
     device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
     threads: Count | None = _about(None, "threads of the fused backend (default: one a core)")
 
-    @pydantic.field_validator(*_PARTS)
+    @pydantic.field_validator(*PARTS)
     @classmethod
     def _known_part(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
         if isinstance(value, type) or (isinstance(value, str) and ":" in value):
             return value
         word = re.sub(r"[\s_-]", "", str(value).lower())
         name = str(info.field_name)
-        return one_of(name, _OTHER_NAMES.get(word, word), (*_PARTS[name], "module:Class"))
+        return one_of(name, _OTHER_NAMES.get(word, word), (*PARTS[name], "module:Class"))
 
     @pydantic.field_validator("device")
     @classmethod
@@ -153,8 +155,22 @@ class Settings(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _none_as_typed(cls, values: Any) -> Any:
-        typed = {k: v for k, v in values.items() if str(v).strip().lower() in ("none", "null")}
-        return {**values, **dict.fromkeys(typed)}
+        values = dict(values)
+        for name, value in values.items():
+            if isinstance(value, str) and _lower(value) in ("none", "null"):
+                # Python's None would mean the environment's preset, the opposite of the word.
+                values[name] = "default" if name == "preset" else None
+            if values[name] is None and str(name).endswith("_args"):
+                values[name] = {}
+        return values
+
+
+def first_difference(old: Settings, new: Settings) -> str | None:
+    """Why a run that began with `old` cannot go on with `new`, if it cannot."""
+    for name, value in old:
+        if name not in (*CHANGEABLE, "preset") and value != getattr(new, name):
+            return f"{name} {value}, not {getattr(new, name)}"
+    return None
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
@@ -166,6 +182,8 @@ def validate(values: Mapping[str, Any]) -> Settings:
         name, cause = fault["loc"][0], fault.get("ctx", {}).get("error")
         if fault["type"] in ("extra_forbidden", "invalid_key"):
             message = f"unknown setting {name}{suggestion(name, Settings.model_fields)}"
+        elif fault["input"] is None:
+            message = f"{name} needs a value"
         elif isinstance(cause, InputError):
             message = str(cause)
         else:

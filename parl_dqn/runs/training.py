@@ -4,24 +4,32 @@ import math
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+import gymnasium
+import numpy as np
 
 from parl_dqn import __version__
 from parl_dqn._common.archive import read_archive, write_archive
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import write_text
 from parl_dqn._common.signals import deferred
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.progress import Progress
 from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.runs.board import Board
 from parl_dqn.runs.environments import single_env
 from parl_dqn.runs.factory import build_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.runs.reporting import Log
-from parl_dqn.runs.settings import Settings, validate
-from parl_dqn.runs.settings_file import write_settings
+from parl_dqn.runs.settings import Settings, first_difference, validate
+from parl_dqn.runs.settings_file import parse_settings, settings_text
+
+_SECONDS_BETWEEN_PROGRESS = 0.5
 
 
 def train(settings: Settings, folder: RunFolder, deadline: float = math.inf) -> dict[str, Any]:
@@ -29,7 +37,7 @@ def train(settings: Settings, folder: RunFolder, deadline: float = math.inf) -> 
     run = Run(settings, folder)  # before any file is made, so that bad input leaves nothing
     with folder.locked():
         folder.require_unused()
-        write_settings(folder.settings, settings)
+        write_text(folder.settings, run.settings_text)
         return run.go(deadline)
 
 
@@ -50,15 +58,32 @@ def resume(folder: RunFolder, deadline: float = math.inf, **changes: Any) -> dic
                 f"the run is at step {run.agent.steps:,} already; --steps is the new total"
             )
         if settings != stored:
-            write_settings(folder.settings, settings)
+            write_text(folder.settings, run.settings_text)
         return run.go(deadline)
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class _Interruptible(gymnasium.Wrapper):
+    """An evaluation can take minutes, and whoever sent a signal may not wait that long."""
+
+    signals: Sequence[int] = ()
+
+    def step(self, action: Any) -> Any:
+        if self.signals:
+            raise _Interrupted
+        return self.env.step(action)
 
 
 class Run:
     def __init__(self, settings: Settings, folder: RunFolder) -> None:
         self.settings, self.folder = settings, folder
+        self.settings_text = settings_text(settings)
+        self._board = Board(folder, settings.visualdl)
         self.agent = build_agent(settings)
-        self._eval_env = single_env(settings)
+        self._eval_env = _Interruptible(single_env(settings))
         self._log = Log(folder.log)
         self._metrics = Metrics(folder.metrics)
         self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
@@ -69,27 +94,44 @@ class Run:
         state = read_archive(path, "checkpoint")
         if "run" not in state:
             raise InputError(f"{path} is an agent's checkpoint, not a run's")
+        began_with = validate(parse_settings(state["run"]["settings"], path))
+        if difference := first_difference(began_with, self.settings):
+            raise InputError(
+                f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
+            )
         load_agent_state(self.agent, state["agent"], path)
         self._metrics.load_state_dict(state["run"]["metrics"])
-        self._best = state["run"]["best"]
+        self._best = best = state["run"]["best"]
+        if best["weights"] is not None:  # a mapped array would keep the old file on the disk
+            best["weights"] = {name: np.array(array) for name, array in best["weights"].items()}
         self._started = time.monotonic() - state["run"]["seconds"]
 
     def go(self, deadline: float) -> dict[str, Any]:
         with deferred(signal.SIGINT, signal.SIGTERM) as signals, self._log.taking_warnings():
+            self._eval_env.signals = signals
             try:
                 self._begin()
-                self._train(deadline, signals)
+                with suppress(_Interrupted):
+                    self._train(deadline, signals)
                 self._save()
-                return self._conclude(signals)
+                with suppress(_Interrupted):
+                    if self._is_done():
+                        return self._finish()
+                return self._stop(signal.Signals(signals[0]).name if signals else "time limit")
             except Exception as error:
                 self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
+                if isinstance(error, OSError):
+                    self._log.say(f"when it is mended, go on with: {self.folder.resume_command}")
                 with suppress(OSError):
                     self._summarize("failed", error=str(error))
                 raise
+            finally:
+                self._board.close()
 
     def _begin(self) -> None:
         # What was written after the checkpoint will be earned again, so it is taken back.
         self._metrics.write_all()
+        self._board.open()
         self._write_best()
         self._summarize("running")
         settings, alg = self.settings, self.agent.alg
@@ -106,18 +148,20 @@ class Run:
         bar = Progress(agent.steps, settings.steps)
         save_at = time.monotonic() + settings.checkpoint_seconds
 
-        def must_stop(_: Any = None) -> bool:
-            return bool(signals) or time.monotonic() >= deadline
+        def must_pause(_: Any) -> bool:
+            return bool(signals) or time.monotonic() >= pause_at
 
         try:
-            while not (self._is_done() or must_stop()):
-                periods = settings.log_every, settings.eval_every
-                row_at = min(settings.steps, *((agent.steps // n + 1) * n for n in periods))
-                agent.fit(row_at - agent.steps, callbacks=[must_stop], progress=False)
+            while not (self._is_done() or signals or time.monotonic() >= deadline):
+                # Counted from the last row, since a stop may have come between a step and its row.
+                periods, last = (settings.log_every, settings.eval_every), self._metrics.last_step
+                row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
+                pause_at = min(deadline, save_at, time.monotonic() + _SECONDS_BETWEEN_PROGRESS)
+                agent.fit(row_at - agent.steps, callbacks=[must_pause], progress=False)
                 if agent.steps == row_at:
                     due = row_at % settings.eval_every == 0 or row_at == settings.steps
                     eval_return = self._evaluate_and_keep_best() if due else None
-                    self._metrics.add_row(agent, self._seconds(), eval_return)
+                    self._board.add(self._metrics.add_row(agent, self._seconds(), eval_return))
                 bar.show(agent.steps, agent.history)
                 if time.monotonic() >= save_at:
                     self._save()
@@ -129,7 +173,7 @@ class Run:
     def _is_done(self) -> bool:
         goal, best = self.settings.stop_return, self._best["return"]
         reached = goal is not None and best is not None and best >= goal
-        return reached or self.agent.steps >= self.settings.steps
+        return reached or self._metrics.last_step >= self.settings.steps
 
     def _evaluate(self, seed: int | None = None) -> Evaluation:
         settings = self.settings
@@ -159,6 +203,7 @@ class Run:
 
     def _save(self) -> None:
         run = {
+            "settings": self.settings_text,
             "metrics": self._metrics.state_dict(),
             "best": self._best,
             "seconds": self._seconds(),
@@ -168,14 +213,14 @@ class Run:
         write_archive(self.folder.last, "weights", get_weights(self.agent.alg.model))
         self._summarize("running")
 
-    def _conclude(self, signals: list[int]) -> dict[str, Any]:
-        if not self._is_done():
-            cause = signal.Signals(signals[0]).name if signals else "time limit"
-            self._log.say(
-                f"stopped at step {self.agent.steps:,} ({cause}); "
-                f"go on with: {self.folder.resume_command}"
-            )
-            return self._summarize("stopped", stopped_by=cause)
+    def _stop(self, cause: str) -> dict[str, Any]:
+        self._log.say(
+            f"stopped at step {self.agent.steps:,} ({cause}); "
+            f"go on with: {self.folder.resume_command}"
+        )
+        return self._summarize("stopped", stopped_by=cause)
+
+    def _finish(self) -> dict[str, Any]:
         # The score that picked the best weights flatters them, so they play new episodes.
         if self._best["weights"] is not None:
             set_weights(self.agent.alg.model, self._best["weights"])

@@ -1,0 +1,26 @@
+"""How a command ends: 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from parl_dqn._common.errors import InputError
+
+
+def run_command(command: Callable[[], int | None]) -> int:
+    warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
+    try:
+        return command() or 0
+    except (InputError, OSError, MemoryError) as error:
+        cause = " ".join(str(error).split("\n")).strip() or "out of memory"
+        print(f"parl-dqn: error: {cause}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def exit_code(summary: dict[str, Any]) -> int:
+    stopped_by = summary.get("stopped_by", "")
+    return 128 + signal.Signals[stopped_by] if stopped_by.startswith("SIG") else 0

@@ -1,0 +1,89 @@
+"""Small real runs through the command line, and ways to disturb them."""
+
+import csv
+import io
+import json
+import multiprocessing
+import os
+import sys
+from itertools import count
+
+import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
+
+from parl_dqn.cli import main
+
+# The memory wraps, and no period divides another.
+SMALL = (  # noqa: SIM905
+    "CartPole-v1 --algo per --steps 600 --hidden 16 --warmup-steps 50 --memory-size 200 "
+    "--batch-size 8 --n-step 3 --sync-every 7 --log-every 100 --eval-every 250 --eval-episodes 2 "
+    "--epsilon-decay-steps 400 --lr-decay-steps 500 --no-visualdl"
+).split()
+ROW_STEPS = ["100", "200", "250", "300", "400", "500", "600"]
+
+
+def cli(*args):
+    return main([str(arg) for arg in args])
+
+
+def train(out, *flags):
+    return cli("train", *SMALL, "--out", out, *flags)
+
+
+def summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def weights(run, which="last"):
+    with np.load(run / f"{which}.npz") as archive:
+        return [archive[name].tobytes() for name in archive.files if name != "manifest.json"]
+
+
+def rows(run):
+    """metrics.csv without the two columns that depend on the clock."""
+    with open(run / "metrics.csv", newline="") as file:
+        return [{k: v for k, v in row.items() if "second" not in k} for row in csv.DictReader(file)]
+
+
+def outcome(run):
+    facts = {name: value for name, value in summary(run).items() if name != "seconds"}
+    return facts, rows(run), weights(run), weights(run, "best")
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def at_env_step(number, action):
+    """Calls `action` in that step of any CartPole. It is never undone, so use it in `forked`."""
+    step, numbers = CartPoleEnv.step, count(1)
+
+    def counted(self, act):
+        if next(numbers) == number:
+            action()
+        return step(self, act)
+
+    CartPoleEnv.step = counted
+
+
+def signal_at_env_step(number, signal):
+    at_env_step(number, lambda: os.kill(os.getpid(), signal))
+
+
+def forked(command):
+    """The exit code and output of `command` in a process of its own, which has Paddle loaded."""
+    context = multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+
+    def child():
+        sys.stdout = sys.stderr = io.StringIO()
+        code = command()
+        writer.send(sys.stdout.getvalue()[-4000:])
+        sys.exit(code)
+
+    process = context.Process(target=child, daemon=True)
+    process.start()
+    process.join(300)
+    process.kill()
+    return process.exitcode, reader.recv() if reader.poll() else ""

@@ -1,0 +1,75 @@
+"""Writes a sample of every stored format into a new folder: python tests/samples/write.py DIR
+
+Samples of a released version are never written again: they stand for the files that users have.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+from parl_dqn import CNN, PERDQN, DQNAgent, Proportional, ReplayMemory, SharedFrames, load_agent
+from parl_dqn.cli import main
+
+RUN = (
+    "train CartPole-v1 --steps 120 --hidden 4 --warmup-steps 20 --memory-size 50 --batch-size 4 "
+    "--n-step 3 --log-every 50 --eval-every 100 --eval-episodes 2 --eval-epsilon 1 "
+    "--seed 3 --no-visualdl"
+)
+RUN_OBS = np.array([[0.1, -0.2, 0.03, 0.4]], np.float32)
+FRAMES_OBS = np.arange(72, dtype=np.uint8).reshape(1, 2, 6, 6)
+
+
+class Counter(gymnasium.Env):
+    """Every pixel shows the episode's step count. An episode has 7 steps."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (6, 6), np.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.count = 0
+        return np.zeros((6, 6), np.uint8), {}
+
+    def step(self, action):
+        self.count += 1
+        return np.full((6, 6), self.count, np.uint8), float(action), self.count == 7, False, {}
+
+
+def frames_agent():
+    model = CNN((2, 6, 6), 2, convs=((2, 3, 2),), hidden=(4,))
+    memory = ReplayMemory(24, sampler=Proportional(), storage=SharedFrames(2, window=12))
+    env = gymnasium.wrappers.FrameStackObservation(Counter(), 2)
+    options = {"n_step": 2, "batch_size": 4, "warmup_steps": 8, "learn_every": 2, "seed": 0}
+    return DQNAgent(PERDQN(model), env, memory=memory, **options)
+
+
+def q_values(agent, obs):
+    return agent.alg.predict(obs).numpy()[0].tolist()
+
+
+def write(folder):
+    folder.mkdir()
+    main([*RUN.split(), "--out", str(folder / "run")])
+    for name in (".lock", "train.log"):
+        (folder / "run" / name).unlink(missing_ok=True)
+    facts = {w: q_values(load_agent(folder / "run", w), RUN_OBS) for w in ("best", "last")}
+    main([*RUN.split(), "--steps", "160", "--out", str(folder / "longer")])
+    facts["run at 160"] = q_values(load_agent(folder / "longer", "last"), RUN_OBS)
+    shutil.rmtree(folder / "longer")
+
+    agent = frames_agent()
+    agent.fit(38, progress=False)
+    agent.save_checkpoint(folder / "agent_checkpoint.npz")
+    agent.save(folder / "agent.pdparams")
+    facts["agent"] = q_values(agent, FRAMES_OBS)
+    facts["total priority"] = agent.memory.sampler.tree.total
+    agent.fit(20, progress=False)
+    facts["agent at 58"] = q_values(agent, FRAMES_OBS)
+    (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
