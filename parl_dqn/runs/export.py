@@ -3,8 +3,10 @@
 import copy
 import os
 import shutil
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,16 +15,14 @@ import numpy as np
 import paddle
 from gymnasium import spaces
 
-from parl_dqn import __version__
-from parl_dqn._common.errors import InputError, import_extra, one_of
+from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.runs.export_graph import INPUT, OUTPUTS, input_layout, save_graph
+from parl_dqn.runs.export_onnx import convert_to_onnx, require_onnx
 
-EXPORT_VERSION = 1
-_ONNX_OPSET = 13
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
 _BATCH_SIZES = (1, 3, 32)
 _TOLERANCE = 1e-4  # of the largest |Q|: runtimes add float32 in different orders
@@ -39,13 +39,15 @@ def export_policy(agent: DQNAgent, path: PathLike, format: str) -> list[Path]:
     """
     as_onnx = one_of("format", format, ("paddle", "onnx")) == "onnx"
     if as_onnx:
-        _require_onnx()
+        require_onnx()
     with TemporaryDirectory() as scratch, globals_untouched():
         files = list(save_graph(agent, Path(scratch, "policy")))
         if as_onnx:
-            files = [_convert_to_onnx(*files)]
+            files = [convert_to_onnx(*files)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
         _require_same_policy(agent, _onnx_runner if as_onnx else _paddle_runner, files)
+        if not as_onnx:
+            _warn_if_defaults_differ(agent, files)
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
                 file = stack.enter_context(atomic_write(target))
@@ -80,38 +82,6 @@ def _paddle_targets(path: PathLike, files: list[Path]) -> list[Path]:
     return targets
 
 
-def _require_onnx() -> None:
-    if paddle.__version__.startswith(("2.", "3.0.")):
-        raise InputError(
-            f"ONNX export needs Paddle 3.1 or newer, not {paddle.__version__}; export the run "
-            "folder with a newer one, or use --format paddle"
-        )
-    for module in ("paddle2onnx", "onnx", "onnxruntime"):
-        import_extra(module, "onnx")
-
-
-def _convert_to_onnx(graph: Path, weights: Path) -> Path:
-    import onnx
-    import paddle2onnx
-
-    try:
-        # Given no file to write, it also skips an optimizer that runs pip by itself.
-        content = paddle2onnx.export(str(graph), str(weights), opset_version=_ONNX_OPSET)
-        model = onnx.load_from_string(content)
-        onnx.checker.check_model(model)
-    except Exception as error:  # it prints the cause, then fails in one of several ways
-        raise InputError(
-            "paddle2onnx cannot convert the policy, for the reason above; use --format paddle"
-        ) from error
-    for value in (*model.graph.input, *model.graph.output):
-        value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    model.producer_name, model.producer_version = "parl_dqn", __version__
-    model.model_version = EXPORT_VERSION
-    file = graph.with_suffix(".onnx")
-    file.write_bytes(model.SerializeToString())
-    return file
-
-
 def _onnx_runner(file: Path) -> Runner:
     import onnxruntime
 
@@ -119,9 +89,11 @@ def _onnx_runner(file: Path) -> Runner:
     return lambda obs: session.run(list(OUTPUTS), {INPUT: obs})
 
 
-def _paddle_runner(graph: Path, weights: Path) -> Runner:
+def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner:
     config = paddle.inference.Config(str(graph), str(weights))
     config.disable_glog_info()
+    if not defaults:
+        config.disable_mkldnn()
     predictor = paddle.inference.create_predictor(config)
 
     def run(obs: np.ndarray) -> list[np.ndarray]:
@@ -152,6 +124,18 @@ def _require_same_policy(agent: DQNAgent, load: Callable[..., Runner], files: li
                 f"the export differs from the agent on a batch of {len(encoded)}, so it was not "
                 "written; forward, q_values and predict must give the same values at every call"
             )
+
+
+def _warn_if_defaults_differ(agent: DQNAgent, files: list[Path]) -> None:
+    """oneDNN, which Paddle Inference 3 turns on, drops one of two scalings that follow a layer."""
+    try:
+        _require_same_policy(agent, partial(_paddle_runner, defaults=True), files)
+    except InputError:
+        warnings.warn(
+            "Paddle Inference gets this policy wrong with oneDNN, which is on by default; "
+            "call config.disable_mkldnn() wherever it is loaded",
+            stacklevel=3,
+        )
 
 
 def _trial_batch(encode: ObservationEncoder, size: int) -> tuple[np.ndarray, np.ndarray]:

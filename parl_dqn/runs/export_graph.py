@@ -4,7 +4,7 @@ import copy
 import json
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import paddle
@@ -18,6 +18,10 @@ from parl_dqn.models.inputs import pixels_layer
 INPUT = "obs"
 OUTPUTS = ("action", "q")
 
+# Paddle files a graph's weights under the graph's address, and leaves them there after a failure.
+# Kept alive by its error, a failed graph cannot pass its address on to a later one.
+_failed_traces: list[Exception] = []
+
 
 def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
     """The shape and dtype of one observation: a Box as it is, any other space encoded."""
@@ -28,11 +32,11 @@ def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
 
 def save_graph(agent: DQNAgent, prefix: Path) -> tuple[Path, Path]:
     """Writes Paddle's two files, and returns them: the graph, then the weights."""
-    shape, dtype = input_layout(agent._encode)
-    inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
     try:
-        policy = paddle.jit.to_static(_Policy(agent), inputs, full_graph=True)
-        paddle.jit.save(policy, str(prefix))
+        try:
+            _trace(agent, prefix, rewrite=True)
+        except RuntimeError:  # the rewriting can break super(), or make it recurse
+            _trace(agent, prefix, rewrite=False)
     except Exception as error:  # the tracer passes on whatever a user's code raises
         raise InputError(
             "Paddle cannot turn the policy into a graph; forward, q_values and predict must use "
@@ -47,6 +51,20 @@ def save_graph(agent: DQNAgent, prefix: Path) -> tuple[Path, Path]:
     return graph, prefix.with_suffix(".pdiparams")
 
 
+def _trace(agent: DQNAgent, prefix: Path, rewrite: bool) -> None:
+    """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
+    shape, dtype = input_layout(agent._encode)
+    inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
+    # Swapped on the class, so that an override's super().predict reaches it too.
+    with patch.object(DQN, "predict", _traceable_predict):
+        policy = (_Policy if rewrite else _PolicyAsWritten)(agent)
+        try:
+            paddle.jit.save(paddle.jit.to_static(policy, inputs, full_graph=True), str(prefix))
+        except Exception as error:
+            _failed_traces.append(error)
+            raise
+
+
 class _Policy(paddle.nn.Layer):
     """Holds copies, because tracing rewrites the layers that it meets."""
 
@@ -57,7 +75,7 @@ class _Policy(paddle.nn.Layer):
         self.model_shape = [-1, *encode.shape]
         self.scales_itself = encode.dtype == np.uint8 and pixels_layer(agent.alg.model) is not None
         self.first_action = agent._first_action
-        self.alg = _traceable_copy(agent.alg)
+        self.alg = copy.copy(agent.alg)
         for name, value in list(vars(self.alg).items()):
             # Only what a layer owns is saved, and a hook may read any of these.
             if isinstance(value, paddle.nn.Layer | paddle.Tensor):
@@ -66,28 +84,26 @@ class _Policy(paddle.nn.Layer):
         self.eval()
 
     def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        if self.axes:  # Paddle 2 cannot transpose uint8
+            obs = obs.astype("float32").transpose(self.axes).astype(obs.dtype)
         if not self.scales_itself:
             obs = obs.astype("float32")
-        if self.axes:
-            obs = obs.transpose(self.axes)
-        q = self.alg.predict(obs.reshape(self.model_shape)).astype("float32")
+        q = self.values(obs.reshape(self.model_shape)).astype("float32")
         return q.argmax(axis=-1) + self.first_action, q
 
-
-class _TraceableDQN(DQN):
-    def predict(self, obs: Any) -> paddle.Tensor:
-        """Without the conversions and checks, which need a live tensor."""
-        return self.q_values(self.model(obs))
+    def values(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.alg.predict(obs)
 
 
-def _traceable_copy(alg: Any) -> Any:
-    clone = copy.copy(alg)
-    if type(alg) is DQN:
-        clone.__class__ = _TraceableDQN
-    elif isinstance(alg, DQN):
-        # Between the subclass and DQN, where an override's super().predict finds it too.
-        clone.__class__ = type(type(alg).__name__, (type(alg), _TraceableDQN), {})
-    return clone
+class _PolicyAsWritten(_Policy):
+    @paddle.jit.not_to_static
+    def values(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.alg.predict(obs)
+
+
+def _traceable_predict(self: DQN, obs: paddle.Tensor) -> paddle.Tensor:
+    """`DQN.predict` without its conversions and checks, which need a live tensor."""
+    return self.q_values(self.model(obs))
 
 
 # paddle.jit.save numbers the outputs and has no argument to name them.
@@ -104,12 +120,13 @@ def _name_json_outputs(graph: Path) -> None:
 
 
 def _name_protobuf_outputs(graph: Path) -> None:
-    program = paddle.static.deserialize_program(graph.read_bytes())
-    block = program.global_block()
-    for operation in [operation for operation in block.ops if operation.type == "fetch"]:
-        old, new = operation.input("X")[0], OUTPUTS[operation.attr("col")]
-        block.desc._rename_var(old.encode(), new.encode())
-    graph.write_bytes(program.desc.serialize_to_string())
+    program = paddle.base.core.ProgramDesc(graph.read_bytes())
+    block = program.block(0)
+    for operation in map(block.op, range(block.op_size())):
+        if operation.type() == "fetch":
+            old, new = operation.input("X")[0], OUTPUTS[operation.attr("col")]
+            block._rename_var(old.encode(), new.encode())
+    graph.write_bytes(program.serialize_to_string())
 
 
 def _cause(error: Exception) -> str:

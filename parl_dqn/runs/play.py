@@ -4,6 +4,7 @@ import math
 import os
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium
 import numpy as np
@@ -49,13 +50,15 @@ def play(
         if gif is not None:
             max_steps = min(max_steps or _GIF_STEPS, _GIF_STEPS)
     epsilon = settings.eval_epsilon if epsilon is None else epsilon
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # or a machine without sound complains
+    # pygame otherwise greets, and complains of a missing sound card or display.
+    quiet = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy"}
+    if gif is not None:
+        quiet["SDL_VIDEODRIVER"] = "dummy"
 
     env_args = {name: value for name, value in settings.env_args.items() if name != "render_mode"}
     agent = load_agent(run_dir, weights, env_args=env_args)
     env, fps = _rendering_env(agent.settings, agent.env)
-    with env:
+    with patch.dict(os.environ, quiet), env:
         screen = _Window(str(settings.env), fps) if gif is None else _Gif(gif, fps)
         try:
             shown = _Shown(env, screen)
@@ -76,7 +79,7 @@ def _rendering_env(settings: Settings, plain: gymnasium.Env) -> tuple[gymnasium.
     if "rgb_array" not in plain.metadata.get("render_modes", ()):
         raise InputError(f"{settings.env} cannot be shown: its render_modes lack 'rgb_array'")
     fps = plain.metadata.get("render_fps") or _DEFAULT_FPS
-    return single_env(settings, render_mode="rgb_array"), fps
+    return single_env(settings, render_mode="rgb_array", disable_env_checker=True), fps
 
 
 class _Shown(gymnasium.Wrapper):

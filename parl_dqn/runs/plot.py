@@ -1,6 +1,7 @@
 """Learning curves from run folders. It needs neither Paddle nor a display."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ DEFAULT_METRICS = ("return", "eval_return", "loss", "mean_q")
 _SUFFIXES = (".png", ".svg", ".pdf")
 _NOT_COMPARED = {"seed", "checkpoint_seconds", "threads", "visualdl"}
 _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
-_LONGEST_LABEL = 80
+_LINE_LENGTH = 80
 # Matplotlib's own font has no Chinese, which folder names often do.
 _CJK_FONTS = (
     "Noto Sans CJK SC",
@@ -153,6 +154,8 @@ def _decorate(ax: Axes, metric: str) -> None:
 def _labels(groups: list[_Group]) -> list[str]:
     """A lone run goes by its folder, and a band by the settings that set it apart."""
     names = [path.name for group in groups for path in group.runs]
+    bands = [group.settings for group in groups if len(group.runs) > 1]
+    environments = {group.settings["env"] for group in groups}
     labels = []
     for group in groups:
         path, *others = group.runs
@@ -161,9 +164,9 @@ def _labels(groups: list[_Group]) -> list[str]:
             continue
         own = group.settings
         # Another environment brings its whole preset, which would drown the label.
-        peers = [other.settings for other in groups if other.settings["env"] == own["env"]]
+        peers = [band for band in bands if band["env"] == own["env"]]
         keys = [key for key in own if any(peer[key] != own[key] for peer in peers)] or ["algo"]
-        keys = keys if len(peers) == len(groups) else ["env", *keys]
+        keys = keys if len(environments) == 1 else ["env", *keys]
         apart = ", ".join(f"{key}={own[key]}" for key in keys)
         labels.append(f"{apart} (mean and range of {len(group.runs)} seeds)")
     return labels
@@ -171,8 +174,7 @@ def _labels(groups: list[_Group]) -> list[str]:
 
 def _set_plain_text(artist: Any, text: str) -> None:
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
-    if len(text) > _LONGEST_LABEL:
-        text = f"{text[: _LONGEST_LABEL // 2]}…{text[-_LONGEST_LABEL // 2 :]}"
+    text = textwrap.fill(text, _LINE_LENGTH)
     installed = set(font_manager.get_font_names())
     fonts = [*artist.get_fontfamily(), *(name for name in _CJK_FONTS if name in installed)]
     artist.set(text=text, parse_math=False, usetex=False, fontfamily=fonts)

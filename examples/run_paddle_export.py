@@ -1,0 +1,39 @@
+"""Plays one episode with an exported policy. It needs paddlepaddle and gymnasium, not parl_dqn.
+
+parl-dqn export runs/cartpole --format paddle --out deploy/cartpole
+python examples/run_paddle_export.py deploy/cartpole CartPole-v1
+"""
+
+import argparse
+import os
+
+import gymnasium
+import numpy as np
+from paddle import inference
+
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("prefix", help="the exported files' path, without a suffix")
+parser.add_argument("env", nargs="?", default="CartPole-v1", help="one with Box observations")
+parser.add_argument("--seed", type=int, default=0)
+args = parser.parse_args()
+
+graph = f"{args.prefix}.pdmodel"  # from Paddle 2
+if not os.path.exists(graph):
+    graph = f"{args.prefix}.json"
+config = inference.Config(graph, f"{args.prefix}.pdiparams")
+config.disable_glog_info()
+config.disable_mkldnn()  # its fused kernels get some custom policies wrong
+predictor = inference.create_predictor(config)
+
+env = gymnasium.make(args.env)
+dtype = np.uint8 if env.observation_space.dtype == np.uint8 else np.float32
+obs, _ = env.reset(seed=args.seed)
+score, ended = 0.0, False
+while not ended:
+    predictor.get_input_handle("obs").copy_from_cpu(np.array([obs], dtype))  # a batch of one
+    predictor.run()
+    actions = predictor.get_output_handle("action").copy_to_cpu()
+    obs, reward, terminated, truncated, _ = env.step(int(actions[0]))
+    score += reward
+    ended = terminated or truncated
+print(f"return {score}")
