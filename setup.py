@@ -43,7 +43,10 @@ setup(
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
         "visualdl": ["visualdl>=2.5.3"],
-        "dev": ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"],
+        "dev": [
+            *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"),
+            *("nbclient", "ipykernel", "gymnasium[classic-control]"),  # to run the notebook
+        ],
         "gym": ["gym==0.26.2"],
         "notebook": ["jupyterlab", "gymnasium[classic-control]"],
         # What PARL imports. PARL itself goes in with --no-deps, since its pins exclude Paddle.
