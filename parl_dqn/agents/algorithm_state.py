@@ -1,4 +1,4 @@
-"""The state of any algorithm, found among its attributes, so that a variant needs no code for it."""
+"""The state of any algorithm, found among its attributes, so a variant needs no code for it."""
 
 from typing import Any
 
@@ -52,12 +52,12 @@ def _optimizers(alg: Any) -> dict[str, Any]:
 
 
 def _parts(alg: Any) -> dict[str, Any]:
+    saved_otherwise = paddle.nn.Layer, paddle.optimizer.Optimizer, type
     return {
         name: value
         for name, value in vars(alg).items()
         if isinstance(value, LRScheduler)
-        or (hasattr(value, "load_state_dict") and not isinstance(value, paddle.nn.Layer | type))
-        and not isinstance(value, paddle.optimizer.Optimizer)
+        or (hasattr(value, "load_state_dict") and not isinstance(value, saved_otherwise))
     }
 
 

@@ -24,14 +24,19 @@ def agent_state(agent: "DQNAgent") -> dict[str, Any]:
 def load_agent_state(agent: "DQNAgent", state: dict[str, Any], source: PathLike) -> None:
     # The memory is too large to copy, so it goes last and does its own checking first.
     before = copy.deepcopy(_small_state(agent))
+    history, collector = agent.history, dict(vars(agent._collector))
     try:
         for name, own in _kind(agent).items():
             if state["kind"][name] != own:
                 raise InputError(f"its {name} is {state['kind'][name]}, but this agent's is {own}")
+        if (first := state["attributes"]["_first_action"]) != agent._first_action:
+            raise InputError(f"its actions start at {first}, but here at {agent._first_action}")
         _load_small_state(agent, state)
         agent.memory.load_state_dict(state["memory"])
-    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except Exception as error:
         _load_small_state(agent, before)
+        agent.history = history
+        vars(agent._collector).update(collector)  # the environments have not moved: no replay
         cause = error if isinstance(error, InputError) else f"its contents are wrong ({error!r})"
         raise InputError(f"{source} does not fit this agent: {cause}") from None
 
@@ -65,7 +70,10 @@ def _small_state(agent: "DQNAgent") -> dict[str, Any]:
 
 
 def _load_small_state(agent: "DQNAgent", state: dict[str, Any]) -> None:
+    was_training = agent.training
     load_plain_attributes(agent, state["attributes"])
+    if agent.training != was_training:  # the model's layers have a mode of their own
+        agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
     agent._collector.load_state_dict(state["collector"])

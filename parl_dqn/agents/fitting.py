@@ -57,7 +57,9 @@ def storage_for(env: Any, encode: ObservationEncoder, n_step: int) -> SharedFram
     """Shared frames where they save room, or None for plain arrays."""
     if encode.dtype != np.uint8 or len(encode.shape) != 3:
         return None
-    history = wrapper_attribute(env, "stack_size") or wrapper_attribute(env, "stack_num") or 1
+    history = wrapper_attribute(env, "stack_size") or 1
+    if type(env.unwrapped).__name__ == "AtariVectorEnv":  # it does not tell its stack size
+        history = env.single_observation_space.shape[0]
     data_format = encode.guess_data_format()
     if encode.shape[0 if data_format == "NCHW" else 2] % history:
         history = 1

@@ -8,11 +8,21 @@ from typing import Any
 import numpy as np
 import paddle
 
+# Paddle 2.6 can hand over its stream's seed, but not how far the stream has got since.
+PADDLE_SAVES_ONLY_A_SEED = paddle.__version__.startswith("2.")
+
 
 def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     paddle.seed(seed)
+
+
+def reseed_paddle_from_itself() -> None:
+    """Until the next draw, the seed is then all there is to save."""
+    generator = paddle.base.core.default_cpu_generator()
+    # A full-period step. Seeds drawn from the stream itself would soon run in a circle.
+    generator.manual_seed((generator.initial_seed() * 1_664_525 + 1_013_904_223) % 2**32)
 
 
 def globals_state() -> dict[str, Any]:
@@ -30,7 +40,7 @@ def load_globals_state(state: dict[str, Any]) -> None:
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(tuple(state["numpy"]))
     generator = paddle.base.core.default_cpu_generator()
-    kind = type(generator.get_state())
+    kind: Any = type(generator.get_state())
     restored = kind.__new__(kind)
     restored.__setstate__(
         tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in state["paddle"])

@@ -3,7 +3,6 @@
 An environment cannot be saved, so its seed and actions are, and are played again.
 """
 
-import math
 import warnings
 from array import array
 from collections import deque
@@ -15,6 +14,8 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.spaces import ObservationEncoder
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Step(NamedTuple):
@@ -58,10 +59,11 @@ def checked_mask(mask: Any, action_count: int) -> np.ndarray | None:
 
 def checked_reward(reward: Any) -> float:
     if type(reward) is not float:
-        if np.size(reward) != 1 or reward is None:
+        number = np.asarray(reward)
+        if number.size != 1 or number.dtype.kind not in "biuf":
             raise InputError(f"the reward must be one number, not {reward!r}")
-        reward = float(np.asarray(reward).item())
-    if not math.isfinite(reward):
+        reward = float(number.item())
+    if not abs(reward) <= _LARGEST_FLOAT32:
         raise InputError(f"the reward is {reward}; a NaN or an infinite value cannot be learnt")
     return reward
 
@@ -95,11 +97,14 @@ class Collector:
         saved, self.lanes = self.lanes, [Lane() for _ in self.lanes]
         try:
             self._replay()
+            repeated = all(map(_same_place, saved, self.lanes))
+        except Exception:  # on another course, it may refuse the old actions
+            repeated = False
         except BaseException:
             self.lanes = saved
             raise
         self.disturbed = False
-        if not all(map(_same_place, saved, self.lanes)):
+        if not repeated:
             warnings.warn(
                 "the environment did not repeat itself from its seed and actions, so training "
                 "goes on from a new episode and will differ from an unbroken run",
@@ -116,6 +121,13 @@ class Collector:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Replaces attributes and alters none in place, so a caller can put the old ones back."""
+        if len(state["lanes"]) != len(self.lanes) or len(state["tapes"]) != len(self._tapes):
+            raise InputError("its episodes do not match its number of environments")
+        for tape in state["tapes"]:
+            if ((tape["actions"] < 0) | (tape["actions"] >= self._action_count)).any():
+                raise InputError("its episodes hold actions that the environment does not have")
+        self._rng = np.random.default_rng()
         self._rng.bit_generator.state = state["rng"]
         self.lanes = [Lane(**lane) for lane in state["lanes"]]
         self._ready = deque(Step(**step) for step in state["ready"])
@@ -127,6 +139,12 @@ class Collector:
 
     def _replay(self) -> None:
         raise NotImplementedError
+
+    def _require_legal(self, index: int, action: int) -> None:
+        """For a replay: an illegal action could end a worker process, not just raise."""
+        mask = self.lanes[index].mask
+        if mask is not None and not mask[action]:
+            raise InputError(f"action {action} is no longer legal")
 
     def _abandon_episodes(self) -> None:
         self.lanes = [Lane() for _ in self.lanes]
@@ -203,6 +221,7 @@ class PlainCollector(Collector):
                 self._begin(index, *env.reset(seed=tape.seed))
             for action in tape.actions:
                 if self.lanes[index].obs is not None:
+                    self._require_legal(index, action)
                     self._advance(index, action, env.step(action + self._first_action))
 
 

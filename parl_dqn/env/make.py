@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn.env.legacy import LegacyEnv, is_legacy
+from parl_dqn.env.minatar import FreshStart
 
 
 def make_env(
@@ -22,8 +24,11 @@ def make_env(
             return make_atari(env_id, **arguments)
         if env_id.startswith("MinAtar/") and env_id not in gymnasium.registry:
             import_extra("minatar.gym", "minatar").register_envs()
-        return gymnasium.make(env_id, **arguments)
-    except (gymnasium.error.Error, ModuleNotFoundError, TypeError) as error:
+        env = gymnasium.make(env_id, **arguments)
+        return FreshStart(env) if type(env.unwrapped).__module__ == "minatar.gym" else env
+    except InputError:
+        raise
+    except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError) as error:
         raise InputError(f"cannot make the environment {env_id}: {error}") from error
 
 
@@ -33,12 +38,21 @@ def is_atari(env_id: str) -> bool:
 
 
 def as_env(env: Any) -> Any:
-    """A Gymnasium environment or vector environment."""
-    if isinstance(env, gymnasium.Env | VectorEnv):
-        return env
+    """A Gymnasium environment or vector environment, from one, from an id, or from gym's kind."""
     if isinstance(env, str):
         return make_env(env)
-    raise InputError(f"expected a Gymnasium environment or its id, not {type(env).__name__}")
+    if isinstance(env, VectorEnv):
+        return env
+    if vars(type(env)).get("four_value_step"):  # CompatWrapper itself, which would only lose detail
+        return env.env
+    if is_legacy(env):
+        return LegacyEnv(env)
+    if isinstance(env, gymnasium.Env):
+        return env
+    raise InputError(
+        f"expected a Gymnasium environment or its id, not {type(env).__name__}; "
+        "any other needs reset, step, observation_space and action_space"
+    )
 
 
 def spaces_of(env: Any) -> tuple[gymnasium.Space, gymnasium.Space]:
@@ -49,9 +63,14 @@ def spaces_of(env: Any) -> tuple[gymnasium.Space, gymnasium.Space]:
 
 
 def wrapper_attribute(env: Any, name: str) -> Any:
-    """The attribute of the outermost wrapper that has it, or None."""
-    if hasattr(env, "envs"):
-        env = env.envs[0]
-    while not hasattr(env, name) and hasattr(env, "env"):
-        env = env.env
+    """The attribute of the outermost wrapper that has it, or None.
+
+    In a vector environment, the search goes on into the first of its environments.
+    """
+    while not hasattr(env, name):
+        if isinstance(env, AsyncVectorEnv):  # asking for what is not there would end its workers
+            return env.get_attr(name)[0] if all(env.call("has_wrapper_attr", name)) else None
+        if not hasattr(env, "env") and not hasattr(env, "envs"):
+            break
+        env = env.env if hasattr(env, "env") else env.envs[0]
     return getattr(env, name, None)

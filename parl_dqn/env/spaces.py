@@ -40,7 +40,7 @@ class ObservationEncoder:
     def __init__(self, space: spaces.Space, form: str) -> None:
         self.space = space
         self.axes: tuple[int, ...] | None = None  # a transpose that comes before the reshape
-        self.dtype = np.dtype(np.float32)
+        self.dtype: np.dtype = np.dtype(np.float32)
         self.is_box = isinstance(space, spaces.Box)
         self._leaves = [] if self.is_box else _leaves(space, ())
         self.shape: tuple[int, ...] = (sum(spaces.flatdim(leaf) for _, leaf in self._leaves),)
@@ -66,7 +66,7 @@ class ObservationEncoder:
             raise InputError(f"the observation is float, but its space says {self.space.dtype}")
         try:
             array = np.array(obs, self.dtype)  # a copy: some environments reuse one array
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise self._misfit(obs) from None
         if array.shape != self.space.shape:
             raise self._misfit(obs)
@@ -117,7 +117,7 @@ class ObservationEncoder:
                     flat = np.asarray(spaces.flatten(leaf, np.asarray(value)))
                     out[start : start + size] = flat.reshape(size)
                 start += size
-        except (TypeError, ValueError, LookupError):
+        except (TypeError, ValueError, LookupError, OverflowError):
             raise self._misfit(obs) from None
         require_finite("the observation", out)
         return out

@@ -37,6 +37,8 @@ class VectorCollector(Collector):
         if self._tapes[0].seed is not None:
             self._reset()
         for actions in np.reshape(self._tapes[0].actions, (-1, len(self.lanes))):
+            for index, action in enumerate(actions):
+                self._require_legal(index, action)
             self._step(actions.tolist())
 
     def _reset(self) -> None:

@@ -74,6 +74,9 @@ class SharedFrames(Storage):
         written = whole_number("the memory's frame count", state["written"], 0)
         for name, own in self._filled(slots_used, written).items():
             require_like(f"the memory's {name}", state[name], own.shape, own.dtype)
+        positions = state["positions"]
+        if written >= 2**62 or ((positions < 0) | (positions >= len(self._frames))).any():
+            raise InputError("the memory's transitions name frames that it does not have")
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._written = int(state["written"])

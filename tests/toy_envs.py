@@ -1,0 +1,140 @@
+"""Small environments whose right answers can be worked out by hand. None imports Paddle."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """Shows start, start + 1, ... for `length` steps, then terminates or is truncated.
+
+    `rewards` are paid in turn, running on from one episode into the next.
+    """
+
+    def __init__(self, length=3, start=0, end="terminated", rewards=(1.0,), first_action=0):
+        self.observation_space = spaces.Box(-1e6, 1e6, (1,), np.float32)
+        self.action_space = spaces.Discrete(3, start=first_action)
+        self.length, self.start, self.end, self.rewards = length, start, end, rewards
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), self.info()
+
+    def step(self, action):
+        assert action in self.action_space
+        assert self.time < self.length, "stepped past the end of an episode"
+        reward = self.rewards[len(self.actions) % len(self.rewards)]
+        self.actions.append(int(action))
+        self.time += 1
+        over = self.time == self.length
+        ends = over and self.end != "truncated", over and self.end != "terminated"
+        return self.observe(), reward, *ends, self.info()
+
+    def observe(self):
+        return np.array([self.start + self.time], np.float32)
+
+    def info(self):
+        return {}
+
+
+class InPlace(Counter):
+    """Hands out one array again and again."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.array = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.array[:] = super().observe()
+        return self.array
+
+
+class Masked(Counter):
+    """Forbids action `time % 3`, and every action once the episode is over."""
+
+    def step(self, action):
+        assert self.info()["action_mask"][action], "an illegal action was taken"
+        return super().step(action)
+
+    def info(self):
+        legal = (np.arange(3) != self.time % 3) & (self.time < self.length)
+        return {"action_mask": legal.astype(np.int8)}
+
+
+class Lives(Counter):
+    """Three lives, which last two steps and pay 10 each."""
+
+    def __init__(self):
+        super().__init__(length=6, rewards=(10.0, 0.0))
+
+    def info(self):
+        return {"lives": 3 - self.time // 2}
+
+
+class Drifting(Counter):
+    """Its episodes do not follow from their seeds: each starts higher than the last."""
+
+    def reset(self, *, seed=None, options=None):
+        self.start += 100
+        return super().reset(seed=seed)
+
+
+class Samples(gymnasium.Env):
+    """Seeded samples of any observation space, in episodes of `length` steps."""
+
+    def __init__(self, space, length=10):
+        self.observation_space, self.action_space = space, spaces.Discrete(2)
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.time = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.observation_space.sample(), float(action), self.time == self.length, False, {}
+
+
+class Film(Counter):
+    """Counts in flat grey frames. Each episode starts 10 higher than the last."""
+
+    def __init__(self, shape=(48, 48), **options):
+        super().__init__(**options)
+        self.observation_space = spaces.Box(0, 255, shape, np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        self.start += 10
+        return super().reset(seed=seed)
+
+    def observe(self):
+        return np.full(self.observation_space.shape, (self.start + self.time) % 256, np.uint8)
+
+
+class Spot(gymnasium.Env):
+    """A bright spot lies in one of four columns, and naming it pays 1. Ten spots an episode."""
+
+    def __init__(self, side=12):
+        self.observation_space = spaces.Box(0, 255, (side, side), np.uint8)
+        self.action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        reward = float(action == self.column)
+        self.time += 1
+        return self.draw(), reward, self.time == 10, False, {}
+
+    def draw(self):
+        side = self.observation_space.shape[0]
+        size = side // 4
+        row, self.column = self.np_random.integers(4, size=2)
+        image = self.np_random.integers(40, size=(side, side), dtype=np.uint8)
+        image[row * size : (row + 1) * size, self.column * size : (self.column + 1) * size] = 255
+        return image
