@@ -40,6 +40,8 @@ setup(
         "tqdm>=4.60",
     ],
     extras_require={
+        "atari": ["ale-py>=0.12", "opencv-python-headless"],
+        "minatar": ["minatar>=1.0.15"],
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
         "visualdl": ["visualdl>=2.5.3"],
@@ -54,7 +56,7 @@ setup(
             *("click", "cloudpickle", "grpcio", "nvidia-ml-py", "pyzmq", "scipy", "six"),
             *("setuptools<81", "tensorboardX", "termcolor"),
         ],
-        "bench": ["stable-baselines3", "cpprb"],
+        "bench": ["stable-baselines3", "cpprb", "ale-py>=0.12", "opencv-python-headless"],
     },
     entry_points={"console_scripts": ["parl-dqn = parl_dqn.cli:main"]},
 )

@@ -40,7 +40,9 @@ def peer(size: int) -> float:
     fields = {"obs": {"shape": 4}, "next_obs": {"shape": 4}, "act": {}, "rew": {}, "done": {}}
     buffer = PrioritizedReplayBuffer(size, fields, alpha=0.6)
     rows, ones = np.tile(OBS, (size, 1)), np.ones(size)
-    buffer.add(obs=rows, next_obs=rows, act=ones, rew=ones, done=0 * ones, priorities=rng.random(size))
+    buffer.add(
+        obs=rows, next_obs=rows, act=ones, rew=ones, done=0 * ones, priorities=rng.random(size)
+    )
     errors = cycle(ERRORS)
 
     def one_round() -> None:

@@ -19,7 +19,11 @@ from parl_dqn.agents.driver import Driver
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_action
 from parl_dqn.agents.fitting import encoder_for, require_fit, storage_for
-from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.global_random import (
+    PADDLE_SAVES_ONLY_A_SEED,
+    globals_untouched,
+    reseed_paddle_from_itself,
+)
 from parl_dqn.agents.history import History, Totals
 from parl_dqn.agents.n_step import NStepWindow
 from parl_dqn.agents.progress import Progress
@@ -71,13 +75,15 @@ class DQNAgent(Agent):
         self.clip_rewards = bool(clip_rewards)
         self.terminal_on_life_loss = bool(terminal_on_life_loss)
         self.exploration = EpsilonGreedy() if exploration is None else exploration
-        if not hasattr(self.exploration, "choose"):
+        if isinstance(self.exploration, type) or not hasattr(self.exploration, "choose"):
             raise InputError(
                 f"exploration must be a rule such as EpsilonGreedy(), not {exploration}"
             )
         if memory is None:
             sampler = Proportional() if getattr(algorithm, "prioritized", False) else None
             memory = ReplayMemory(_DEFAULT_MEMORY_SIZE, sampler=sampler)
+        elif not isinstance(memory, ReplayMemory):
+            raise InputError(f"memory must be one such as ReplayMemory(100_000), not {memory!r}")
         self.memory = memory
         self.steps = 0
         self.history = History()
@@ -96,6 +102,8 @@ class DQNAgent(Agent):
         self._windows = [NStepWindow(self.n_step) for _ in range(lanes)]
         self._episodes: list[list[Any]] = [[0.0, 0] for _ in range(lanes)]  # return, length
         self._totals = Totals()
+        if PADDLE_SAVES_ONLY_A_SEED:
+            reseed_paddle_from_itself()
 
     @stock
     def sample(self, obs: Any, mask: Any = None) -> int:
@@ -111,8 +119,9 @@ class DQNAgent(Agent):
     def learn(self) -> float:
         """Makes one update from the replay memory, and returns its loss."""
         sample = self.memory.sample(self.batch_size)
-        loss = self._driver.learn(sample)
-        loss = loss.item() if hasattr(loss, "item") else math.nan if loss is None else float(loss)
+        loss = self._driver.learn(sample, checked=is_stock(self.memory.sample))
+        if type(loss) is not float:
+            loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
         if self.memory.sampler.prioritized:
             self.memory.update_priorities(sample.ids, self._driver.priorities())
         self._totals.updates += 1
@@ -132,15 +141,13 @@ class DQNAgent(Agent):
         next_mask: Any = None,
     ) -> None:
         """For a loop of your own, on one environment: stores a step, and learns when it is due."""
-        action = np.asarray(act).item() - self._first_action if np.size(act) == 1 else -1
-        if action not in range(self._action_count):
-            raise InputError(f"{act!r} is not an action of {spaces_of(self.env)[1]}")
-        obs, window = self._encode(obs), self._windows[-1]
+        action, obs = self._action_index(act), self._encode(obs)
         # A loop may leave an episode without saying so; returns must not run into the next.
-        first = len(window) > 0 and not np.array_equal(obs, window.next_obs)  # type: ignore[arg-type]
+        expected = self._windows[-1].next_obs
+        first = expected is None or not np.array_equal(obs, expected)
         ends = bool(terminated), bool(truncated), checked_mask(next_mask, self._action_count), False
         reward, next_obs = checked_reward(reward), self._encode(next_obs)
-        self._record(Step(-1, first, obs, int(action), reward, next_obs, *ends))
+        self._record(Step(-1, first, obs, action, reward, next_obs, *ends))
 
     def fit(
         self,
@@ -164,12 +171,18 @@ class DQNAgent(Agent):
         number_in("eval_epsilon", eval_epsilon, 0, 1)
         eval_env = None if eval_env is None else self._evaluation_env(eval_env)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        for callback in callbacks:
+            if not callable(callback):
+                raise InputError(f"a callback must be a function of the agent, not {callback!r}")
         collector = self._collector
         policy = self._explore if is_stock(self.sample) else self._explore_by_override
         start, bar, stop = self.steps, Progress(0, steps) if progress else None, False
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        with deferred(*[signal.SIGINT] * by_default) as interrupts:
+        with (
+            deferred(*[signal.SIGINT] * by_default) as interrupts,
+            self._driver.left_alone_by(self, self.exploration, *callbacks),
+        ):
             try:
                 while self.steps - start < steps and not (stop or interrupts):
                     if collector.disturbed:
@@ -223,7 +236,8 @@ class DQNAgent(Agent):
                 )
             return self.predict(obs) if mask is None else self.predict(obs, mask)
 
-        if any(env.unwrapped is own.unwrapped for own in getattr(self.env, "envs", [self.env])):
+        in_training = getattr(self.env.unwrapped, "envs", [self.env])
+        if any(env.unwrapped is own.unwrapped for own in in_training):
             self._collector.disturbed = True
         with globals_untouched(global_seed):
             return play_episodes(env, act, seeds, max_steps)
@@ -265,7 +279,21 @@ class DQNAgent(Agent):
 
     def _explore_by_override(self, lanes: list[Lane]) -> list[int]:
         inputs = [(a.raw_obs,) if a.mask is None else (a.raw_obs, a.mask) for a in lanes]
-        return [int(self.sample(*given)) - self._first_action for given in inputs]
+        actions = [self._action_index(self.sample(*given)) for given in inputs]
+        for lane, action in zip(lanes, actions):
+            if lane.mask is not None and not lane.mask[action]:
+                name = f"{type(self).__name__}.sample"
+                raise InputError(f"{name} chose illegal action {action + self._first_action}")
+        return actions
+
+    def _action_index(self, act: Any) -> int:
+        """From the environment's name for an action to one that counts from 0."""
+        given = np.asarray(act)
+        if given.size == 1 and given.dtype.kind in "biuf":
+            index = given.item() - self._first_action
+            if index in range(self._action_count):
+                return int(index)
+        raise InputError(f"{act!r} is not an action of {spaces_of(self.env)[1]}")
 
     def _random(self, mask: np.ndarray | None, rng: np.random.Generator) -> int:
         _require_legal_action(mask)
@@ -293,6 +321,8 @@ class DQNAgent(Agent):
         if self.steps % self.learn_every == 0 and self.steps >= self.warmup_steps and self.memory:
             for _ in range(self.updates_per_learn):
                 self.learn()
+        if PADDLE_SAVES_ONLY_A_SEED:  # a checkpoint may follow any step
+            reseed_paddle_from_itself()
 
     def _evaluation_env(self, env: Any) -> Any:
         env = as_env(env)
@@ -302,6 +332,9 @@ class DQNAgent(Agent):
         same_observations = env.observation_space.shape == own.space.shape and (
             own.is_box or ObservationEncoder(env.observation_space, "own").shape == own.shape
         )
+        if len(own.shape) == 3:  # only uint8 images are scaled
+            dtypes = env.observation_space.dtype, own.space.dtype
+            same_observations &= (dtypes[0] == np.uint8) == (dtypes[1] == np.uint8)
         actions = discrete_actions(env.action_space)
         if not same_observations or actions != (self._action_count, self._first_action):
             raise InputError("the evaluation environment's spaces differ from the training one's")

@@ -1,15 +1,17 @@
 """Calling any algorithm the way it expects: ours, one from the bare base class, or PARL's."""
 
 import inspect
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.stock import is_built_in, is_own_stock
 from parl_dqn.algorithms import DQN
 from parl_dqn.algorithms.backend import predict_array
+from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.memory.replay import Sample
 from parl_dqn.models.inputs import evaluating, to_model_input
 
@@ -39,6 +41,10 @@ class Driver:
             self._require("steps")
             if not hasattr(alg, "gamma"):
                 raise InputError(f"n-step returns need {type(alg).__name__} to have a gamma")
+        syncs_softly = getattr(alg, "tau", 1) != 1 and not hasattr(alg, "after_update")
+        sync = getattr(alg, "sync_target", None)
+        if syncs_softly and sync and not inspect.signature(sync).parameters:
+            raise InputError(f"tau below 1 needs {type(alg).__name__}.sync_target to take `decay`")
 
     def q_values(self, obs: np.ndarray) -> np.ndarray:
         """[B, A]. The next call may overwrite it."""
@@ -47,9 +53,12 @@ class Driver:
         with evaluating(self.alg.model):
             return predict_array(self.alg, obs)
 
-    def learn(self, sample: Sample) -> Any:
+    def learn(self, sample: Sample, checked: bool) -> Any:
+        """`checked`: the sample is as our memory made it, which checks all that goes in."""
         alg = self.alg
-        if is_stock(alg.learn):
+        if is_own_stock(alg, alg.learn):
+            if checked:
+                return alg._update(trusted_arrays(*sample[:7], sample.next_mask, alg.gamma))
             return alg.learn(
                 *sample[:5], weight=sample.weight, steps=sample.steps, next_mask=sample.next_mask
             )
@@ -68,6 +77,12 @@ class Driver:
         }
         return alg.learn(obs, action, reward, next_obs, terminal, **keywords)
 
+    def left_alone_by(self, *parts: Any) -> AbstractContextManager[None]:
+        """Lets the backend watch less while only these parts run, if none is a user's."""
+        if isinstance(self.alg, DQN) and all(map(is_built_in, (self.alg, *parts))):
+            return self.alg._backend.left_alone()
+        return nullcontext()
+
     def priorities(self) -> np.ndarray:
         if getattr(self.alg, "last_priority", None) is None:
             raise InputError(
@@ -80,10 +95,11 @@ class Driver:
         alg = self.alg
         if hasattr(alg, "after_update"):
             alg.after_update()
-        elif hasattr(alg, "sync_target"):
-            if updates % getattr(alg, "sync_every", _DEFAULT_SYNC_EVERY) == 0:
-                tau = getattr(alg, "tau", 1.0)
-                alg.sync_target() if tau == 1 else alg.sync_target(decay=1 - tau)
+            return
+        due = updates % getattr(alg, "sync_every", _DEFAULT_SYNC_EVERY) == 0
+        if due and hasattr(alg, "sync_target"):
+            tau = getattr(alg, "tau", 1.0)
+            alg.sync_target() if tau == 1 else alg.sync_target(decay=1 - tau)
 
     def _require(self, keyword: str) -> None:
         if keyword not in self._keywords:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.stock import is_stock
 from parl_dqn.memory import ReplayMemory
 
 
@@ -57,6 +58,9 @@ class NStepWindow:
     def _store_oldest(self, memory: ReplayMemory, terminal: bool) -> None:
         steps = len(self._waiting)
         obs, action, total = self._waiting.popleft()
-        memory.append(
-            obs, action, total, self.next_obs, terminal, steps=steps, next_mask=self._next_mask
-        )
+        next_obs, mask = self.next_obs, self._next_mask
+        assert next_obs is not None
+        if mask is None and is_stock(memory.append) and memory._dtype is obs.dtype:
+            memory._store(obs, action, total, next_obs, terminal, steps)
+        else:
+            memory.append(obs, action, total, next_obs, terminal, steps=steps, next_mask=mask)

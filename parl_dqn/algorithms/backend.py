@@ -1,12 +1,14 @@
 """The one seam between an algorithm and what does its arithmetic."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, one_of
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.stock import is_own_stock, is_stock
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.fused_update import fused_update
 from parl_dqn.algorithms.update import paddle_update
@@ -35,7 +37,7 @@ class Backend:
     def name(self) -> str:
         return "paddle" if self._engine_now() is None else "fused"
 
-    def update(self, arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray]:
+    def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
         engine = self._engine_now()
         if engine is None:
             return paddle_update(self._alg, arrays)
@@ -43,11 +45,13 @@ class Backend:
 
     def q_array(self, obs: np.ndarray) -> np.ndarray:
         """`predict` from array to array, for acting. The next call may overwrite the result."""
+        if self._settled is not None and self._watches[0].unmoved():
+            return self._settled.online.forward(obs)
         alg = self._alg
         engine = self._engine_now(acting=True)
-        if engine is not None and is_stock(alg.predict):
+        if engine is not None and is_own_stock(alg, alg.predict):
             out = engine.online.forward(obs)
-            if is_stock(alg.q_values):
+            if is_own_stock(alg, alg.q_values):
                 return out
             with paddle.no_grad():
                 return alg.q_values(paddle.to_tensor(out)).numpy()
@@ -63,6 +67,20 @@ class Backend:
         else:
             sync_weights(model, target, decay)
 
+    @contextmanager
+    def left_alone(self) -> Iterator[None]:
+        """The caller promises that no user's code touches the algorithm in the meantime.
+
+        Only addresses are then watched, which saves a tenth of a small network's training time.
+        """
+        alg, engine = self._alg, self._engine_now()
+        plain = is_own_stock(alg, alg.predict) and is_own_stock(alg, alg.q_values)
+        self._settled = engine if plain else None
+        try:
+            yield
+        finally:
+            self._settled = None
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not inherit the addresses of the original's weights."""
         return {"_alg": self._alg, "_wanted": self._wanted, "reason": self.reason}
@@ -73,10 +91,13 @@ class Backend:
 
     def _forget(self) -> None:
         self._engine: Engine | None = None
+        self._settled: Engine | None = None
         self._model = self._target = self._optimizer = None
         self._watches: tuple[Watch, ...] = ()
 
     def _engine_now(self, acting: bool = False) -> Engine | None:
+        if self._settled is not None and all(map(Watch.unmoved, self._watches)):
+            return self._settled
         if self._wanted == "paddle":
             return None
         if self._engine is not None and self._engine.serving_hooks:

@@ -8,6 +8,7 @@ import paddle
 
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError
+from parl_dqn.algorithms.batch_kernels import all_below, fill_discounts
 from parl_dqn.models.inputs import to_model_input
 
 
@@ -29,8 +30,7 @@ class Batch:
     """
 
     def __init__(self, arrays: Arrays, model: paddle.nn.Layer, action_count: int) -> None:
-        # As unsigned numbers, negative actions are too large as well.
-        if arrays.action.view(np.uint64).max() >= action_count:
+        if not all_below(arrays.action, action_count):
             raise InputError(
                 f"actions must be from 0 to {action_count - 1}, "
                 f"but the batch has {arrays.action.min()} to {arrays.action.max()}"
@@ -100,26 +100,39 @@ def checked_arrays(
     if action.dtype.kind == "f" and (action != np.floor(action)).any():
         raise InputError("actions must be whole numbers")
     steps = _array("steps", steps)
-    if steps.ndim:
-        steps = _column("steps", steps, size, np.float32)
+    steps = _column("steps", steps if steps.ndim else np.full(size, steps), size, np.float32)
     if not steps.min() >= 1:
         raise InputError(f"steps must be at least 1, not {steps.min()}")
-    alive = 1 - _column("terminal", terminal, size, np.float32)
-    if next_mask is not None:
-        next_mask = _array("next_mask", next_mask).astype(bool)
-        if next_mask.ndim == 2:  # A final state may allow nothing; its value must still be finite.
-            next_mask |= ~next_mask.any(axis=1, keepdims=True)
-    return Arrays(
-        obs,
-        _column("action", action, size, np.int64),
-        _column("reward", reward, size, np.float32),
-        next_obs,
-        np.multiply(gamma**steps, alive, dtype=np.float32),
-        np.ones(size, np.float32)
-        if weight is None
-        else _column("weight", weight, size, np.float32),
-        next_mask,
-    )
+    terminal = _column("terminal", terminal, size, np.float32)
+    if terminal.min() < 0 or terminal.max() > 1:
+        raise InputError("terminal must be 0 or 1")
+    weight = _column("weight", np.ones(size) if weight is None else weight, size, np.float32)
+    if weight.min() < 0:
+        raise InputError(f"weight must not be negative, but one is {weight.min()}")
+    action = _column("action", action, size, np.int64)
+    reward = _column("reward", reward, size, np.float32)
+    mask = None if next_mask is None else _array("next_mask", next_mask).astype(bool)
+    return trusted_arrays(obs, action, reward, next_obs, terminal, steps, weight, mask, gamma)
+
+
+def trusted_arrays(
+    obs: np.ndarray,
+    action: np.ndarray,
+    reward: np.ndarray,
+    next_obs: np.ndarray,
+    terminal: np.ndarray,
+    steps: np.ndarray,
+    weight: np.ndarray,
+    next_mask: np.ndarray | None,
+    gamma: float,
+) -> Arrays:
+    """For columns that are known to be finite and [B], as a memory's own sample is."""
+    discount = np.empty(len(action), np.float32)
+    fill_discounts(float(gamma), steps, terminal, discount)
+    if next_mask is not None and next_mask.ndim == 2:
+        # A final state may allow nothing; its value must still be finite.
+        next_mask = next_mask | ~next_mask.any(axis=1, keepdims=True)
+    return Arrays(obs, action, reward, next_obs, discount, weight, next_mask)
 
 
 def _array(name: str, value: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import paddle
 from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
 from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.backend import Backend
-from parl_dqn.algorithms.batch import Batch, checked_arrays
+from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
 from parl_dqn.algorithms.optimizers import LearningRate, build_optimizer
@@ -124,6 +124,9 @@ class DQN(Algorithm):
         arrays = checked_arrays(
             obs, action, reward, next_obs, terminal, weight, steps, next_mask, self.gamma
         )
+        return paddle.Tensor(np.array(self._update(arrays), np.float32))
+
+    def _update(self, arrays: Arrays) -> float:
         loss, self.last_priority = self._backend.update(arrays)
         self._learning_rate.advance(self.optimizer)
         return loss

@@ -1,12 +1,12 @@
 """The update of `update.py` with the networks fused. Overridden hooks still run, in Paddle."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.errors import one_of
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.stock import is_own_stock
 from parl_dqn.algorithms.batch import Arrays, Batch
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.ops import LOSSES
@@ -26,29 +26,28 @@ if TYPE_CHECKING:
 _NO_MASK = np.zeros((0, 0), bool)
 
 
-def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray]:
+def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.ndarray]:
     training = engine.online.training_pass(arrays.obs)
     out = training.forward(arrays.obs)
-    plain_q = _is_own(alg, alg.q_values)
+    plain_q = is_own_stock(alg, alg.q_values)
     action_count = out.shape[1] if plain_q else count_actions(alg, paddle.to_tensor(out))
     batch = Batch(arrays, alg.model, action_count)  # also checks what the kernels index by
 
-    if plain_q and _is_own(alg, alg.td_target) and _is_own(alg, alg.next_action):
+    if plain_q and is_own_stock(alg, alg.td_target) and is_own_stock(alg, alg.next_action):
         target = _stock_target(alg, engine, arrays)
     else:
         with engine.serve_hooks():
             target = target_of(alg, batch)
 
-    if plain_q and _is_own(alg, alg.td_loss):
+    if plain_q and is_own_stock(alg, alg.td_loss):
         if isinstance(target, paddle.Tensor):
             target = returned("td_target", target, len(batch)).numpy().astype(np.float32)
-        huber = one_of("loss", alg.loss, LOSSES) == "huber"
-        priority = np.empty(len(batch), np.float32)
-        value = td_kernels.loss(
+        huber = alg.loss == "huber" or one_of("loss", alg.loss, LOSSES) != "mse"
+        priority = np.empty(len(out), np.float32)
+        loss = td_kernels.loss(
             out, arrays.action, target, arrays.weight, huber, training.out_gradient, priority
         )
-        require_finite_loss(value)
-        loss = paddle.Tensor(np.array(value, np.float32))
+        require_finite_loss(loss)
         training.backward()
     else:
         leaf = paddle.to_tensor(out, stop_gradient=False)
@@ -56,20 +55,15 @@ def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[paddle.Ten
             target = paddle.to_tensor(target)
         alg.optimizer.clear_grad(set_to_zero=False)
         with paddle.enable_grad(), engine.serve_hooks():
-            loss, priority = loss_of(alg, leaf, batch, target, arrays.weight)
-            loss.backward()
-        loss = loss.detach()
+            mean_loss, priority = loss_of(alg, leaf, batch, target, arrays.weight)
+            mean_loss.backward()
+        loss = mean_loss.item()
         training.out_gradient[...] = 0 if leaf.grad is None else leaf.grad.numpy()
         training.backward()
         engine.online.add_paddle_gradients()
 
     engine.adam.step(clip_scale(engine.adam.gradient_norm(), alg.max_grad_norm))
     return loss, priority
-
-
-def _is_own(alg: "DQN", hook: Any) -> bool:
-    """A stock hook that is borrowed from another algorithm reads that one's networks."""
-    return is_stock(hook) and hook.__self__ is alg
 
 
 def _stock_target(alg: "DQN", engine: Engine, arrays: Arrays) -> np.ndarray:

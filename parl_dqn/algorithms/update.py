@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @paddle.enable_grad()
-def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray]:
+def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[float, np.ndarray]:
     require_batch_for(alg.model, arrays.obs.shape)
     out = alg.model(to_model_input(alg.model, arrays.obs))
     batch = Batch(arrays, alg.model, count_actions(alg, out))
@@ -38,7 +38,7 @@ def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[paddle.Tensor, np.ndarray
                 gradient.scale_(scale)
     alg.optimizer.step()
     alg.optimizer.clear_grad(set_to_zero=False)
-    return loss.detach(), priority
+    return loss.item(), priority
 
 
 def count_actions(alg: "DQN", out: paddle.Tensor) -> int:

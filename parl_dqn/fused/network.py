@@ -23,7 +23,8 @@ class FusedNetwork:
 
     def forward(self, obs: np.ndarray) -> np.ndarray:
         """The output for a batch, in a buffer that the next call overwrites."""
-        return self._pass(obs, training=False).forward(obs)
+        found = self._passes.get((obs.shape, obs.dtype, False))
+        return (found or self._pass(obs, training=False)).forward(obs)
 
     def training_pass(self, obs: np.ndarray) -> Pass:
         """A pass apart from `forward`'s, whose activations therefore last until its backward."""
@@ -40,7 +41,7 @@ class FusedNetwork:
                 parameter.clear_gradient(False)
 
     def _pass(self, obs: np.ndarray, training: bool) -> Pass:
-        key = obs.shape, obs.dtype.char, training
+        key = obs.shape, obs.dtype, training
         if (found := self._passes.get(key)) is not None:
             return found
         if obs.shape[1:] != self.layout.obs_shape or not len(obs):

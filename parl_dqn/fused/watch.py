@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-_FROZEN = attrgetter("stop_gradient")
+_TRAINING_OPTIONS = attrgetter("stop_gradient", "regularizer")
 _ADDRESS = paddle.Tensor.data_ptr
 _OPTIONS = ("regularization", "_grad_clip", "_beta1", "_beta2", "_epsilon")
 
@@ -29,7 +29,8 @@ class Watch:
             for layer in layers
             for table in (vars(layer), layer._forward_pre_hooks, layer._forward_post_hooks)
         ]
-        self._tensors = model.parameters()
+        self._parameters = model.parameters()
+        self._tensors = list(self._parameters)
         self._optimizer = optimizer
         if optimizer is not None:
             accumulators = list(getattr(optimizer, "_accumulators", {}).values())
@@ -39,17 +40,20 @@ class Watch:
         self._members = [table.values() for table in tables]
         self._kept = list(chain(*self._members))  # so that no id is reused
         self._seen = self._look()
+        self._addresses = [*map(_ADDRESS, self._tensors)]
+
+    def unmoved(self) -> bool:
+        return [*map(_ADDRESS, self._tensors)] == self._addresses
 
     def unchanged(self) -> bool:
-        return self._look() == self._seen
+        return self._look() == self._seen and self.unmoved()
 
     def _look(self) -> list[Any]:
         seen = [
             type(self._model).forward,
             *map(id, chain(*self._members)),
             *map(len, self._sized),
-            *map(_ADDRESS, self._tensors),
-            *map(_FROZEN, self._tensors),
+            *map(_TRAINING_OPTIONS, self._parameters),
         ]
         if self._optimizer is not None:
             seen += map(id, map(vars(self._optimizer).get, _OPTIONS))

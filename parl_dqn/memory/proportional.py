@@ -46,6 +46,7 @@ class Proportional(Prioritized):
         self.tree.update(id % self.tree.capacity, 0)
 
     def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
+        self._require_pairs(ids, errors)
         sizes = errors + self.epsilon
         if self.max_error is not None:
             np.minimum(sizes, self.max_error, out=sizes)

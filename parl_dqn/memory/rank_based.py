@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_like
+from parl_dqn._common.arrays import require_finite, require_like
 from parl_dqn.memory import rank_kernels
 from parl_dqn.memory.rank_kernels import ID, SIZE
 from parl_dqn.memory.sampler import Prioritized, Sampler
@@ -38,6 +38,7 @@ class RankBased(Prioritized):
         rank_kernels.remove(self._links, id % len(self._mass_up_to) + 1)
 
     def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
+        self._require_pairs(ids, errors)
         rank_kernels.place(self._links, self._errors, ids, errors)
 
     def draw(
@@ -63,6 +64,7 @@ class RankBased(Prioritized):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         ids, errors = np.array(state["ids"], np.int64).ravel(), np.array(state["errors"])
         require_like("the sampler's errors", errors, ids.shape, self._errors.dtype)
+        require_finite("the sampler's errors", errors)
         super().load_state_dict(state["attributes"])
         self.reset(len(self._mass_up_to))
         rank_kernels.place(self._links, self._errors, ids, errors)

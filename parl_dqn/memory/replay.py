@@ -1,5 +1,6 @@
 """The replay memory: a ring of complete transitions, a storage and a sampler."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from parl_dqn._common.arrays import require_finite, require_like
 from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.stock import stock
 from parl_dqn.memory import storage_kernels
 from parl_dqn.memory.budget import require_fits
 from parl_dqn.memory.sampler import Sampler, Uniform
@@ -84,8 +86,9 @@ class ReplayMemory:
             require_fits(self.max_size, self.nbytes + (least or 0), known_in_full=False)
         self._rows = np.zeros(self.max_size, _ROW)
         self.sampler.reset(self.max_size)
-        for part in filter(None, (sampler, storage)):
-            vars(part)["_taken"] = "by a memory"
+        for part in (sampler, storage):
+            if part is not None:
+                vars(part)["_taken"] = "by a memory"
 
     def __len__(self) -> int:
         return self._end - self._first
@@ -97,6 +100,7 @@ class ReplayMemory:
         per_row = _ROW.itemsize + self.sampler.bytes_per_transition
         return self.max_size * per_row + self._storage_bytes + masks
 
+    @stock
     def append(
         self,
         obs: Any,
@@ -109,23 +113,46 @@ class ReplayMemory:
         next_mask: Any = None,
     ) -> None:
         """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
-        if self._dtype is None:
-            first = np.asarray(obs)
+        shape, dtype = self._shape, self._dtype
+        if shape is None or dtype is None:
+            first = _numbers("obs", obs)
             compact = first.ndim > 1 and first.dtype in (np.uint8, bool)
-            self._allocate(self._shape or first.shape, first.dtype if compact else _FLOAT32)
-        obs, next_obs = self._checked("obs", obs), self._checked("next_obs", next_obs)
+            shape, dtype = shape or first.shape, first.dtype if compact else _FLOAT32
+        obs = _checked("obs", obs, shape, dtype)
+        next_obs = _checked("next_obs", next_obs, shape, dtype)
         if type(act) is not int or not 0 <= act < 2**31:
-            act = whole_number("an action", _scalar("act", act), 0)
+            act = _int32("act", act, 0)
         if type(reward) is not float:
             reward = float(_scalar("reward", reward))
         if not abs(reward) <= _LARGEST_FLOAT32:
             raise InputError(f"reward is {reward}; a NaN or an infinite value cannot be learnt")
-        if type(steps) is not int or steps < 1:
-            steps = whole_number("steps", steps)
+        if type(steps) is not int or not 1 <= steps < 2**31:
+            steps = _int32("steps", steps, 1)
+        if type(terminal) is not bool:
+            terminal = bool(
+                terminal if type(terminal) is np.bool_ else _scalar("terminal", terminal)
+            )
         illegal = None if next_mask is None else self._illegal_actions(next_mask)
 
+        if self._dtype is None:
+            self._allocate(shape, dtype)
+        if illegal is not None and self._masks is None:
+            self._masks = np.zeros((self.max_size, len(illegal)), bool)
+        self._store(obs, act, reward, next_obs, terminal, steps, illegal)
+
+    def _store(
+        self,
+        obs: np.ndarray,
+        act: int,
+        reward: float,
+        next_obs: np.ndarray,
+        terminal: bool,
+        steps: int,
+        illegal: np.ndarray | None = None,
+    ) -> None:
+        """`append` without the checks, for an agent that has made them already."""
         slot = self._end % self.max_size
-        self._rows[slot] = act, reward, steps, bool(terminal)
+        self._rows[slot] = act, reward, steps, terminal
         if self._masks is not None:
             self._masks[slot] = False if illegal is None else illegal
         storage = self._allocated()
@@ -137,9 +164,9 @@ class ReplayMemory:
         if self._end - self._first > self.max_size:
             self._first += 1
         while not storage.holds(self._first % self.max_size):
-            self.sampler.remove(self._first)
-            self._first += 1
+            self._drop_oldest()
 
+    @stock
     def sample(self, batch_size: int) -> Sample:
         """A batch, drawn with replacement."""
         if type(batch_size) is not int or batch_size < 1:
@@ -155,7 +182,10 @@ class ReplayMemory:
 
     def update_priorities(self, ids: Any, errors: Any) -> None:
         """Reports the TD errors of a sample. Transitions that have left since are passed over."""
-        ids, errors = np.asarray(ids, np.int64).ravel(), np.abs(errors, dtype=np.float64).ravel()
+        ids, errors = np.asarray(ids).ravel(), np.abs(errors, dtype=np.float64).ravel()
+        if ids.dtype.kind not in "iu" and len(ids):
+            raise InputError(f"ids must be those of a sample, not {ids.dtype} values")
+        ids = ids.astype(np.int64, copy=False)
         if len(ids) != len(errors):
             raise InputError(f"got {len(ids)} ids but {len(errors)} errors")
         require_finite("errors", errors)
@@ -191,7 +221,7 @@ class ReplayMemory:
             if kind[name] not in (own, None):
                 raise InputError(f"the memory's {name} is {kind[name]} in the file, but {own} here")
         first, end = (whole_number(f"the memory's {k}", state[k], 0) for k in ("first", "end"))
-        if not 0 <= end - first <= used:
+        if not 0 <= end - first <= used or end >= 2**62:
             raise InputError("the memory's counters do not match its rows")
         columns = {name: self._rows[name][:used] for name in _ROW.names or ()}
         for name, own in columns.items():
@@ -200,7 +230,7 @@ class ReplayMemory:
         if state["masks"] is not None:
             masks = np.zeros((self.max_size, state["masks"].shape[1]), bool)
             masks[:used] = state["masks"]
-        if state["storage"] is not None:
+        if used or state["storage"] is not None:
             self._allocated().check_state_dict(state["storage"], used)
         rng = np.random.default_rng()
         rng.bit_generator.state = state["rng"]
@@ -241,6 +271,16 @@ class ReplayMemory:
         assert self._storage is not None
         return self._storage
 
+    def _drop_oldest(self) -> None:
+        self.sampler.remove(self._first)
+        self._first += 1
+        if len(self) < self.max_size // 3:
+            warnings.warn(
+                "the replay memory holds under a third of max_size, because its observations "
+                "share few frames; check SharedFrames' history, data_format and window",
+                stacklevel=1,  # so that it is shown once, whoever appends
+            )
+
     def _kind(self) -> dict[str, Any]:
         return {
             "max_size": self.max_size,
@@ -250,35 +290,23 @@ class ReplayMemory:
             "sampler": type(self.sampler).__name__,
         }
 
-    def _checked(self, name: str, obs: Any) -> np.ndarray:
-        obs = np.asarray(obs)
-        if obs.shape != self._shape:
-            if obs.shape or self._shape != (1,):
-                raise InputError(f"{name} has shape {obs.shape}, but the memory's is {self._shape}")
-            obs = obs.reshape(1)
-        if obs.dtype != self._dtype:
-            assert self._dtype is not None
-            # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
-            if self._dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 3):
-                raise InputError(f"{name} is {obs.dtype}, but the memory holds {self._dtype}")
-            obs = obs.astype(self._dtype)
-        require_finite(name, obs)
-        return obs
-
     def _illegal_actions(self, mask: Any) -> np.ndarray:
         illegal = np.logical_not(mask)
-        if self._masks is None and illegal.ndim == 1:
-            self._masks = np.zeros((self.max_size, len(illegal)), bool)
-        if self._masks is None or illegal.shape != self._masks.shape[1:]:
+        if illegal.ndim != 1 or (self._masks is not None and len(illegal) != self._masks.shape[1]):
             raise InputError(f"next_mask must have one entry an action, not shape {illegal.shape}")
         return illegal
 
     def _gather(self, ids: np.ndarray, weight: np.ndarray) -> Sample:
         size = ids.size
-        slots, action, steps = (np.empty(size, np.int64) for _ in range(3))
+        slots, action = np.empty(size, np.int64), np.empty(size, np.int64)
+        steps = np.empty(size, np.int64)
         reward, terminal = np.empty(size, np.float32), np.empty(size, bool)
-        if ids.shape != weight.shape or not storage_kernels.gather_rows(
-            self._rows, ids.ravel(), self._first, self._end, slots, action, reward, terminal, steps
+        if (
+            ids.shape != (size,)
+            or weight.shape != (size,)
+            or not storage_kernels.gather_rows(
+                self._rows, ids, self._first, self._end, slots, action, reward, terminal, steps
+            )
         ):
             raise InputError(
                 f"{type(self.sampler).__name__}.draw must return ids from {self._first} to "
@@ -287,6 +315,39 @@ class ReplayMemory:
         pairs = self._allocated().get(slots)
         mask = None if self._masks is None else ~self._masks[slots]
         return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
+
+
+def _checked(name: str, obs: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if type(obs) is not np.ndarray or obs.dtype != dtype:
+        obs = _numbers(name, obs)
+        if obs.dtype != dtype:
+            # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
+            if dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 3):
+                raise InputError(f"{name} is {obs.dtype}, but the memory holds {dtype}")
+            obs = obs.astype(dtype)
+    if obs.shape != shape:
+        if obs.shape or shape != (1,):
+            raise InputError(f"{name} has shape {obs.shape}, but the memory's is {shape}")
+        obs = obs.reshape(1)
+    require_finite(name, obs)
+    return obs
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
+            return array
+    except ValueError:  # ragged, such as the (obs, info) of a reset
+        pass
+    raise InputError(f"{name} must be an array of numbers, not {value!r:.80}")
+
+
+def _int32(name: str, value: Any, least: int) -> int:
+    number = whole_number(name, _scalar(name, value), least)
+    if number >= 2**31:
+        raise InputError(f"{name} must be below 2**31, not {number}")
+    return number
 
 
 def _scalar(name: str, value: Any) -> Any:

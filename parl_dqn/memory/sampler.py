@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
-from parl_dqn._common.errors import number_in
+from parl_dqn._common.errors import InputError, number_in
+from parl_dqn.memory import storage_kernels
 
 
 class Sampler:
@@ -48,9 +49,9 @@ class Uniform(Sampler):
     def draw(
         self, count: int, ids: range, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        # Three times quicker than rng.integers at this size.
-        drawn = (rng.random(count) * len(ids)).astype(np.int64)
-        return drawn + ids.start, np.ones(count, np.float32)
+        drawn, weights = np.empty(count, np.int64), np.empty(count, np.float32)
+        storage_kernels.spread_evenly(rng.random(count), ids.start, len(ids), drawn, weights)
+        return drawn, weights
 
 
 class Prioritized(Sampler):
@@ -62,6 +63,11 @@ class Prioritized(Sampler):
         self.alpha = number_in("alpha", alpha, 0)
         self.beta = number_in("beta", beta, 0, 1)
         self.beta_increment = number_in("beta_increment", beta_increment, 0, 1)
+
+    @staticmethod
+    def _require_pairs(ids: np.ndarray, errors: np.ndarray) -> None:
+        if len(ids) != len(errors):  # the kernels would read past the shorter one
+            raise InputError(f"got {len(ids)} ids but {len(errors)} errors")
 
     def _next_beta(self) -> float:
         beta, self.beta = self.beta, min(1.0, self.beta + self.beta_increment)

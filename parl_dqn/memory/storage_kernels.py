@@ -12,6 +12,15 @@ def _copy(source: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def spread_evenly(
+    uniform: np.ndarray, first: int, count: int, ids: np.ndarray, weights: np.ndarray
+) -> None:
+    """Several times quicker than `rng.integers` at the size of a batch."""
+    for i in range(len(uniform)):
+        ids[i], weights[i] = first + int(uniform[i] * count), 1.0
+
+
+@kernel
 def gather_pairs(pairs: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
     """From [capacity, 2, size] to [2, batch, size]."""
     for i in range(len(slots)):
