@@ -1,6 +1,6 @@
 """Double DQN on CartPole as one writes it for PARL: a model, an agent and a loop by hand.
 
-Only the imports differ. With `gym` for `gymnasium` and `parl` for `parl_dqn`, it runs on PARL.
+Only the imports differ: for PARL they name `gym` and `parl`.
 """
 
 import argparse
