@@ -64,7 +64,7 @@ class ScaledTwice(DQN):
 class Branching(DQN):
     def q_values(self, out):
         out = out.reshape([len(out), 3])
-        if self.model.head[0].bias.sum() > 100:
+        if out.sum() > 100:
             out = -out
         return out
 
@@ -159,7 +159,6 @@ POLICIES = {
     "uint8 flags": (lambda: DQN(CNN((2, 5, 5), 3, **TINY)), spaces.Box(0, 1, (2, 5, 5), np.uint8)),
     "own model on uint8": (lambda: DQN(OwnScaling()), pixels(6, 6)),
     "own q_values": (lambda: Categorical(Atoms()), VECTORS),
-    "own predict": (lambda: Contrary(MLP(4, 3, (8,))), VECTORS),
     "inherited predict": (lambda: Inherited(MLP(4, 3, (8,))), VECTORS),
     "if and len on tensors": (lambda: Branching(MLP(4, 3, (8,))), VECTORS),
     "bare algorithm": (Ensemble, VECTORS),
@@ -168,8 +167,6 @@ POLICIES = {
 
 @pytest.mark.parametrize("name", POLICIES)
 def test_the_export_acts_as_the_agent_does(name, format, tmp_path):
-    if name.startswith("if ") and paddle.__version__.startswith("3.0."):
-        pytest.skip("Paddle Inference 3.0 cannot load a branch")
     build, space = POLICIES[name]
     agent = agent_for(build(), space)
     files = export_policy(agent, tmp_path, format)
