@@ -17,7 +17,8 @@ from parl_dqn.cli import main
 SMALL = (  # noqa: SIM905
     "CartPole-v1 --algo per --steps 600 --hidden 16 --warmup-steps 50 --memory-size 200 "
     "--batch-size 8 --n-step 3 --sync-every 7 --log-every 100 --eval-every 250 --eval-episodes 2 "
-    "--epsilon-decay-steps 400 --lr-decay-steps 500 --no-visualdl"
+    "--epsilon-decay-steps 400 --lr-end 1e-4 --lr-decay-steps 500 --learn-every 2 --gamma 0.995 "
+    "--preset default --no-visualdl"
 ).split()
 ROW_STEPS = ["100", "200", "250", "300", "400", "500", "600"]
 

@@ -128,7 +128,7 @@ def test_other_files_in_the_folder_are_never_overwritten(tmp_path, capsys):
 def test_without_out_each_run_gets_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
-        assert cli("train", "CartPole-v1", "--steps", 5, "--eval-episodes", 1) == 0
+        assert cli("train", "CartPole-v1", "--steps", 5, "--algo", "double", "--no-visualdl") == 0
     names = sorted(path.name for path in (tmp_path / "runs").iterdir())
     assert names == ["CartPole-v1-double-seed0", "CartPole-v1-double-seed0-2"]
 

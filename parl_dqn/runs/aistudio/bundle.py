@@ -112,7 +112,8 @@ def _extras(settings: Settings) -> list[str]:
     env_id = str(settings.env).rpartition(":")[2]
     entry_point = str(getattr(gymnasium.registry.get(env_id), "entry_point", ""))
     needed = {
-        "ale-py>=0.11": is_atari(env_id),
+        "ale-py>=0.12": is_atari(env_id),
+        "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
         "minatar": env_id.startswith("MinAtar/"),
         "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
         "visualdl": settings.visualdl,
