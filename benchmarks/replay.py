@@ -1,4 +1,4 @@
-"""4 appends, a prioritized batch of 64 and its priority update, on a full memory of CartPole rows."""
+"""4 appends, a prioritized batch of 64 and its update, on a full memory of CartPole rows."""
 
 from functools import partial
 from itertools import cycle

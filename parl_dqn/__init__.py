@@ -49,7 +49,7 @@ _HOMES = {
 }
 _PARL_MODULES = ("algorithms", "env", "utils")  # for `import parl_dqn as parl`
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)  # noqa: PLE0605
+__all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,7 @@
 """The `parl-dqn` command. Each command imports what it needs, so `--help` needs no Paddle."""
 
+import atexit
+import gc
 import json
 import math
 import os
@@ -19,6 +21,7 @@ from parl_dqn.runs.settings import CHANGEABLE
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
+    atexit.register(gc.freeze)  # Python would spend most of a second collecting Paddle's modules
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for module:Class and module:Id
 

@@ -10,8 +10,10 @@ from parl_dqn._common.errors import InputError
 def require_finite(name: str, values: np.ndarray) -> None:
     if values.dtype.kind != "f":
         return
-    # The dot product is three times quicker than isfinite, which is left to rule out overflow.
-    if not math.isfinite(np.vdot(values, values)) and not np.isfinite(values).all():
+    # A sum is several times quicker than isfinite, which is left to rule out overflow.
+    short = values.ndim == 1 and len(values) < 32
+    total = sum(values.tolist()) if short else np.vdot(values, values)
+    if not math.isfinite(total) and not np.isfinite(values).all():
         raise InputError(f"{name} holds a NaN or an infinite value")
 
 

@@ -266,11 +266,14 @@ class DQNAgent(Agent):
         if since_warmup < 0:
             return [self._random(lane.mask, self._rng) for lane in lanes]
         batch = lanes[0].obs[None] if len(lanes) == 1 else np.stack([lane.obs for lane in lanes])
-        values, actions = self._driver.q_values(batch), []
-        for index, lane in enumerate(lanes):
-            q = _legal(values[index], lane.mask)
-            self._totals.decisions += 1
-            self._totals.best_q += q.item(q.argmax())
+        values, totals = self._driver.q_values(batch), self._totals
+        actions: list[int] = []
+        for lane in lanes:
+            q = values[len(actions)]
+            if lane.mask is not None:
+                q = _legal(q, lane.mask)
+            totals.decisions += 1
+            totals.best_q += q.item(q.argmax())
             action = self.exploration.choose(q, since_warmup, self._rng)
             if not 0 <= action < len(q) or (lane.mask is not None and not lane.mask[action]):
                 raise InputError(f"{type(self.exploration).__name__} chose illegal action {action}")

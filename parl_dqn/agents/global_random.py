@@ -40,6 +40,9 @@ def load_globals_state(state: dict[str, Any]) -> None:
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(tuple(state["numpy"]))
     generator = paddle.base.core.default_cpu_generator()
+    if len(state["paddle"]) != len(generator.get_state().__getstate__()):
+        generator.manual_seed(state["paddle"][1])  # Paddle 2 and 3 have only the seed in common
+        return
     kind: Any = type(generator.get_state())
     restored = kind.__new__(kind)
     restored.__setstate__(

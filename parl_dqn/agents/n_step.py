@@ -32,10 +32,11 @@ class NStepWindow:
         next_mask: np.ndarray | None,
         terminal: bool,
     ) -> None:
-        self._waiting.append([obs, action, 0.0])
+        discounted = reward
         for entry in reversed(self._waiting):
-            entry[2] += reward
-            reward *= gamma
+            discounted *= gamma
+            entry[2] += discounted
+        self._waiting.append([obs, action, reward])
         self.next_obs, self._next_mask = next_obs, next_mask
         if terminal:
             self.flush(memory, terminal=True)

@@ -27,6 +27,8 @@ class Backend:
     The choice is made again whenever a model or the optimizer is altered or replaced.
     """
 
+    _settled: Engine | None  # the engine, for as long as `left_alone` lasts
+
     def __init__(self, alg: "DQN", wanted: str) -> None:
         self._alg = alg
         self._wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
@@ -91,12 +93,12 @@ class Backend:
 
     def _forget(self) -> None:
         self._engine: Engine | None = None
-        self._settled: Engine | None = None
+        self._settled = None
         self._model = self._target = self._optimizer = None
         self._watches: tuple[Watch, ...] = ()
 
     def _engine_now(self, acting: bool = False) -> Engine | None:
-        if self._settled is not None and all(map(Watch.unmoved, self._watches)):
+        if self._settled and self._watches[0].unmoved() and self._watches[1].unmoved():
             return self._settled
         if self._wanted == "paddle":
             return None

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import InputError
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.optimizer_state import parameters_of
 
@@ -35,22 +34,12 @@ class Algorithm:
         """Like `predict`, with whatever noise the algorithm explores by."""
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
-    def get_weights(self) -> dict[str, dict[str, np.ndarray]]:
-        """The weights of every model that the algorithm holds, by attribute name."""
-        return {name: get_weights(model) for name, model in models_of(self).items()}
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """The model's weights, as in PARL. A target network is not among them."""
+        return get_weights(self.model)
 
-    def set_weights(self, weights: Mapping[str, Mapping[str, Any]]) -> None:
-        models = models_of(self)
-        if set(weights) != set(models):
-            raise InputError(f"expected weights for {sorted(models)}, got {sorted(weights)}")
-        before = Algorithm.get_weights(self)
-        try:
-            for name, model in models.items():
-                set_weights(model, weights[name])
-        except InputError:
-            for name, model in models.items():
-                set_weights(model, before[name])
-            raise
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        set_weights(self.model, weights)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Algorithm":
         """A copy that goes on learning as the original would, optimizer moments included."""

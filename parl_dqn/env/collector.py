@@ -160,7 +160,7 @@ class Collector:
     def _advance(self, index: int, action: int, result: Sequence[Any]) -> Step:
         obs, reward, terminated, truncated, info = result
         lane = self.lanes[index]
-        lives = info.get("lives", lane.lives)
+        lives, mask = info.get("lives", lane.lives), info.get("action_mask")
         step = Step(
             index,
             lane.length == 0,
@@ -170,7 +170,7 @@ class Collector:
             self._encode(obs),
             bool(terminated),
             bool(truncated),
-            checked_mask(info.get("action_mask"), self._action_count),
+            None if mask is None else checked_mask(mask, self._action_count),
             bool(lives < lane.lives),
         )
         if terminated or truncated:

@@ -39,6 +39,7 @@ class ObservationEncoder:
 
     def __init__(self, space: spaces.Space, form: str) -> None:
         self.space = space
+        self._raw_shape = space.shape
         self.axes: tuple[int, ...] | None = None  # a transpose that comes before the reshape
         self.dtype: np.dtype = np.dtype(np.float32)
         self.is_box = isinstance(space, spaces.Box)
@@ -68,7 +69,7 @@ class ObservationEncoder:
             array = np.array(obs, self.dtype)  # a copy: some environments reuse one array
         except (TypeError, ValueError, OverflowError):
             raise self._misfit(obs) from None
-        if array.shape != self.space.shape:
+        if array.shape != self._raw_shape:
             raise self._misfit(obs)
         require_finite("the observation", array)
         if self.axes is not None:

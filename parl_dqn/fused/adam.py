@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import paddle
 
 from parl_dqn.core.optimizer_state import accumulators_of
@@ -27,7 +28,7 @@ class FusedAdam:
 
         states = dict(zip(map(id, optimizer._parameter_list), accumulators_of(optimizer)))
         self._step = Plan()
-        powers = []
+        powers: list[tuple[np.ndarray, float]] = []
         for parameter, *arrays in zip(network.parameters, network.weights, network.gradients):
             state = {kind: view(tensor) for kind, tensor in states[id(parameter)].items()}
             shared = state["beta1_pow_acc"], state["beta2_pow_acc"], self._numbers

@@ -62,7 +62,7 @@ def view(tensor: paddle.Tensor) -> np.ndarray:
     if tensor.dtype != paddle.float32 or not tensor.is_contiguous() or not tensor.data_ptr():
         raise Unsupported("a weight is not contiguous float32")
     memory = (ctypes.c_float * math.prod(tensor.shape)).from_address(tensor.data_ptr())
-    return np.frombuffer(memory, np.float32)
+    return np.ctypeslib.as_array(memory)
 
 
 def read_layout(model: nn.Layer) -> Layout:

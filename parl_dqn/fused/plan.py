@@ -7,8 +7,8 @@ import numpy as np
 
 from parl_dqn.fused import threads
 from parl_dqn.fused.plan_kernels import PRODUCT, TASK_WIDTH, run_tasks
-from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, DEPTH, RELU, SCRATCH_FLOATS
-from parl_dqn.fused.vector_kernels import LANES, TILE_ROWS
+from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, RELU
+from parl_dqn.fused.vector_kernels import DEPTH, LANES, TILE_ROWS
 
 # Work is counted in multiply-adds. Waking a thread costs about as much as a million.
 _THREADED_FROM = 6_000_000
@@ -69,8 +69,7 @@ class Plan:
         self._tasks: list[list[int]] = []
         self._kept: list[np.ndarray] = []  # owners of the addresses in the tasks
         self._work = 0
-        self._table: np.ndarray | None = None
-        self._scratch = self._address(buffer(SCRATCH_FLOATS))
+        self._table = 0  # the address of the tasks, from the first run on
 
     def product(
         self,
@@ -138,23 +137,21 @@ class Plan:
         self._work += _WORK_PER_ELEMENT * size
 
     def run(self) -> None:
-        if self._table is None:
-            self._table = np.array(self._tasks, np.int64)
-            self._job = self._table.ctypes.data, len(self._table)
+        if not self._table:
+            self._table = self._address(np.array(self._tasks, np.int64), np.int64)
         if self._work < _THREADED_FROM or threads.num_threads() == 1:
-            run_tasks(*self._job, 0, self._scratch)
+            run_tasks(self._table, len(self._tasks), 0)
             return
         # Fresh counters: a helper that wakes late then finds nothing left, and touches nothing.
         counters = np.zeros(2, np.int64)
         try:
             for _ in range(threads.num_threads() - 1):
-                threads.pool().submit(self._help, counters)
+                threads.pool().submit(self._take_part, counters)
         finally:  # even after Ctrl-C, no helper may be left writing on its own
-            run_tasks(*self._job, counters.ctypes.data, self._scratch)
+            self._take_part(counters)
 
-    def _help(self, counters: np.ndarray) -> None:
-        scratch = buffer(SCRATCH_FLOATS)
-        run_tasks(*self._job, counters.ctypes.data, scratch.ctypes.data)
+    def _take_part(self, counters: np.ndarray) -> None:
+        run_tasks(self._table, len(self._tasks), counters.ctypes.data)
 
     def _needed(self, wait: bool) -> int:
         return len(self._tasks) if wait or not self._tasks else self._tasks[-1][1]

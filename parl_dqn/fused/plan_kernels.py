@@ -21,7 +21,7 @@ _yield_core = types.ExternalFunction(
 
 
 @kernel
-def run_tasks(tasks: int, count: int, counters: int, scratch: int) -> None:
+def run_tasks(tasks: int, count: int, counters: int) -> None:
     """Takes tasks in order until none is left, and returns when all are done.
 
     `counters` points at two shared int64 zeros (taken, done), or is 0 for a thread on its own.
@@ -36,15 +36,15 @@ def run_tasks(tasks: int, count: int, counters: int, scratch: int) -> None:
             _yield_core()
         if index >= count:
             return
-        _run(integers(task)[0], task + 16, scratch)
+        _run(integers(task)[0], task + 16)
         if counters:
             fetch_add(counters + 8, 1)
 
 
 @helper
-def _run(operation: int, fields: int, scratch: int) -> None:
+def _run(operation: int, fields: int) -> None:
     if operation == PRODUCT:
-        product(fields, scratch)
+        product(fields)
         return
     field = integers(fields)
     size, first, second = field[0], floats(field[1]), floats(field[2])

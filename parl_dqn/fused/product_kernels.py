@@ -8,6 +8,7 @@ import numpy as np
 
 from parl_dqn._common.jit import helper
 from parl_dqn.fused.vector_kernels import (
+    DEPTH,
     LANES,
     TILE_ROWS,
     add_vectors,
@@ -15,15 +16,14 @@ from parl_dqn.fused.vector_kernels import (
     floats,
     integers,
     multiply_tile,
+    stack_scratch,
 )
 
-DEPTH = 256  # rows of the right matrix in a panel: 16 KiB, half of a level-1 cache
-SCRATCH_FLOATS = (DEPTH + TILE_ROWS + 1) * LANES
 ACCUMULATE, RELU, DENSE_ROWS = 1, 2, 4
 
 
 @helper
-def product(task: int, scratch: int) -> None:
+def product(task: int) -> None:
     """c = relu?(a @ b + bias), or c += a @ b. `task` points at the fields unpacked below."""
     field = integers(task)
     a, a_rows, a_columns = field[0], field[1], field[2]
@@ -33,7 +33,7 @@ def product(task: int, scratch: int) -> None:
     if height == 1 and flags & DENSE_ROWS:
         _row_product(task)
         return
-    panel = scratch
+    panel = stack_scratch()
     tile = panel + 4 * DEPTH * LANES
     start = tile + 4 * TILE_ROWS * LANES
     for k in range(0, inner, DEPTH):
@@ -91,7 +91,7 @@ def _pack(panel: int, b: int, rows: int, columns: int, depth: int, lanes: int) -
 
 @helper(fastmath={"contract"})
 def _row_product(task: int) -> None:
-    """One row, as in acting. Packing would cost more than it saves, and ReLU's zeros are skipped."""
+    """One row, as in acting. Packing would not pay, and ReLU's zeros are skipped."""
     field = integers(task)
     a, a_columns = floats(field[0] + 4 * integers(field[1])[0]), integers(field[2])
     b, b_rows = field[3] + 4 * integers(field[5])[0], integers(field[4])

@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 TILE_ROWS = 6
 LANES = 16
 
+DEPTH = 256  # rows of the right matrix in a panel: 16 KiB, half of a level-1 cache
+
 _FLOAT, _INT, _LANE_INDEX = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
@@ -53,6 +55,19 @@ def octets(typing_context: Any, address: Any) -> Any:
         return _pointer(builder, args[0], ir.IntType(8))
 
     return types.CPointer(types.uint8)(types.int64), generate
+
+
+@intrinsic
+def stack_scratch(typing_context: Any) -> Any:
+    """Room for a panel, a tile and one more vector, until the calling function returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(_VECTOR, size=DEPTH + TILE_ROWS + 1)
+        room.align = 64
+        return builder.ptrtoint(room, _INT)
+
+    return types.int64(), generate
 
 
 @intrinsic

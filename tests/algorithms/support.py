@@ -79,5 +79,9 @@ def moments(alg, kind="moment1"):
     return [state[kind].numpy() for state in accumulators_of(alg.optimizer)]
 
 
+def both_networks(alg):
+    return alg.model.get_weights(), alg.target_model.get_weights()
+
+
 def snapshot(alg):
-    return alg.get_weights(), moments(alg), moments(alg, "beta1_pow_acc")
+    return both_networks(alg), moments(alg), moments(alg, "beta1_pow_acc")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from algorithms.support import assert_close, random_batch, small_mlp
+from algorithms.support import assert_close, both_networks, random_batch, small_mlp
 from paddle import nn
 
 from parl_dqn import DQN, DoubleDQN, Model
@@ -18,9 +18,9 @@ class Regularized(Model):
 
 def test_acting_is_repeatable_and_leaves_the_training_mode_on():
     alg, obs = DQN(Regularized()), random_batch()["obs"]
-    before = alg.get_weights()
+    before = both_networks(alg)
     np.testing.assert_array_equal(alg.predict(obs).numpy(), alg.predict(obs).numpy())
-    np.testing.assert_equal(alg.get_weights(), before)
+    np.testing.assert_equal(both_networks(alg), before)
     assert all(layer.training for layer in alg.model.sublayers())
 
 
