@@ -105,6 +105,15 @@ def test_weights_of_another_size_name_the_key(tmp_path):
         lambda weights: weights.update({"head.2.bias": np.array(list("abc"))}),
     ],
 )
+def test_one_bad_weight_leaves_the_model_untouched(spoil):
+    agent, weights = make_agent(), make_agent(1).get_weights()
+    before = agent.get_weights()
+    spoil(weights)
+    with pytest.raises(InputError, match=r"head\.2\.bias"):
+        agent.set_weights(weights)
+    np.testing.assert_equal(agent.get_weights(), before)
+
+
 def test_an_agents_weights_are_its_models_as_in_parl():
     agent, other = make_agent(), make_agent(1)
     agent.alg.model.set_weights(other.get_weights())
