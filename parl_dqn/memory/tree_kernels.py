@@ -9,44 +9,31 @@ import numpy as np
 
 from parl_dqn._common.jit import helper, kernel
 
-FANOUT = 8
+_FANOUT_BITS = 3
+FANOUT = 1 << _FANOUT_BITS
 SUM, MIN, MAX = range(3)
 
 
 @helper(inline="always")
-def _write(leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, slot: int, to: float) -> None:
-    # Parents are summed afresh; adding differences would let rounding errors pile up.
-    leaves[slot] = to
-    for level in range(len(starts)):
-        slot //= FANOUT
-        total, low, high = 0.0, np.inf, 0.0
-        for child in range(FANOUT * slot, FANOUT * (slot + 1)):
-            if level == 0:
-                size = least = most = leaves[child]
-            else:
-                row = starts[level - 1] + child
-                size, least, most = nodes[row, SUM], nodes[row, MIN], nodes[row, MAX]
-            total += size
-            low = least if 0 < least < low else low
-            high = most if most > high else high
-        row = starts[level] + slot
-        nodes[row, SUM], nodes[row, MIN], nodes[row, MAX] = total, low, high
+def _sum_up(
+    leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, level: int, node: int
+) -> None:
+    # A node is summed afresh; adding differences would let rounding errors pile up.
+    total, low, high = 0.0, np.inf, 0.0
+    for offset in range(FANOUT):
+        child = np.uint64(FANOUT * node + offset)  # unsigned, which spares a test for negatives
+        if level == 0:
+            size = least = most = leaves[child]
+        else:
+            row = np.uint64(starts[level - 1]) + child
+            size, least, most = nodes[row, SUM], nodes[row, MIN], nodes[row, MAX]
+        total += size
+        low, high = min(low, least if least > 0 else np.inf), max(high, most)
+    row = np.uint64(starts[level] + node)
+    nodes[row, SUM], nodes[row, MIN], nodes[row, MAX] = total, low, high
 
 
-@helper(inline="always")
-def _find(leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, mass: float) -> int:
-    slot = 0
-    for level in range(len(starts) - 1, -1, -1):
-        first = slot = FANOUT * slot
-        rest = mass
-        for child in range(first, first + FANOUT):
-            size = leaves[child] if level == 0 else nodes[starts[level - 1] + child, SUM]
-            if size > 0:  # so a mass at or past the end stops at the last leaf that is filled
-                slot, mass = child, rest
-                if rest < size:
-                    break
-                rest -= size
-    return slot
+# A batch moves through the tree level by level, so that its cache misses overlap.
 
 
 @kernel
@@ -54,21 +41,45 @@ def write(
     leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, slots: np.ndarray, to: np.ndarray
 ) -> None:
     for i in range(len(slots)):
-        _write(leaves, nodes, starts, slots[i], to[i])
+        leaves[slots[i]] = to[i]
+    for level in range(len(starts)):
+        previous = -1
+        for slot in slots:
+            node = slot >> (_FANOUT_BITS * (level + 1))
+            if node != previous:
+                _sum_up(leaves, nodes, starts, level, node)
+            previous = node
 
 
 @kernel
 def write_largest(leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, slot: int) -> None:
     largest = nodes[starts[-1], MAX]
-    _write(leaves, nodes, starts, slot, largest if largest > 0 else 1.0)
+    leaves[slot] = largest if largest > 0 else 1.0
+    for level in range(len(starts)):
+        _sum_up(leaves, nodes, starts, level, slot >> (_FANOUT_BITS * (level + 1)))
 
 
 @kernel
 def find(
     leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, masses: np.ndarray, out: np.ndarray
 ) -> None:
-    for i in range(len(masses)):
-        out[i] = _find(leaves, nodes, starts, masses[i])
+    remaining = masses.copy()
+    for i in range(len(out)):
+        out[i] = 0
+    for level in range(len(starts) - 1, -1, -1):
+        for i in range(len(out)):
+            first = chosen = FANOUT * out[i]
+            rest, kept, searching = remaining[i], remaining[i], True
+            for offset in range(FANOUT):  # no early exit, whose branch would be unpredictable
+                child = np.uint64(first + offset)
+                row = np.uint64(starts[level - 1]) + child
+                size = leaves[child] if level == 0 else nodes[row, SUM]
+                # Never an empty child: a mass at or past the end stays with the last filled one.
+                take = searching & (size > 0)
+                chosen, kept = first + offset if take else chosen, rest if take else kept
+                searching &= (size <= 0) | (rest >= size)
+                rest -= size
+            out[i], remaining[i] = chosen, kept
 
 
 @kernel
@@ -81,7 +92,10 @@ def draw_stratified(
     slots: np.ndarray,
     weights: np.ndarray,
 ) -> None:
+    """`uniform` is used up: it is turned into the masses."""
     total, smallest = nodes[starts[-1], SUM], nodes[starts[-1], MIN]
     for i in range(len(uniform)):
-        slots[i] = _find(leaves, nodes, starts, (i + uniform[i]) * total / len(uniform))
+        uniform[i] = (i + uniform[i]) * total / len(uniform)
+    find(leaves, nodes, starts, uniform, slots)
+    for i in range(len(uniform)):
         weights[i] = (leaves[slots[i]] / smallest) ** -beta
