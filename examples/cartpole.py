@@ -5,7 +5,7 @@ import paddle
 
 from parl_dqn import MLP, DoubleDQN, DQNAgent, Dueling, EpsilonGreedy
 
-STEPS = 30_000
+STEPS = 50_000
 LEARN_EVERY = 4
 
 
@@ -13,7 +13,7 @@ def main() -> None:
     paddle.seed(0)  # the first weights; the agent's seed fixes the rest
 
     # The model is the forward network.
-    model = Dueling(MLP(obs_dim=4, act_dim=2, hidden=(32, 32)))
+    model = Dueling(MLP(obs_dim=4, act_dim=2, hidden=(64, 64)))
 
     # The algorithm owns the loss, the optimizer and the target network.
     algorithm = DoubleDQN(
@@ -30,9 +30,8 @@ def main() -> None:
     agent = DQNAgent(
         algorithm,
         gymnasium.make("CartPole-v1"),
-        exploration=EpsilonGreedy(start=1.0, end=0.1, decay_steps=4000),
+        exploration=EpsilonGreedy(start=1.0, end=0.15, decay_steps=4000),
         n_step=30,
-        batch_size=128,
         learn_every=LEARN_EVERY,
         seed=0,
     )

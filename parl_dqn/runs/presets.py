@@ -19,21 +19,19 @@ _ATARI: dict[str, Any] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "CartPole-v1": {
-        "steps": 30_000,
-        "hidden": (32, 32),
+        "steps": 50_000,
+        "hidden": (64, 64),
         "gamma": 0.995,
         # A fall is some 30 steps in the making, and with Huber its rare, large errors count less.
         "n_step": 30,
         "loss": "mse",
-        "batch_size": 128,
         "lr": 4e-3,
         "lr_end": 1e-4,
-        "lr_decay_steps": 30_000,
+        "lr_decay_steps": 50_000,
         "sync_every": 20,
-        "epsilon_end": 0.1,
+        "epsilon_end": 0.15,
         "epsilon_decay_steps": 4000,
-        "eval_every": 3000,
-        "eval_episodes": 8,
+        "eval_every": 2500,
     },
     "atari": {
         **_ATARI,
