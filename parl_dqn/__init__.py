@@ -15,7 +15,17 @@ if TYPE_CHECKING:
     from parl_dqn.agents.evaluation import Evaluation
     from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
     from parl_dqn.agents.history import History
-    from parl_dqn.algorithms import DDQN, DQN, PERDQN, Batch, DoubleDQN
+    from parl_dqn.algorithms import (
+        C51,
+        DDQN,
+        DQN,
+        IQN,
+        PERDQN,
+        QRDQN,
+        Batch,
+        DoubleDQN,
+        MunchausenDQN,
+    )
     from parl_dqn.algorithms.parl_adapter import as_parl_algorithm
     from parl_dqn.core import Agent, Algorithm, Model
     from parl_dqn.fused.threads import set_num_threads
@@ -28,7 +38,7 @@ if TYPE_CHECKING:
         SumTree,
         Uniform,
     )
-    from parl_dqn.models import CNN, MLP, Dueling
+    from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear
     from parl_dqn.runs.factory import load_agent, make_agent
     from parl_dqn.runs.settings import Settings
 
@@ -38,18 +48,18 @@ _HOMES = {
     "agents.evaluation": "Evaluation",
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
-    "algorithms": "DDQN DQN PERDQN Batch DoubleDQN",
+    "algorithms": "C51 DDQN DQN IQN PERDQN QRDQN Batch DoubleDQN MunchausenDQN",
     "algorithms.parl_adapter": "as_parl_algorithm",
     "core": "Agent Algorithm Model",
     "fused.threads": "set_num_threads",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames SumTree Uniform",
-    "models": "CNN MLP Dueling",
+    "models": "CNN MLP Dueling NoisyLinear",
     "runs.factory": "load_agent make_agent",
     "runs.settings": "Settings",
 }
 _PARL_MODULES = ("algorithms", "env", "utils")  # for `import parl_dqn as parl`
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)  # noqa: PLE0605
+__all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:

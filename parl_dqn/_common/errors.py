@@ -24,6 +24,8 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 def number_in(name: str, value: Any, low: float, high: float = math.inf) -> float:
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
         limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        if low == -math.inf:
+            limits = "that is finite" if high == math.inf else f"of at most {high}"
         raise InputError(f"{name} must be a number {limits}, not {value!r}")
     return float(value)
 

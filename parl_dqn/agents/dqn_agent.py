@@ -27,6 +27,7 @@ from parl_dqn.agents.global_random import (
 from parl_dqn.agents.history import History, Totals
 from parl_dqn.agents.n_step import NStepWindow
 from parl_dqn.agents.progress import Progress
+from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.core import Agent
 from parl_dqn.env.collector import Lane, Step, checked_mask, checked_reward
 from parl_dqn.env.make import as_env, spaces_of
@@ -74,7 +75,10 @@ class DQNAgent(Agent):
         self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
         self.clip_rewards = bool(clip_rewards)
         self.terminal_on_life_loss = bool(terminal_on_life_loss)
-        self.exploration = EpsilonGreedy() if exploration is None else exploration
+        if exploration is None:
+            model = getattr(algorithm, "model", None)
+            exploration = EpsilonGreedy(0, 0) if is_noisy(model) else EpsilonGreedy()
+        self.exploration = exploration
         if isinstance(self.exploration, type) or not hasattr(self.exploration, "choose"):
             raise InputError(
                 f"exploration must be a rule such as EpsilonGreedy(), not {exploration}"
@@ -266,7 +270,8 @@ class DQNAgent(Agent):
         if since_warmup < 0:
             return [self._random(lane.mask, self._rng) for lane in lanes]
         batch = lanes[0].obs[None] if len(lanes) == 1 else np.stack([lane.obs for lane in lanes])
-        values, actions = self._driver.q_values(batch), []
+        driver, actions = self._driver, []
+        values = driver.exploring_q_values(batch) if driver.noisy else driver.q_values(batch)
         for index, lane in enumerate(lanes):
             q = _legal(values[index], lane.mask)
             self._totals.decisions += 1

@@ -12,6 +12,7 @@ from parl_dqn._common.stock import is_built_in, is_own_stock
 from parl_dqn.algorithms import DQN
 from parl_dqn.algorithms.backend import predict_array
 from parl_dqn.algorithms.batch import trusted_arrays
+from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.memory.replay import Sample
 from parl_dqn.models.inputs import evaluating, to_model_input
 
@@ -32,6 +33,12 @@ class Driver:
                 "it needs model, learn and predict"
             )
         self.alg = alg
+        self.noisy = is_noisy(alg.model)
+        if self.noisy and not isinstance(alg, DQN):
+            raise InputError(
+                f"noisy layers get their noise from DQN, and {type(alg).__name__} is not a "
+                "subclass of it, so they would never explore"
+            )
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
@@ -52,6 +59,10 @@ class Driver:
             return self.alg._backend.q_array(obs)
         with evaluating(self.alg.model):
             return predict_array(self.alg, obs)
+
+    def exploring_q_values(self, obs: np.ndarray) -> np.ndarray:
+        """`q_values` under fresh noise, for a model with noisy layers."""
+        return self.alg._chance.exploring(self.q_values, obs)
 
     def learn(self, sample: Sample, checked: bool) -> Any:
         """`checked`: the sample is as our memory made it, which checks all that goes in."""

@@ -1,8 +1,12 @@
 """The learning rules, one a file."""
 
 from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.c51 import C51
 from parl_dqn.algorithms.double_dqn import DDQN, DoubleDQN
 from parl_dqn.algorithms.dqn import DQN
+from parl_dqn.algorithms.iqn import IQN
+from parl_dqn.algorithms.munchausen import MunchausenDQN
 from parl_dqn.algorithms.per_dqn import PERDQN
+from parl_dqn.algorithms.qr_dqn import QRDQN
 
-__all__ = ["DDQN", "DQN", "PERDQN", "Batch", "DoubleDQN"]
+__all__ = ["C51", "DDQN", "DQN", "IQN", "PERDQN", "QRDQN", "Batch", "DoubleDQN", "MunchausenDQN"]

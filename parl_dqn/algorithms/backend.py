@@ -11,6 +11,7 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.stock import is_own_stock, is_stock
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.fused_update import fused_update
+from parl_dqn.algorithms.twins import Twin, plain_q, twin_of
 from parl_dqn.algorithms.update import paddle_update
 from parl_dqn.core.model import sync_weights
 from parl_dqn.fused.engine import Engine, Unsupported
@@ -46,13 +47,13 @@ class Backend:
     def q_array(self, obs: np.ndarray) -> np.ndarray:
         """`predict` from array to array, for acting. The next call may overwrite the result."""
         if self._settled is not None and self._watches[0].unmoved():
-            return self._settled.online.forward(obs)
+            return self._settled_q(self._alg, self._settled.online.forward(obs))
         alg = self._alg
         engine = self._engine_now(acting=True)
         if engine is not None and is_own_stock(alg, alg.predict):
             out = engine.online.forward(obs)
-            if is_own_stock(alg, alg.q_values):
-                return out
+            if q_of := twin_of(alg, alg.q_values):
+                return q_of(alg, out)
             with paddle.no_grad():
                 return alg.q_values(paddle.to_tensor(out)).numpy()
         return predict_array(alg, obs)
@@ -74,8 +75,9 @@ class Backend:
         Only addresses are then watched, which saves a tenth of a small network's training time.
         """
         alg, engine = self._alg, self._engine_now()
-        plain = is_own_stock(alg, alg.predict) and is_own_stock(alg, alg.q_values)
-        self._settled = engine if plain else None
+        q_of = twin_of(alg, alg.q_values)
+        if q_of and is_own_stock(alg, alg.predict):
+            self._settled, self._settled_q = engine, q_of
         try:
             yield
         finally:
@@ -92,6 +94,7 @@ class Backend:
     def _forget(self) -> None:
         self._engine: Engine | None = None
         self._settled: Engine | None = None
+        self._settled_q: Twin = plain_q
         self._model = self._target = self._optimizer = None
         self._watches: tuple[Watch, ...] = ()
 

@@ -11,11 +11,15 @@ def returned(hook: str, value: Any, *shape: int | None) -> paddle.Tensor:
     """`value`, if it is a tensor of that shape. None stands for any size."""
     if not isinstance(value, paddle.Tensor):
         raise InputError(f"{hook} must return a Paddle tensor, not {type(value).__name__}")
+    require_shape(hook, value, *shape)
+    return value
+
+
+def require_shape(hook: str, value: Any, *shape: int | None) -> None:
     actual = list(value.shape)
     if len(actual) != len(shape) or any(n not in (None, m) for n, m in zip(shape, actual)):
         wanted = ", ".join("actions" if size is None else str(size) for size in shape)
         raise InputError(f"{hook} returned shape {actual}, but must return [{wanted}]")
-    return value
 
 
 def returned_target(target: Any, size: int) -> paddle.Tensor:
@@ -23,6 +27,29 @@ def returned_target(target: Any, size: int) -> paddle.Tensor:
     if isinstance(target, paddle.Tensor) and target.ndim == 2 and target.shape[1] > 1:
         return returned("td_target", target, size, target.shape[1])
     return returned("td_target", target, size)
+
+
+def returned_samples(target: paddle.Tensor, size: int) -> paddle.Tensor:
+    require_samples(target, size)
+    return target
+
+
+def require_samples(target: Any, size: int) -> None:
+    if len(target.shape) != 2 or target.shape[0] != size:
+        raise InputError(
+            f"td_target returned shape {list(target.shape)}, but quantile regression needs "
+            f"samples of the return, [{size}, samples]"
+        )
+
+
+def with_atoms(alg: Any, out: Any) -> Any:
+    """`out`, if it holds a distribution for each action."""
+    if len(out.shape) != 3 or out.shape[2] < 2:
+        raise InputError(
+            f"{type(alg).__name__} learns a distribution, so its model must give "
+            f"[B, actions, atoms] with 2 or more atoms, not {list(out.shape)}"
+        )
+    return out
 
 
 def returned_pair(result: Any, size: int) -> tuple[paddle.Tensor, paddle.Tensor]:

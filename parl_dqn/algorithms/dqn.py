@@ -10,9 +10,11 @@ from parl_dqn._common.errors import InputError, number_in, one_of, positive_numb
 from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
+from parl_dqn.algorithms.chance import Chance, random_layers
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
 from parl_dqn.algorithms.optimizers import LearningRate, build_optimizer
+from parl_dqn.algorithms.pairing import require_head_for
 from parl_dqn.core import Algorithm
 from parl_dqn.models.inputs import evaluating, is_single_observation, to_model_input
 
@@ -28,6 +30,8 @@ class DQN(Algorithm):
 
     double = False
     prioritized = False  # whether an agent that is handed no memory builds a prioritized one
+    atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
+    cosines: int | None = None
 
     def __init__(
         self,
@@ -47,6 +51,7 @@ class DQN(Algorithm):
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
+        require_head_for(self, model)
         self.gamma = number_in("gamma", gamma, 0, 1)
         self.loss = one_of("loss", loss, LOSSES)
         self.double = self.double if double is None else bool(double)
@@ -64,6 +69,7 @@ class DQN(Algorithm):
             layer.training = False
         self.optimizer = build_optimizer(optimizer, model, lr)
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
+        self._chance = Chance(self) if random_layers(model) else None
         self._backend = Backend(self, backend)
 
     @stock
@@ -103,6 +109,10 @@ class DQN(Algorithm):
             q = returned("q_values", self.q_values(self.model(obs)), obs.shape[0], None)
         return q[0] if single else q
 
+    def sample(self, obs: Any) -> paddle.Tensor:
+        """`predict` under fresh noise, if the model has noisy layers."""
+        return self._chance.exploring(self.predict, obs) if self._chance else self.predict(obs)
+
     @stock
     def learn(
         self,
@@ -127,7 +137,8 @@ class DQN(Algorithm):
         return paddle.Tensor(np.array(self._update(arrays), np.float32))
 
     def _update(self, arrays: Arrays) -> float:
-        loss, self.last_priority = self._backend.update(arrays)
+        chance, update = self._chance, self._backend.update
+        loss, self.last_priority = chance.learning(update, arrays) if chance else update(arrays)
         self._learning_rate.advance(self.optimizer)
         return loss
 

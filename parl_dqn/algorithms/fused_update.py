@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import one_of
 from parl_dqn._common.stock import is_own_stock
 from parl_dqn.algorithms.batch import Arrays, Batch
-from parl_dqn.algorithms.checks import returned
-from parl_dqn.algorithms.ops import LOSSES
+from parl_dqn.algorithms.twins import plain_loss, plain_q, twin_of
 from parl_dqn.algorithms.update import (
     clip_scale,
     count_actions,
@@ -17,36 +15,36 @@ from parl_dqn.algorithms.update import (
     require_finite_loss,
     target_of,
 )
-from parl_dqn.fused import td_kernels
 from parl_dqn.fused.engine import Engine
 
 if TYPE_CHECKING:
     from parl_dqn.algorithms.dqn import DQN
 
-_NO_MASK = np.zeros((0, 0), bool)
-
 
 def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.ndarray]:
     training = engine.online.training_pass(arrays.obs)
     out = training.forward(arrays.obs)
-    plain_q = is_own_stock(alg, alg.q_values)
-    action_count = out.shape[1] if plain_q else count_actions(alg, paddle.to_tensor(out))
+    q_of = twin_of(alg, alg.q_values)
+    if q_of is plain_q:
+        plain_q(alg, out)
+    action_count = out.shape[1] if q_of else count_actions(alg, paddle.to_tensor(out))
     batch = Batch(arrays, alg.model, action_count)  # also checks what the kernels index by
 
-    if plain_q and is_own_stock(alg, alg.td_target) and is_own_stock(alg, alg.next_action):
-        target = _stock_target(alg, engine, arrays)
+    target_twin = twin_of(alg, alg.td_target)
+    if q_of and target_twin and is_own_stock(alg, alg.next_action):
+        target = target_twin(alg, engine, arrays, q_of)
     else:
         with engine.serve_hooks():
             target = target_of(alg, batch)
 
-    if plain_q and is_own_stock(alg, alg.td_loss):
+    loss_twin = twin_of(alg, alg.td_loss)
+    # Only the plain loss reads q_values; the others read `out`, by action.
+    fits = q_of is plain_q if loss_twin is plain_loss else action_count == out.shape[1]
+    if loss_twin and fits:
         if isinstance(target, paddle.Tensor):
-            target = returned("td_target", target, len(batch)).numpy().astype(np.float32)
-        huber = alg.loss == "huber" or one_of("loss", alg.loss, LOSSES) != "mse"
+            target = np.ascontiguousarray(target.numpy(), np.float32)
         priority = np.empty(len(out), np.float32)
-        loss = td_kernels.loss(
-            out, arrays.action, target, arrays.weight, huber, training.out_gradient, priority
-        )
+        loss = loss_twin(alg, out, arrays, target, training.out_gradient, priority)
         require_finite_loss(loss)
         training.backward()
     else:
@@ -64,12 +62,3 @@ def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.
 
     engine.adam.step(clip_scale(engine.adam.gradient_norm(), alg.max_grad_norm))
     return loss, priority
-
-
-def _stock_target(alg: "DQN", engine: Engine, arrays: Arrays) -> np.ndarray:
-    next_q = engine.target.forward(arrays.next_obs)
-    chooser = engine.online.forward(arrays.next_obs) if alg.double else next_q
-    mask = _NO_MASK if arrays.next_mask is None else np.ascontiguousarray(arrays.next_mask)
-    target = np.empty(len(next_q), np.float32)
-    td_kernels.target(next_q, chooser, mask, arrays.reward, arrays.discount, target)
-    return target

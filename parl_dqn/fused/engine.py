@@ -28,7 +28,7 @@ class Engine:
             raise Unsupported("Numba is switched off")
         self.online, self.target = FusedNetwork(model), FusedNetwork(target)
         shapes = [
-            (len(side.layout.streams), [p.shape for p in side.parameters])
+            (len(side.layout.streams), side.layout.atoms, [p.shape for p in side.parameters])
             for side in (self.online, self.target)
         ]
         if shapes[0] != shapes[1] or model is target:

@@ -10,7 +10,8 @@ from paddle import nn
 
 from parl_dqn._common.stock import is_stock
 from parl_dqn.fused.plan import offsets
-from parl_dqn.models import Dueling
+from parl_dqn.models import Dueling, NoisyLinear
+from parl_dqn.models.heads import FractionEmbedding
 from parl_dqn.models.layers import FlattenPixels, Pixels
 from parl_dqn.models.network import Network
 
@@ -31,6 +32,7 @@ class Affine:
     weight_rows: np.ndarray  # where those elements' weights lie
     weight_columns: np.ndarray
     relu: bool = False
+    noisy: NoisyLinear | None = None
 
     @property
     def width(self) -> int:
@@ -40,6 +42,10 @@ class Affine:
     def out_size(self) -> int:
         return len(self.positions) * self.width
 
+    def parameters(self) -> list[paddle.Tensor]:
+        sigmas = [] if self.noisy is None else [self.noisy.weight_sigma, self.noisy.bias_sigma]
+        return [self.weight, self.bias, *sigmas]
+
 
 @dataclass
 class Layout:
@@ -47,12 +53,15 @@ class Layout:
     scales_pixels: bool
     trunk: list[Affine]
     streams: list[list[Affine]]  # the head, or the advantage and the value
+    atoms: int | None
+    embedding: list[Affine]  # of quantile fractions, if the model takes any
+    basis: np.ndarray | None  # its input, which the model changes in place
 
     def layers(self) -> list[Affine]:
-        return [layer for chain in (self.trunk, *self.streams) for layer in chain]
+        return [layer for chain in (self.trunk, self.embedding, *self.streams) for layer in chain]
 
     def parameters(self) -> list[paddle.Tensor]:
-        return [tensor for layer in self.layers() for tensor in (layer.weight, layer.bias)]
+        return [tensor for layer in self.layers() for tensor in layer.parameters()]
 
 
 def view(tensor: paddle.Tensor) -> np.ndarray:
@@ -88,13 +97,29 @@ def read_layout(model: nn.Layer) -> Layout:
     streams = [_read_linears(_chain(head), size) for head in heads]
     if any(not chain or chain[-1].relu for chain in streams):
         raise Unsupported("a head does not end in a linear layer")
-    if len(streams) == 2 and streams[1][-1].width != 1:
-        raise Unsupported("the value stream has more than one output")
+    embedding, basis = _read_embedding(model, size)
+    each = 1 if embedding else model.atoms or 1
+    if streams[0][-1].width % each:
+        raise Unsupported("the head's outputs do not divide into atoms")
+    if len(streams) == 2 and streams[1][-1].width != each:
+        raise Unsupported("the value stream has more than one output an atom")
 
-    layout = Layout(shape, scales_pixels, convs + linears, streams)
+    layout = Layout(shape, scales_pixels, convs + linears, streams, model.atoms, embedding, basis)
     if sorted(map(id, layout.parameters())) != sorted(map(id, model.state_dict().values())):
         raise Unsupported("the model has extra or shared weights")
     return layout
+
+
+def _read_embedding(model: nn.Layer, features: int) -> tuple[list[Affine], np.ndarray | None]:
+    layer = model.embedding
+    if layer is None:
+        return [], None
+    if type(layer) is not FractionEmbedding:
+        raise Unsupported(f"the model holds a {type(layer).__name__} that has no fused form")
+    chain = _read_linears(_chain(layer.layers), layer.basis.shape[1])
+    if not chain or chain[-1].width != features or len(layer.basis) != model.atoms:
+        raise Unsupported("the embedding of fractions does not fit the model")
+    return chain, layer.basis
 
 
 def _chain(container: nn.Layer) -> list[nn.Layer]:
@@ -109,13 +134,14 @@ def _read_linears(layers: list[nn.Layer], size: int) -> list[Affine]:
         if type(layer) is nn.ReLU and chain:
             chain[-1].relu = True
             continue
-        if type(layer) is not nn.Linear or layer.bias is None:
+        if type(layer) not in (nn.Linear, NoisyLinear) or layer.bias is None:
             raise Unsupported(f"the model holds a {type(layer).__name__} that has no fused form")
         width = layer.weight.shape[-1]
         if list(layer.weight.shape) != [size, width] or list(layer.bias.shape) != [width]:
             raise Unsupported("the sizes of the model's layers do not follow on from each other")
         tables = offsets(), offsets((size, 1)), offsets((size, width)), offsets((width, 1))
-        chain.append(Affine(layer.weight, layer.bias, size, *tables))
+        noisy = layer if type(layer) is NoisyLinear else None
+        chain.append(Affine(layer.weight, layer.bias, size, *tables, noisy=noisy))
         size = width
     return chain
 

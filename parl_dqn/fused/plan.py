@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parl_dqn.fused import threads
-from parl_dqn.fused.plan_kernels import PRODUCT, TASK_WIDTH, run_tasks
+from parl_dqn.fused.plan_kernels import PAIR, PAIR_GRADIENT, PERTURB, PRODUCT, TASK_WIDTH, run_tasks
 from parl_dqn.fused.product_kernels import ACCUMULATE, DENSE_ROWS, DEPTH, RELU, SCRATCH_FLOATS
 from parl_dqn.fused.vector_kernels import LANES, TILE_ROWS
 
@@ -133,9 +133,47 @@ class Plan:
         needed = self._needed(wait)
         for i in range(0, size, CHUNK):
             fields = [start + itemsize * i for start, itemsize in starts] + extras
-            task = [operation, needed, min(CHUNK, size - i), *fields]
-            self._tasks.append(task + [0] * (TASK_WIDTH - len(task)))
+            self._add(operation, needed, min(CHUNK, size - i), *fields)
         self._work += _WORK_PER_ELEMENT * size
+
+    def perturb(
+        self,
+        out: np.ndarray,
+        base: np.ndarray | None,
+        scale: np.ndarray,
+        by_row: np.ndarray,
+        by_column: np.ndarray,
+    ) -> None:
+        """out = base + scale * outer(by_row, by_column)."""
+        height, width = by_row.size, by_column.size
+        if any(array is not None and array.size != height * width for array in (out, base, scale)):
+            raise ValueError("the noise does not fit its weights")
+        starts = [0 if array is None else self._address(array) for array in (out, base, scale)]
+        rows_at, columns_at = self._address(by_row), self._address(by_column)
+        needed, step = self._needed(True), max(1, CHUNK // width)
+        for i in range(0, height, step):
+            fields = [start and start + 4 * i * width for start in starts]
+            rows = min(step, height - i)
+            self._add(PERTURB, needed, rows, width, *fields, rows_at + 4 * i, columns_at)
+        self._work += _WORK_PER_ELEMENT * out.size
+
+    def pair(
+        self, pairs: np.ndarray, left: np.ndarray, right: np.ndarray, *gradients: np.ndarray
+    ) -> None:
+        """pairs[i, k, :] = left[i, :] * right[k, :].
+
+        With `gradients`, by left and by right, it fills those in from the gradient in `pairs`.
+        """
+        if (
+            left.shape[1:] != right.shape[1:]
+            or pairs.size != len(left) * right.size
+            or [array.shape for array in gradients] not in ([], [left.shape, right.shape])
+        ):
+            raise ValueError("the arrays of a pairing do not fit each other")
+        addresses = map(self._address, (pairs, left, right, *gradients))
+        operation = PAIR_GRADIENT if gradients else PAIR
+        self._add(operation, self._needed(True), len(left), *right.shape, *addresses)
+        self._work += pairs.size
 
     def run(self) -> None:
         if self._table is None:
@@ -155,6 +193,9 @@ class Plan:
     def _help(self, counters: np.ndarray) -> None:
         scratch = buffer(SCRATCH_FLOATS)
         run_tasks(*self._job, counters.ctypes.data, scratch.ctypes.data)
+
+    def _add(self, *task: int) -> None:
+        self._tasks.append([*task, *[0] * (TASK_WIDTH - len(task))])
 
     def _needed(self, wait: bool) -> int:
         return len(self._tasks) if wait or not self._tasks else self._tasks[-1][1]

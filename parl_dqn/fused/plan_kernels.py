@@ -7,10 +7,12 @@ import numpy as np
 from numba import types
 
 from parl_dqn._common.jit import helper, kernel
+from parl_dqn.fused.broadcast_kernels import pair, pair_gradient, perturb
 from parl_dqn.fused.product_kernels import product
 from parl_dqn.fused.vector_kernels import fetch_add, floats, integers, octets
 
 PRODUCT, SCALE_PIXELS, ZERO, RELU_GRADIENT, BLEND, SUM_SQUARES, ADAM = range(7)
+PERTURB, PAIR, PAIR_GRADIENT = range(7, 10)
 TASK_WIDTH = 16  # the operation, how many tasks must be done first, and up to 14 fields
 
 # Arithmetic on denormal numbers is many times slower, and a dead unit's moments decay into them.
@@ -64,8 +66,14 @@ def _run(operation: int, fields: int, scratch: int) -> None:
             first[i] = _flushed(keep * first[i] + take * second[i])
     elif operation == SUM_SQUARES:
         second[0] = _sum_squares(field[1], size)
-    else:
+    elif operation == ADAM:
         _adam(fields)
+    elif operation == PERTURB:
+        perturb(fields)
+    elif operation == PAIR:
+        pair(fields)
+    else:
+        pair_gradient(fields)
 
 
 @helper(inline="always")

@@ -1,4 +1,6 @@
-"""The stock TD target and loss: the only mathematics that is written a second time."""
+"""The targets and the loss of the algorithms that learn one value an action."""
+
+import math
 
 import numpy as np
 
@@ -49,3 +51,34 @@ def loss(
         for column in range(q.shape[1]):
             gradient[row, column] = weight[row] * slope / size if column == action[row] else 0.0
     return total / size
+
+
+@kernel
+def log_policy(q: np.ndarray, action: np.ndarray, temperature: float, out: np.ndarray) -> None:
+    """temperature * log softmax(q / temperature), at each row's action."""
+    for row in range(len(out)):
+        best, odds = q[row, 0], 0.0
+        for column in range(q.shape[1]):
+            best = max(best, q[row, column])
+        for column in range(q.shape[1]):
+            odds += math.exp((q[row, column] - best) / temperature)
+        out[row] = q[row, action[row]] - best - temperature * math.log(odds)
+
+
+@kernel
+def soft_value(
+    q: np.ndarray, chooser: np.ndarray, mask: np.ndarray, temperature: float, out: np.ndarray
+) -> None:
+    """The mean of q - temperature * log policy, under `chooser`'s softmax over legal actions."""
+    for row in range(len(out)):
+        best, odds, total = -math.inf, 0.0, 0.0
+        for action in range(q.shape[1]):
+            if len(mask) == 0 or mask[row, action]:
+                best = max(best, chooser[row, action])
+        for action in range(q.shape[1]):
+            if len(mask) == 0 or mask[row, action]:
+                gap = chooser[row, action] - best
+                share = math.exp(gap / temperature)
+                odds += share
+                total += share * (q[row, action] - gap)
+        out[row] = total / odds + temperature * math.log(odds)

@@ -3,5 +3,6 @@
 from parl_dqn.models.cnn import CNN
 from parl_dqn.models.dueling import Dueling
 from parl_dqn.models.mlp import MLP
+from parl_dqn.models.noisy import NoisyLinear
 
-__all__ = ["CNN", "MLP", "Dueling"]
+__all__ = ["CNN", "MLP", "Dueling", "NoisyLinear"]

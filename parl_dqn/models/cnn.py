@@ -15,7 +15,8 @@ class CNN(Network):
     """Convolutions, then fully connected layers. The default is Mnih et al.'s (2015) network.
 
     `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
-    stride) for each unpadded convolution. uint8 images are scaled to 0..1 inside.
+    stride) for each unpadded convolution. uint8 images are scaled to 0..1 inside. `noisy`, `atoms`
+    and `cosines` are as in MLP.
     """
 
     def __init__(
@@ -26,6 +27,9 @@ class CNN(Network):
         *,
         convs: Sequence[Sequence[int]] = NATURE_CONVS,
         hidden: Sequence[int] = (512,),
+        noisy: bool = False,
+        atoms: int | None = None,
+        cosines: int | None = None,
     ) -> None:
         one_of("data_format", data_format, ("NCHW", "NHWC"))
         if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
@@ -48,4 +52,5 @@ class CNN(Network):
             channels = filters
             height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
         layers.append(FlattenPixels())
-        super().__init__(shape, act_dim, layers, channels * height * width, hidden)
+        features = channels * height * width
+        super().__init__(shape, act_dim, layers, features, hidden, noisy, atoms, cosines)

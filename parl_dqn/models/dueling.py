@@ -5,7 +5,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stock import is_stock, stock
 from parl_dqn.core import Model
-from parl_dqn.models.layers import stream
+from parl_dqn.models.heads import by_action
 from parl_dqn.models.network import Network
 
 
@@ -13,7 +13,7 @@ class Dueling(Model):
     """Q = V + A - mean(A), from two streams on one trunk.
 
     It takes over the layers of `network`: its head becomes the advantage stream. Unlike the paper,
-    it does not rescale the gradient that enters the trunk.
+    it does not rescale the gradient that enters the trunk. With atoms, each is joined on its own.
     """
 
     def __init__(self, network: Network) -> None:
@@ -25,12 +25,17 @@ class Dueling(Model):
             )
         self.obs_shape = network.obs_shape
         self.act_dim = network.act_dim
+        self.noisy, self.atoms, self.cosines = network.noisy, network.atoms, network.cosines
         self.trunk = network.trunk
+        self.embedding = network.embedding
         self.advantage = network.head
-        self.value = stream(network.head_sizes, 1)
+        self.value = network._new_stream(1)
 
     @stock
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         features = self.trunk(obs)
-        advantage = self.advantage(features)
-        return self.value(features) + advantage - advantage.mean(axis=-1, keepdim=True)
+        if self.embedding is not None:
+            features = self.embedding(features)
+        advantage = by_action(self.advantage(features), self.atoms)
+        value = by_action(self.value(features), self.atoms)
+        return value + advantage - advantage.mean(axis=1, keepdim=True)

@@ -8,6 +8,7 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.stock import stock
+from parl_dqn.models.noisy import NoisyLinear
 
 
 def fan_in_uniform(fan_in: int) -> dict[str, paddle.ParamAttr]:
@@ -19,18 +20,24 @@ def fan_in_uniform(fan_in: int) -> dict[str, paddle.ParamAttr]:
     }
 
 
-def hidden_layers(sizes: Sequence[int]) -> list[nn.Layer]:
+def linear(inputs: int, outputs: int, noisy: bool) -> nn.Layer:
+    if noisy:
+        return NoisyLinear(inputs, outputs)
+    return nn.Linear(inputs, outputs, **fan_in_uniform(inputs))
+
+
+def hidden_layers(sizes: Sequence[int], noisy: bool = False) -> list[nn.Layer]:
     """A linear layer and a ReLU from each size to the next."""
     layers: list[nn.Layer] = []
     for inputs, outputs in pairwise(sizes):
-        layers += [nn.Linear(inputs, outputs, **fan_in_uniform(inputs)), nn.ReLU()]
+        layers += [linear(inputs, outputs, noisy), nn.ReLU()]
     return layers
 
 
-def stream(sizes: Sequence[int], outputs: int) -> nn.Sequential:
+def stream(sizes: Sequence[int], outputs: int, noisy: bool) -> nn.Sequential:
     """Hidden layers, then a linear output."""
-    last = nn.Linear(sizes[-1], outputs, **fan_in_uniform(sizes[-1]))
-    return nn.Sequential(*hidden_layers(sizes), last)
+    last = linear(sizes[-1], outputs, noisy)
+    return nn.Sequential(*hidden_layers(sizes, noisy), last)
 
 
 class Pixels(nn.Layer):

@@ -8,11 +8,16 @@ from paddle import nn
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.stock import stock
 from parl_dqn.core import Model
+from parl_dqn.models.heads import FractionEmbedding, by_action
 from parl_dqn.models.layers import hidden_layers, stream
 
 
 class Network(Model):
-    """A trunk and a head. The head holds the last hidden layer, where Dueling's streams part."""
+    """A trunk and a head. The head holds the last hidden layer, where Dueling's streams part.
+
+    noisy: the head's layers are noisy. atoms: the head gives that many numbers an action.
+    cosines: it gives them one at a time, each for a quantile fraction embedded in so many cosines.
+    """
 
     def __init__(
         self,
@@ -21,6 +26,9 @@ class Network(Model):
         first_layers: Sequence[nn.Layer],
         features: int,
         hidden: Sequence[int],
+        noisy: bool = False,
+        atoms: int | None = None,
+        cosines: int | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(hidden, Sequence):
@@ -28,11 +36,29 @@ class Network(Model):
         self.obs_shape = obs_shape
         self.act_dim = whole_number("act_dim", act_dim)
         sizes = [features, *(whole_number("each hidden size", size) for size in hidden)]
-        self.head_sizes = tuple(sizes[-2:])
-        self.trunk = nn.Sequential(*first_layers, *hidden_layers(sizes[:-1]))
-        self.head = stream(self.head_sizes, self.act_dim)
+        if cosines is not None and atoms is None:
+            raise InputError("cosines needs atoms, the number of quantile fractions to embed")
+        self.noisy = bool(noisy)
+        self.atoms = None if atoms is None else whole_number("atoms", atoms, 2)
+        self.cosines = None if cosines is None else whole_number("cosines", cosines)
+        # Fractions scale learnt features, so the trunk then keeps an MLP's only hidden layer.
+        in_head = 1 if cosines and not first_layers and len(sizes) == 2 else 2
+        self.head_sizes = tuple(sizes[-in_head:])
+        trunk_sizes = sizes[: len(sizes) + 1 - in_head]
+        self.trunk = nn.Sequential(*first_layers, *hidden_layers(trunk_sizes))
+        self.embedding = None
+        if self.atoms and self.cosines:
+            self.embedding = FractionEmbedding(self.head_sizes[0], self.atoms, self.cosines)
+        self.head = self._new_stream(self.act_dim)
+
+    def _new_stream(self, actions: int) -> nn.Sequential:
+        each = self.atoms if self.atoms and not self.cosines else 1
+        return stream(self.head_sizes, actions * each, self.noisy)
 
     @stock
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        """[B, *obs_shape] to [B, act_dim]."""
-        return self.head(self.trunk(obs))
+        """[B, *obs_shape] to [B, act_dim], or with atoms to [B, act_dim, atoms]."""
+        features = self.trunk(obs)
+        if self.embedding is not None:
+            features = self.embedding(features)
+        return by_action(self.head(features), self.atoms)

@@ -1,5 +1,6 @@
 """From settings to a ready agent."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -12,6 +13,8 @@ from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.exploration import EpsilonGreedy
 from parl_dqn.agents.fitting import encoder_for, storage_for
 from parl_dqn.agents.global_random import globals_untouched, seed_globals
+from parl_dqn.algorithms.chance import is_noisy
+from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.env.make import as_env, is_atari, spaces_of, wrapper_attribute
 from parl_dqn.env.spaces import ObservationEncoder, discrete_actions, is_image
 from parl_dqn.fused.threads import set_num_threads
@@ -20,7 +23,7 @@ from parl_dqn.models import CNN, MLP, Dueling
 from parl_dqn.models.cnn import NATURE_CONVS
 from parl_dqn.runs.environments import training_env, with_history
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.parts import construct, find_class
+from parl_dqn.runs.parts import construct, find_class, like
 from parl_dqn.runs.presets import resolve
 from parl_dqn.runs.settings import ALGORITHMS, Settings, validate
 
@@ -72,8 +75,10 @@ def build_agent(settings: Settings, env: Any = None) -> DQNAgent:
     seed_globals(settings.seed)
     env = training_env(settings) if env is None else env
     observation_space, action_space = spaces_of(env)
-    model = _model(settings, observation_space, discrete_actions(action_space)[0])
-    algorithm = _algorithm(settings, model)
+    kind = _algorithm_class(settings)
+    act_dim = discrete_actions(action_space)[0]
+    model = _model(settings, observation_space, act_dim, _head_for(kind, settings))
+    algorithm = _algorithm(kind, settings, model)
     encode = encoder_for(model, observation_space)
     memory = ReplayMemory(
         settings.memory_size,
@@ -104,7 +109,7 @@ def _select_device(device: str) -> None:
     paddle.set_device(device)
 
 
-def _model(settings: Settings, space: gymnasium.Space, act_dim: int) -> Any:
+def _model(settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[str, Any]) -> Any:
     sizes = {k: v for k, v in _values(settings, "hidden", "convs").items() if v is not None}
     if settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
         kind: type = CNN
@@ -117,7 +122,11 @@ def _model(settings: Settings, space: gymnasium.Space, act_dim: int) -> Any:
         side = min(encode.shape[1:] if data_format == "NCHW" else encode.shape[:2])
         sizes = {**_cnn_for(side), "data_format": data_format, **sizes}
     obs_dim = encode.shape[0] if len(encode.shape) == 1 else encode.shape
-    model = construct(kind, (obs_dim, act_dim), sizes, settings.model_args)
+    model = construct(kind, (obs_dim, act_dim), {**sizes, **head}, settings.model_args)
+    if settings.noisy and not is_noisy(model):
+        raise InputError(
+            f"noisy is set, but {kind.__name__} has no noisy layer; build it with NoisyLinear"
+        )
     return Dueling(model) if settings.dueling else model
 
 
@@ -130,13 +139,41 @@ def _cnn_for(side: int) -> dict[str, Any]:
     return {"convs": ((16, min(3, side), 1),), "hidden": (128,)}
 
 
-def _algorithm(settings: Settings, model: Any) -> Any:
+def _algorithm_class(settings: Settings) -> type:
     if settings.algo in ALGORITHMS:
-        kind = getattr(algorithms, ALGORITHMS[settings.algo])
-    else:
-        kind = find_class("algo", settings.algo)
+        return getattr(algorithms, ALGORITHMS[settings.algo])
+    return find_class("algo", settings.algo)
+
+
+def _head_for(kind: type, settings: Settings) -> dict[str, Any]:
+    """The model's keywords for the output that an algorithm of this class reads."""
+    head: dict[str, Any] = {"noisy": True} if settings.noisy else {}
+    for name in ("atoms", "cosines"):
+        if issubclass(kind, algorithms.DQN) and (size := getattr(kind, name)) is not None:
+            head[name] = like(size, name, settings.algo_args.get(name, size))
+        elif issubclass(kind, algorithms.DQN) and name in settings.algo_args:
+            raise InputError(f"{kind.__name__} has no head with {name}, so it takes no {name}")
+    return head
+
+
+def _value_range(settings: Settings) -> dict[str, float]:
+    ends = {k: v for k, v in _values(settings, "v_min", "v_max").items() if v is not None}
+    if not ends and not {"v_min", "v_max"} & set(settings.algo_args):
+        warnings.warn(
+            "C51 does not know this environment's returns, and cannot tell those beyond its "
+            "default range (-10 to 10) apart; set v_min and v_max",
+            stacklevel=2,
+        )
+    return ends
+
+
+def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     names = "gamma", "lr", "loss", "optimizer", "max_grad_norm", "sync_every", "tau", "backend"
     offered = _values(settings, *names)
+    if issubclass(kind, Distributional):
+        del offered["loss"]
+    if issubclass(kind, algorithms.C51):
+        offered.update(_value_range(settings))
     if settings.double is not None:
         offered["double"] = settings.double
     if settings.lr_end is not None:

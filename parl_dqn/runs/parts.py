@@ -48,9 +48,9 @@ def construct(
     attributes = {}
     for name, value in own.items():
         if name in names:
-            keywords[name] = _like(names[name], name, value)
+            keywords[name] = like(names[name], name, value)
         elif hasattr(kind, name) and not callable(getattr(kind, name)):
-            attributes[name] = _like(getattr(kind, name), name, value)
+            attributes[name] = like(getattr(kind, name), name, value)
         else:
             known = [*names, *(n for n in dir(kind) if not callable(getattr(kind, n)))]
             raise InputError(f"{kind.__name__} has no setting {name}{suggestion(name, known)}")
@@ -64,7 +64,7 @@ def construct(
     return part
 
 
-def _like(default: Any, name: str, value: Any) -> Any:
+def like(default: Any, name: str, value: Any) -> Any:
     """A number or a truth value that was put in quotes is still one, if the default is."""
     if not (isinstance(value, str) and isinstance(default, int | float)):
         return value

@@ -5,6 +5,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.make import is_atari
+from parl_dqn.runs.algorithm_presets import for_algorithm
 from parl_dqn.runs.settings import Settings, validate
 
 _ATARI: dict[str, Any] = {
@@ -102,7 +103,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values.get("steps", own.steps)
-    return validate(values)
+    return validate(for_algorithm(values, chosen))
 
 
 def _preset_name(settings: Settings) -> str:

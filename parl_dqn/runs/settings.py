@@ -10,8 +10,24 @@ from pydantic import BeforeValidator, Field
 
 from parl_dqn._common.errors import InputError, one_of, suggestion
 
-ALGORITHMS = {"dqn": "DQN", "double": "DoubleDQN", "per": "PERDQN"}
-_OTHER_NAMES = {"ddqn": "double", "doubledqn": "double", "perdqn": "per", "rankbased": "rank"}
+ALGORITHMS = {
+    "dqn": "DQN",
+    "double": "DoubleDQN",
+    "per": "PERDQN",
+    "c51": "C51",
+    "qrdqn": "QRDQN",
+    "iqn": "IQN",
+    "munchausen": "MunchausenDQN",
+    "rainbow": "C51",  # with the parts in algorithm_presets.py
+}
+_OTHER_NAMES = {
+    "ddqn": "double",
+    "doubledqn": "double",
+    "perdqn": "per",
+    "rankbased": "rank",
+    "mdqn": "munchausen",
+    "munchausendqn": "munchausen",
+}
 PARTS = {
     "algo": tuple(ALGORITHMS),
     "model": ("auto", "mlp", "cnn"),
@@ -95,10 +111,13 @@ class Settings(pydantic.BaseModel):
     max_grad_norm: Positive | None = _about(10.0, "gradient clipping")
     sync_every: Count = _about(200, "updates between target syncs (1 if only tau is given)")
     tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
+    v_min: Real | None = _about(None, "C51: the lowest return (default: by the preset's rewards)")
+    v_max: Real | None = _about(None, "C51: the highest return (likewise)")
 
     model: Any = _about("auto", "auto, mlp, cnn, or module:Class")
     model_args: dict[str, Any] = _about({}, "the model's own arguments")
     dueling: bool = _about(False, "value and advantage streams")
+    noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
     hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
     convs: Convs | None = _about(None, "filters,kernel,stride of each convolution (likewise)")
 

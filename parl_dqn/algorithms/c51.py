@@ -1,0 +1,66 @@
+"""Categorical DQN (Bellemare et al., 2017)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.nn.functional import log_softmax, softmax
+
+from parl_dqn._common.errors import InputError, number_in
+from parl_dqn._common.stock import stock
+from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.checks import returned, with_atoms
+from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.ops import pick
+
+
+class C51(Distributional):
+    """Learns the chance of each of `atoms` returns, evenly spaced from `v_min` to `v_max`.
+
+    The model gives logits. Unlike the paper, Adam keeps its usual epsilon, and there is a replay
+    priority: the KL divergence, as in Rainbow.
+    """
+
+    atoms = 51
+
+    def __init__(
+        self,
+        model: paddle.nn.Layer,
+        *args: Any,
+        v_min: float = -10.0,
+        v_max: float = 10.0,
+        **options: Any,
+    ) -> None:
+        self.v_min = number_in("v_min", v_min, -math.inf)
+        self.v_max = number_in("v_max", v_max, -math.inf)
+        if self.v_min >= self.v_max:
+            raise InputError(f"v_min must be below v_max, but they are {v_min} and {v_max}")
+        super().__init__(model, *args, **options)
+
+    def _support(self, atoms: int) -> paddle.Tensor:
+        return paddle.to_tensor(np.linspace(self.v_min, self.v_max, atoms, dtype=np.float32))
+
+    @stock
+    def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
+        return (softmax(with_atoms(self, out)) * self._support(out.shape[2])).sum(axis=-1)
+
+    @stock
+    def td_target(self, batch: Batch) -> paddle.Tensor:
+        """Moves each atom by the Bellman update, and shares its chance between its neighbours."""
+        chances = softmax(self._next_atoms(batch))
+        support = self._support(chances.shape[1])
+        moved = batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * support
+        distance = moved.clip(self.v_min, self.v_max).unsqueeze(1) - support.unsqueeze(1)
+        spacing = (self.v_max - self.v_min) / (len(support) - 1)
+        shares = (1 - distance.abs() / spacing).clip(min=0)  # [B, to, from]
+        return (shares * chances.unsqueeze(1)).sum(axis=-1)
+
+    @stock
+    def td_loss(
+        self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        target = returned("td_target", target, len(batch), out.shape[2])
+        cross_entropy = -(target * log_softmax(pick(out, batch.action))).sum(axis=-1)
+        entropy = -(target * target.clip(min=1e-30).log()).sum(axis=-1)
+        return cross_entropy, (cross_entropy - entropy).clip(min=0)

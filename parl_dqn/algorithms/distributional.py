@@ -1,0 +1,29 @@
+"""What the algorithms that learn a distribution of returns have in common."""
+
+from typing import Any
+
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.dqn import DQN
+from parl_dqn.algorithms.ops import pick
+
+
+class Distributional(DQN):
+    """Its model gives [B, A, atoms], and its `td_target` gives [B, atoms]."""
+
+    def __init__(self, model: paddle.nn.Layer, *args: Any, **options: Any) -> None:
+        if "loss" in options:
+            raise InputError(
+                f"{type(self).__name__} takes no `loss`: mse and huber compare single values, "
+                "and it compares distributions by a loss of its own"
+            )
+        super().__init__(model, *args, **options)
+
+    def _next_atoms(self, batch: Batch) -> paddle.Tensor:
+        """The target network's output for the next action, [B, atoms]."""
+        out = self.target_model(batch.next_obs)
+        action = self.next_action(batch, self.q_values(out))
+        return pick(out, returned("next_action", action, len(batch)))

@@ -1,0 +1,20 @@
+"""Implicit quantile networks (Dabney et al., 2018b)."""
+
+import numpy as np
+
+from parl_dqn.algorithms.qr_dqn import QRDQN
+
+
+class IQN(QRDQN):
+    """Quantile regression at fractions that are drawn anew for each update and fed to the model.
+
+    Unlike the paper: a batch shares one draw for each network, which has a fraction in each of
+    `atoms` equal parts of 0..1; the next action is picked at the fractions of that draw; the
+    policy averages over the parts' middles, so it is repeatable; and there are 32 cosines, not 64.
+    """
+
+    atoms = 8
+    cosines = 32
+
+    def fractions(self, atoms: int) -> np.ndarray:
+        return self.model.embedding.fractions

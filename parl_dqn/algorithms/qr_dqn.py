@@ -1,0 +1,54 @@
+"""Quantile regression DQN (Dabney et al., 2018a)."""
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import number_in
+from parl_dqn._common.stock import stock
+from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.checks import returned_samples, with_atoms
+from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.ops import huber, pick
+from parl_dqn.models.heads import midpoints
+
+
+class QRDQN(Distributional):
+    """Learns `atoms` quantiles of the return. Errors below `kappa` are squared; 0 turns that off.
+
+    Unlike the paper, it has 32 quantiles and not 200, the Huber loss is divided by kappa as in
+    IQN, Adam keeps its usual epsilon, and there is a replay priority: the |TD error| of the means.
+    """
+
+    atoms = 32
+
+    def __init__(
+        self, model: paddle.nn.Layer, *args: Any, kappa: float = 1.0, **options: Any
+    ) -> None:
+        self.kappa = number_in("kappa", kappa, 0)
+        super().__init__(model, *args, **options)
+
+    def fractions(self, atoms: int) -> np.ndarray:
+        """Which quantile each of the online network's outputs stands for, [atoms]."""
+        return midpoints(atoms)
+
+    @stock
+    def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
+        return with_atoms(self, out).mean(axis=-1)
+
+    @stock
+    def td_target(self, batch: Batch) -> paddle.Tensor:
+        return batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * self._next_atoms(batch)
+
+    @stock
+    def td_loss(
+        self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        quantiles, target = pick(out, batch.action), returned_samples(target, len(batch))
+        error = target.unsqueeze(1) - quantiles.unsqueeze(2)  # [B, quantile, sample]
+        size = self.kappa * huber(error / self.kappa) if self.kappa else error.abs()
+        fractions = paddle.to_tensor(self.fractions(out.shape[2]), "float32").unsqueeze(1)
+        tilt = (fractions - (error.detach() < 0).astype("float32")).abs()
+        loss = (tilt * size).mean(axis=2).sum(axis=1)
+        return loss, (target.mean(axis=1) - quantiles.mean(axis=1)).abs()

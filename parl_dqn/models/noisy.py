@@ -1,0 +1,46 @@
+"""Noisy layers (Fortunato et al., 2018)."""
+
+import math
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from parl_dqn._common.errors import number_in, whole_number
+from parl_dqn._common.stock import stock
+
+
+class NoisyLinear(nn.Layer):
+    """A linear layer with weights mean + sigma * noise, where both mean and sigma are learnt.
+
+    The noise is factorised, and is zero except while an algorithm explores or learns.
+    Unlike the paper, Double DQN picks the next action under the noise that the loss is taken in.
+    """
+
+    def __init__(self, inputs: int, outputs: int, sigma: float = 0.5) -> None:
+        super().__init__()
+        shape = [whole_number("inputs", inputs), whole_number("outputs", outputs)]
+        bound = 1 / math.sqrt(inputs)
+        mean = nn.initializer.Uniform(-bound, bound)
+        spread = nn.initializer.Constant(number_in("sigma", sigma, 0) * bound)
+        self.weight = self.create_parameter(shape, default_initializer=mean)
+        self.bias = self.create_parameter(shape[1:], default_initializer=mean)
+        self.weight_sigma = self.create_parameter(shape, default_initializer=spread)
+        self.bias_sigma = self.create_parameter(shape[1:], default_initializer=spread)
+        self.noise = np.zeros(sum(shape), np.float32)  # a factor an input, then one an output
+
+    def draw(self, rng: np.random.Generator) -> None:
+        normal = rng.standard_normal(len(self.noise), np.float32)
+        np.copysign(np.sqrt(np.abs(normal)), normal, self.noise)
+
+    def rest(self) -> None:
+        self.noise.fill(0)
+
+    @stock
+    def forward(self, features: paddle.Tensor) -> paddle.Tensor:
+        weight, bias = self.weight, self.bias
+        if self.noise.any():
+            by_input, by_output = np.split(self.noise, [weight.shape[0]])
+            weight = weight + self.weight_sigma * paddle.to_tensor(np.outer(by_input, by_output))
+            bias = bias + self.bias_sigma * paddle.to_tensor(by_output)
+        return nn.functional.linear(features, weight, bias)
