@@ -9,7 +9,10 @@ from parl_dqn.runs.settings import ALGORITHMS, Settings
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
 _RAINBOW_LEAST_N_STEP = 3
 _CATEGORICAL = ("c51", "rainbow")
-_DISTRIBUTIONAL = (*_CATEGORICAL, "qrdqn", "iqn")
+_QUANTILE = ("qrdqn", "iqn")
+_DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
+# CartPole's preset counts on MSE to weigh rare falls heavily; a quantile loss has a bounded slope.
+_QUANTILE_CHANGES = {"CartPole-v1": {"lr": 1e-2, "n_step": 10}}
 
 
 def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,6 +24,8 @@ def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[
     algo, added = value("algo"), dict[str, Any]()
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(value("n_step"), _RAINBOW_LEAST_N_STEP))
+    if algo in _QUANTILE:
+        added.update(_QUANTILE_CHANGES.get(value("preset"), {}))
     if algo in _DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(
