@@ -41,6 +41,7 @@ setup(
     ],
     extras_require={
         "atari": ["ale-py>=0.12", "opencv-python-headless"],
+        "box2d": ["gymnasium[box2d]"],  # LunarLander
         "minatar": ["minatar>=1.0.15"],
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
@@ -56,7 +57,10 @@ setup(
             *("click", "cloudpickle", "grpcio", "nvidia-ml-py", "pyzmq", "scipy", "six"),
             *("setuptools<81", "tensorboardX", "termcolor"),
         ],
-        "bench": ["stable-baselines3", "cpprb", "ale-py>=0.12", "opencv-python-headless"],
+        "bench": [
+            *("stable-baselines3", "sb3-contrib", "cpprb"),
+            *("ale-py>=0.12", "opencv-python-headless"),
+        ],
     },
     entry_points={"console_scripts": ["parl-dqn = parl_dqn.cli:main"]},
 )

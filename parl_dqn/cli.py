@@ -7,14 +7,15 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from parl_dqn import __version__
-from parl_dqn._common.errors import InputError, positive_number
+from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn.runs.exit_codes import exit_code, run_command
 from parl_dqn.runs.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.settings import CHANGEABLE
+from parl_dqn.runs.settings import CHANGEABLE, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,6 +80,24 @@ def _parser() -> Parser:
         "--out", metavar="FILE", help=".png, .svg or .pdf (default: plot.png, in DIR if it is one)"
     )
     plot.add_argument("--metrics", nargs="+", metavar="NAME", help="columns of metrics.csv")
+
+    sweep = command("sweep", _sweep, "train algorithms x seeds x settings, and compare them")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    sweep.add_argument("--algos", metavar="NAME", help="algorithms to compare", **several)
+    sweep.add_argument("--seeds", metavar="S", help="numbers or ranges (default: 0-4)", **several)
+    sweep.add_argument(
+        "--vary",
+        nargs="+",
+        action="append",
+        metavar=("NAME", "VALUE"),
+        help="a setting and its values; repeat it for a grid",
+    )
+    sweep.add_argument("--out", metavar="DIR", help="default: runs/ENV-sweep")
+    sweep.add_argument("--workers", type=int, metavar="N", help="runs at once (default: the cores)")
+    sweep.add_argument(
+        "--episodes", type=int, default=100, metavar="N", help="to score a run (default: 100)"
+    )
+    add_setting_flags(sweep)
 
     aistudio = command("aistudio", _aistudio, "write a folder to upload as an AI Studio task")
     aistudio.add_argument("--out", default="aistudio-task", metavar="DIR", help="a new folder")
@@ -158,6 +177,28 @@ def _plot(args: Namespace) -> None:
     out = args.out or os.path.join(args.dirs[0] if len(args.dirs) == 1 else "", "plot.png")
     save_figure(plot_runs(args.dirs, args.metrics or DEFAULT_METRICS), out)
     print(f"wrote {out}")
+
+
+def _sweep(args: Namespace) -> int:
+    from parl_dqn.fused.threads import usable_cores
+    from parl_dqn.runs.sweep import sweep
+    from parl_dqn.runs.sweep_plan import default_out, parse_seeds, parse_varied, plan_trials
+    from parl_dqn.runs.sweep_workers import LocalWorkers
+
+    given, varied = given_settings(args), parse_varied(args.vary or ())
+    if (env := validate(given).env) is None:
+        raise InputError("name an environment, as in: parl-dqn sweep CartPole-v1")
+    if args.seed is not None:
+        raise InputError("a sweep takes --seeds, not --seed")
+    for name in [*varied, *["algo"] * bool(args.algos)]:
+        if getattr(args, name, None) is not None:
+            raise InputError(f"{name} is both set and varied")
+    algos = " ".join(args.algos or ()).replace(",", " ").split()
+    out = Path(args.out).expanduser() if args.out else default_out(env)
+    trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
+    cores = max(1, usable_cores() // max(trial.settings.threads or 1 for trial in trials))
+    count = cores if args.workers is None else whole_number("--workers", args.workers)
+    return sweep(trials, out, LocalWorkers(count), whole_number("--episodes", args.episodes))
 
 
 def _aistudio(args: Namespace) -> None:

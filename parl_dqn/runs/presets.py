@@ -17,6 +17,21 @@ _ATARI: dict[str, Any] = {
     "checkpoint_seconds": 900,
 }
 
+_TAXI: dict[str, Any] = {
+    "steps": 80_000,
+    "hidden": (64,),
+    "gamma": 0.95,
+    "n_step": 1,
+    "loss": "mse",
+    "batch_size": 32,
+    "lr": 3e-3,
+    "lr_end": 1e-4,
+    "sync_every": 50,
+    "epsilon_end": 0.2,
+    "eval_every": 20_000,
+    "eval_episodes": 100,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "CartPole-v1": {
@@ -36,6 +51,59 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 3000,
         "eval_episodes": 8,
     },
+    "Acrobot-v1": {
+        "steps": 40_000,
+        "hidden": (64, 64),
+        "loss": "mse",
+        "lr": 3e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.02,
+        "epsilon_decay_steps": 2000,
+        "eval_every": 8000,
+    },
+    "MountainCar-v0": {
+        "steps": 120_000,
+        "hidden": (64, 64),
+        "n_step": 10,
+        "loss": "mse",
+        # Velocities stay below 0.07, so their weights have far to grow.
+        "lr": 1e-2,
+        "lr_end": 1e-4,
+        "sync_every": 50,
+        "memory_size": 120_000,
+        # Random actions cancel out. A greedy policy that changes every 32 steps rocks the car.
+        "learn_every": 32,
+        "updates_per_learn": 8,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 1000,
+        "eval_every": 10_000,
+        "eval_episodes": 30,
+    },
+    "LunarLander-v3": {
+        "steps": 250_000,
+        "dueling": True,
+        "lr": 1.5e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.03,
+        "eval_every": 25_000,
+    },
+    "FrozenLake-v1": {
+        "steps": 30_000,
+        "hidden": (32,),
+        "n_step": 1,  # a longer return would blame an action for the random ones after it
+        "loss": "mse",
+        "batch_size": 128,
+        "lr": 2e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.2,
+        "eval_every": 10_000,
+        "eval_episodes": 200,  # the ice makes a few episodes say little
+    },
+    "Taxi-v3": _TAXI,  # its id in older releases of Gymnasium
+    "Taxi-v4": _TAXI,
     "atari": {
         **_ATARI,
         "steps": 1_000_000,
