@@ -34,10 +34,10 @@ class Driver:
             )
         self.alg = alg
         self.noisy = is_noisy(alg.model)
-        if self.noisy and not isinstance(alg, DQN):
+        if self.noisy and getattr(alg, "_chance", None) is None:
             raise InputError(
-                f"noisy layers get their noise from DQN, and {type(alg).__name__} is not a "
-                "subclass of it, so they would never explore"
+                "noisy layers get their noise from a DQN, or a subclass, that was built with them; "
+                f"under this {type(alg).__name__} they would never explore"
             )
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())

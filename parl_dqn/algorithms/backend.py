@@ -11,7 +11,7 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.stock import is_own_stock, is_stock
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.fused_update import fused_update
-from parl_dqn.algorithms.twins import Twin, plain_q, twin_of
+from parl_dqn.algorithms.twins import Twin, twin_of
 from parl_dqn.algorithms.update import paddle_update
 from parl_dqn.core.model import sync_weights
 from parl_dqn.fused.engine import Engine, Unsupported
@@ -27,6 +27,8 @@ class Backend:
 
     The choice is made again whenever a model or the optimizer is altered or replaced.
     """
+
+    _settled: Engine | None  # the engine, for as long as `left_alone` lasts
 
     def __init__(self, alg: "DQN", wanted: str) -> None:
         self._alg = alg
@@ -77,7 +79,8 @@ class Backend:
         alg, engine = self._alg, self._engine_now()
         q_of = twin_of(alg, alg.q_values)
         if q_of and is_own_stock(alg, alg.predict):
-            self._settled, self._settled_q = engine, q_of
+            self._settled_q: Twin = q_of
+            self._settled = engine
         try:
             yield
         finally:
@@ -93,8 +96,7 @@ class Backend:
 
     def _forget(self) -> None:
         self._engine: Engine | None = None
-        self._settled: Engine | None = None
-        self._settled_q: Twin = plain_q
+        self._settled = None
         self._model = self._target = self._optimizer = None
         self._watches: tuple[Watch, ...] = ()
 
