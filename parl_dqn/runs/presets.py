@@ -5,6 +5,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.make import is_atari
+from parl_dqn.runs.algorithm_presets import for_algorithm
 from parl_dqn.runs.settings import Settings, validate
 
 _ATARI: dict[str, Any] = {
@@ -14,6 +15,21 @@ _ATARI: dict[str, Any] = {
     "batch_size": 32,
     "log_every": 5000,
     "checkpoint_seconds": 900,
+}
+
+_TAXI: dict[str, Any] = {
+    "steps": 80_000,
+    "hidden": (64,),
+    "gamma": 0.95,
+    "n_step": 1,
+    "loss": "mse",
+    "batch_size": 32,
+    "lr": 3e-3,
+    "lr_end": 1e-4,
+    "sync_every": 50,
+    "epsilon_end": 0.2,
+    "eval_every": 20_000,
+    "eval_episodes": 100,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -33,6 +49,59 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epsilon_decay_steps": 4000,
         "eval_every": 2500,
     },
+    "Acrobot-v1": {
+        "steps": 40_000,
+        "hidden": (64, 64),
+        "loss": "mse",
+        "lr": 3e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.02,
+        "epsilon_decay_steps": 2000,
+        "eval_every": 8000,
+    },
+    "MountainCar-v0": {
+        "steps": 120_000,
+        "hidden": (64, 64),
+        "n_step": 10,
+        "loss": "mse",
+        # Velocities stay below 0.07, so their weights have far to grow.
+        "lr": 1e-2,
+        "lr_end": 1e-4,
+        "sync_every": 50,
+        "memory_size": 120_000,
+        # Random actions cancel out. A greedy policy that changes every 32 steps rocks the car.
+        "learn_every": 32,
+        "updates_per_learn": 8,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 1000,
+        "eval_every": 10_000,
+        "eval_episodes": 30,
+    },
+    "LunarLander-v3": {
+        "steps": 250_000,
+        "dueling": True,
+        "lr": 1.5e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.03,
+        "eval_every": 25_000,
+    },
+    "FrozenLake-v1": {
+        "steps": 30_000,
+        "hidden": (32,),
+        "n_step": 1,  # a longer return would blame an action for the random ones after it
+        "loss": "mse",
+        "batch_size": 128,
+        "lr": 2e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.2,
+        "eval_every": 10_000,
+        "eval_episodes": 200,  # the ice makes a few episodes say little
+    },
+    "Taxi-v3": _TAXI,  # its id in older releases of Gymnasium
+    "Taxi-v4": _TAXI,
     "atari": {
         **_ATARI,
         "steps": 1_000_000,
@@ -100,7 +169,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values.get("steps", own.steps)
-    return validate(values)
+    return validate(for_algorithm(values, chosen))
 
 
 def _preset_name(settings: Settings) -> str:
