@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from statistics import fmean
 
 from harness import compare, seconds
 
@@ -28,17 +29,18 @@ def process(*args: str, **variables: str) -> float:
 
 def ours(cached: bool) -> float:
     train = "-m", "parl_dqn", "train", "CartPole-v1"
-    if cached:
+    if cached:  # a run stops when it has solved the task, so its time depends on the seed
         process(*train, "--steps", "1100")
-        return process(*train)
+        return fmean(process(*train, "--seed", str(seed)) for seed in range(5))
     with tempfile.TemporaryDirectory() as empty:
-        return process(*train, NUMBA_CACHE_DIR=empty)
+        cold = process(*train, "--steps", "1100", NUMBA_CACHE_DIR=empty)
+        return cold - process(*train, "--steps", "1100", NUMBA_CACHE_DIR=empty)
 
 
 if __name__ == "__main__":
     contestants = {
         "peer: Stable-Baselines3": partial(process, "-c", ZOO.format(threads=2)),
-        "kernels cached": partial(ours, True),
-        "first run, compiling": partial(ours, False),
+        "kernels cached, mean of seeds 0 to 4": partial(ours, True),
+        "compiling, once": partial(ours, False),
     }
     compare(contestants, "s", more_is_better=False)

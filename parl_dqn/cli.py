@@ -131,7 +131,10 @@ def _resume(args: Namespace) -> int:
 
     from parl_dqn.runs.training import resume
 
-    return exit_code(resume(folder, deadline, **given_settings(args)))
+    changes = given_settings(args)
+    if "steps" in changes:  # exactly that many, unless a stop is asked for again
+        changes.setdefault("stop_return", None)
+    return exit_code(resume(folder, deadline, **changes))
 
 
 def _eval(args: Namespace) -> None:

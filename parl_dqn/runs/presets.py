@@ -35,7 +35,11 @@ _TAXI: dict[str, Any] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "CartPole-v1": {
-        "steps": 50_000,
+        # How soon a seed gets there varies widely, so the run goes on until it has, with enough
+        # episodes that a policy which falls now and then does not pass.
+        "steps": 100_000,
+        "stop_return": 500,
+        "eval_episodes": 40,
         "hidden": (64, 64),
         "gamma": 0.995,
         # A fall is some 30 steps in the making, and with Huber its rare, large errors count less.
@@ -43,7 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "loss": "mse",
         "lr": 4e-3,
         "lr_end": 1e-4,
-        "lr_decay_steps": 50_000,
+        "lr_decay_steps": 100_000,
         "sync_every": 20,
         "epsilon_end": 0.15,
         "epsilon_decay_steps": 4000,
@@ -160,6 +164,8 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     chosen = {name: getattr(own, name) for name in own.model_fields_set}
     name = _preset_name(own)
     values = {**PRESETS[name], **chosen, "preset": name}
+    if "steps" in chosen or own.env_args:  # asked for an exact length, or for another task
+        values["stop_return"] = own.stop_return
     if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
         values["sync_every"] = chosen.get("sync_every", 1)
     if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's

@@ -8,6 +8,7 @@ import yaml
 from run_support import ROW_STEPS, cli, contents, outcome, rows, summary, train, weights
 
 import parl_dqn
+from parl_dqn.runs.presets import resolve
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,19 @@ def test_stop_return_ends_a_run_early_and_can_be_lifted(tmp_path, unbroken):
     assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("solved", 250)
     cli("resume", tmp_path, "--stop-return", "none")
     assert outcome(tmp_path) == outcome(unbroken)
+
+
+def test_resuming_to_a_step_count_goes_on_past_a_solved_task(tmp_path, unbroken):
+    train(tmp_path, "--stop-return", 1)
+    cli("resume", tmp_path, "--steps", summary(unbroken)["steps"])
+    assert outcome(tmp_path) == outcome(unbroken)
+
+
+def test_a_presets_early_stop_gives_way_to_a_step_count():
+    cartpole = {"env": "CartPole-v1"}
+    assert resolve(cartpole).stop_return == 500
+    assert resolve({**cartpole, "steps": 90_000}).stop_return is None
+    assert resolve({**cartpole, "steps": 90_000, "stop_return": 400}).stop_return == 400
 
 
 def test_eval_scores_the_stored_policy(unbroken, capsys):
