@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -64,8 +65,6 @@ def _check_each_variant(trials: Sequence[Trial], workers: Workers) -> None:
 
 
 def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: int) -> int:
-    from parl_dqn.runs.plot import plot_runs, save_figure
-
     variants: dict[str, list[Scores | None]] = {}
     for trial in trials:
         outcome = outcomes[trial.path]
@@ -79,9 +78,9 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
     write_text(out / TABLE_NAME, text)
     print(text, end="", flush=True)
 
-    scored = [trial.path for trial in trials if isinstance(outcomes[trial.path], Scores)]
+    scored = [trial for trial in trials if isinstance(outcomes[trial.path], Scores)]
     if scored:
-        save_figure(plot_runs(scored, ("return", "eval_return")), out / PICTURE_NAME)
+        _draw(scored, out / PICTURE_NAME)
         _say(f"wrote {out / TABLE_NAME} and {out / PICTURE_NAME}")
     failed = [trial for trial in trials if isinstance(outcomes[trial.path], Failure)]
     for trial in failed:
@@ -89,6 +88,18 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
     if failed:
         _say(f"{len(failed)} of {len(trials)} runs failed; the same command tries them again")
     return 1 if failed else 0
+
+
+def _draw(trials: Sequence[Trial], path: Path) -> None:
+    from parl_dqn.runs.plot import plot_runs, save_figure
+
+    figure = plot_runs([trial.path for trial in trials], ("return", "eval_return"))
+    # Named as in the table: the plot's own labels list every setting that an algorithm brings.
+    runs, labels = Counter(trial.variant for trial in trials), figure.legends[0].get_texts()
+    if len(labels) == len(runs):  # variants that differ only in threads share a band
+        for label, (variant, count) in zip(labels, runs.items()):
+            label.set_text(f"{variant} (mean and range of {count} seeds)" if count > 1 else variant)
+    save_figure(figure, path)
 
 
 def _describe(outcome: Any) -> str:

@@ -75,7 +75,7 @@ def plan_trials(
 ) -> list[Trial]:
     """Seed by seed, so that a sweep that is stopped early has tried every variant."""
     variants: dict[str, Settings] = {}
-    for algo, *values in product(algos or [None], *varied.values()):
+    for algo, *values in product(algos or [""], *varied.values()):
         named = {"algo": algo} if algo else {}
         variant, settings = _variant({**given, **named}, dict(zip(varied, map(str, values))))
         variants.setdefault(variant, settings)

@@ -63,11 +63,8 @@ def stored_scores(trial: Trial, episodes: int) -> Scores | None:
     require_version(path, version, SCORES_VERSION)
     if stored.keys() != Scores.__annotations__.keys() or not _is_trained(trial):
         return None
-    current = (stored["episodes"], stored["steps"]) == (
-        episodes,
-        trial.folder.read_summary()["steps"],
-    )
-    return Scores(**stored) if current else None
+    scores, steps = Scores(**stored), trial.folder.read_summary()["steps"]
+    return scores if (scores.episodes, scores.steps) == (episodes, steps) else None
 
 
 def _is_trained(trial: Trial) -> bool:

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any, Protocol, TypeVar
 
+from tqdm import tqdm
+
 from parl_dqn._common.errors import InputError
 
 Item = TypeVar("Item")
@@ -135,6 +137,7 @@ def _serve(pipe: Any, lifeline: Any) -> None:
     with open(os.devnull, "w") as nowhere:  # the terminal is the parent's
         for number in (1, 2):
             os.dup2(nowhere.fileno(), number)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a signal would leave behind
     threading.Thread(target=_stop_when_cut, args=(lifeline,), daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

@@ -254,8 +254,9 @@ def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_
             wait_until(lambda p=parent: (home / "training").exists() or p.poll() is not None)
             children = psutil.Process(parent.pid).children(recursive=True)
             send(parent.pid, number)
-            assert b"Traceback" not in parent.communicate()[1]
+            said = parent.communicate()[1].decode().splitlines()[1:]
         assert parent.returncode == code and children
+        assert said == ["stopped; the same command goes on from here"] * (code > 0)
         wait_until(lambda them=children: all(map(has_ended, them)))
         (run,) = home.glob("out/*/seed0")
         assert summary(run)["status"] == "stopped" and summary(run)["steps"] > steps[-1]
