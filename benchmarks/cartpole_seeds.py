@@ -20,6 +20,4 @@ if __name__ == "__main__":
                 means.append(agent.evaluate("CartPole-v1", 20, seed=10_000 + seed).mean)
     for weights, means in scores.items():
         solved = sum(mean >= 475 for mean in means)
-        print(
-            f"{weights} weights: {solved} of {len(means)} reach 475: {[round(mean) for mean in means]}"
-        )
+        print(f"{weights} weights: {solved} of {len(means)} reach 475: {list(map(round, means))}")

@@ -48,8 +48,8 @@ def sb3_contrib(steps: int, threads: int) -> float:
 
 if __name__ == "__main__":
     contestants = {
-        "peer: sb3-contrib, 1 thread": partial(sb3_contrib, 600, 1),
-        "peer: sb3-contrib, 2 threads": partial(sb3_contrib, 600, 2),
+        "peer: sb3-contrib, 1 thread": partial(sb3_contrib, 200, 1),
+        "peer: sb3-contrib, 2 threads": partial(sb3_contrib, 200, 2),
         "fused": partial(ours, 8000),
     }
     compare(contestants, "steps/s", more_is_better=True)

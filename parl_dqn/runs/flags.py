@@ -61,12 +61,12 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
         if value is None:
             continue
         if get_origin(field.annotation) is dict:
-            value = {**values.get(name, {}), **dict(_pair(name, text) for text in value)}
+            value = {**values.get(name, {}), **dict(key_and_value(name, text) for text in value)}
         values[name] = " ".join(value) if name in _LISTS else value
     return values
 
 
-def _pair(setting: str, text: str) -> tuple[str, Any]:
+def key_and_value(setting: str, text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"{setting} takes KEY=VALUE, not {text!r}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.runs.flags import _pair
+from parl_dqn.runs.flags import key_and_value
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.presets import resolve
 from parl_dqn.runs.settings import Settings, first_difference, validate
@@ -112,7 +112,7 @@ def _variant(given: Mapping[str, Any], choice: Mapping[str, str]) -> tuple[str, 
     for name, text in choice.items():
         setting, _, key = name.partition(".")
         if key:
-            _, value = _pair(setting, f"{key}={text}")
+            _, value = key_and_value(setting, f"{key}={text}")
             values[setting] = {**(values.get(setting) or {}), key: value}
         else:
             values[setting] = text

@@ -4,6 +4,7 @@ import json
 import shutil
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -14,6 +15,7 @@ from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 from parl_dqn import InputError, load_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
+from parl_dqn.runs.sweep_trial import stored_scores
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 FACTS = json.loads((V1 / "facts.json").read_text())
@@ -34,6 +36,15 @@ def test_a_run_folder_opens(run):
         assert q_values(load_agent(run, which), RUN_OBS) == then(which)
     assert RunFolder(run).read_summary()["steps"] == 120
     assert [row["step"] for row in read_metrics(run / "metrics.csv")] == [50, 100, 120]
+
+
+def test_a_sweeps_scores_open(run):
+    trial = SimpleNamespace(
+        path=run, folder=RunFolder(run), settings=RunFolder(run).read_settings()
+    )
+    stored = json.loads((run / "scores.json").read_text())
+    scores = stored_scores(trial, episodes=2)
+    assert (scores.best, scores.last) == (stored["best"], stored["last"])
 
 
 def test_a_run_folder_resumes(run):

@@ -7,12 +7,15 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 
 from parl_dqn import CNN, PERDQN, DQNAgent, Proportional, ReplayMemory, SharedFrames, load_agent
 from parl_dqn.cli import main
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.sweep_trial import run_trial
 
 RUN = (
     "train CartPole-v1 --steps 120 --hidden 4 --warmup-steps 20 --memory-size 50 --batch-size 4 "
@@ -53,7 +56,9 @@ def q_values(agent, obs):
 def write(folder):
     folder.mkdir()
     main([*RUN.split(), "--out", str(folder / "run")])
-    for name in (".lock", "train.log"):
+    run = RunFolder(folder / "run")
+    run_trial(SimpleNamespace(path=run.path, folder=run, settings=run.read_settings()), episodes=2)
+    for name in (".lock", "train.log", "output.log"):
         (folder / "run" / name).unlink(missing_ok=True)
     facts = {w: q_values(load_agent(folder / "run", w), RUN_OBS) for w in ("best", "last")}
     main([*RUN.split(), "--steps", "160", "--out", str(folder / "longer")])
