@@ -99,7 +99,7 @@ def test_flags_go_over_the_file_which_goes_over_the_preset(file):
     settings = from_flags("--config", path, "--seed", 4, "--no-dueling", "--env-args", "b=1e-3")
     assert (settings.seed, settings.batch_size, settings.dueling) == (4, 8, False)
     assert settings.env_args == {"a": 1, "b": 0.001}
-    assert settings.steps == PRESETS["CartPole-v1"]["steps"] != Settings().steps
+    assert settings.n_step == PRESETS["CartPole-v1"]["n_step"] != Settings().n_step
 
 
 def test_flags_take_lists_and_none():
