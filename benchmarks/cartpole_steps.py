@@ -37,11 +37,16 @@ def drive(algorithm: Any, steps: int) -> float:
 
 
 def stable_baselines(steps: int, threads: int) -> float:
-    import torch
     from stable_baselines3 import DQN
 
+    return drive_peer(DQN, steps, threads)
+
+
+def drive_peer(kind: Any, steps: int, threads: int, **policy: Any) -> float:
+    import torch
+
     torch.set_num_threads(threads)
-    model = DQN(
+    model = kind(
         "MlpPolicy",
         gymnasium.make("CartPole-v1"),
         learning_rate=1e-3,
@@ -53,7 +58,7 @@ def stable_baselines(steps: int, threads: int) -> float:
         exploration_initial_eps=0.05,
         exploration_final_eps=0.05,
         max_grad_norm=10,
-        policy_kwargs={"net_arch": [128, 128]},
+        policy_kwargs={"net_arch": [128, 128], **policy},
         seed=0,
     )
     model.learn(WARMUP + SETTLE)

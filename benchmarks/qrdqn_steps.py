@@ -6,9 +6,8 @@ epsilon at its final 0.05.
 
 from functools import partial
 
-import gymnasium
-from cartpole_steps import SETTLE, WARMUP, drive
-from harness import compare, seconds
+from cartpole_steps import drive, drive_peer
+from harness import compare
 
 QUANTILES = 200
 
@@ -23,27 +22,9 @@ def ours(steps: int) -> float:
 
 
 def sb3_contrib(steps: int, threads: int) -> float:
-    import torch
     from sb3_contrib import QRDQN
 
-    torch.set_num_threads(threads)
-    model = QRDQN(
-        "MlpPolicy",
-        gymnasium.make("CartPole-v1"),
-        learning_rate=1e-3,
-        buffer_size=100_000,
-        learning_starts=WARMUP,
-        batch_size=64,
-        train_freq=4,
-        target_update_interval=800,
-        exploration_initial_eps=0.05,
-        exploration_final_eps=0.05,
-        max_grad_norm=10,
-        policy_kwargs={"net_arch": [128, 128], "n_quantiles": QUANTILES},
-        seed=0,
-    )
-    model.learn(WARMUP + SETTLE)
-    return steps / seconds(lambda: model.learn(steps, reset_num_timesteps=False))
+    return drive_peer(QRDQN, steps, threads, n_quantiles=QUANTILES)
 
 
 if __name__ == "__main__":
