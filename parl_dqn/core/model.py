@@ -57,7 +57,8 @@ def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float)
         raise InputError("a model cannot be synced to itself")
     sources, targets = source.state_dict(), target.state_dict()
     _require_same_layout(sources, targets)
-    for name, old in targets.items():
+    # A layer that is used twice is listed under both names, yet must decay only once.
+    for name, old in {id(old): (name, old) for name, old in targets.items()}.values():
         new = sources[name]
         if decay and paddle.is_floating_point(old):
             new = decay * old + (1 - decay) * new

@@ -6,7 +6,7 @@ import paddle
 import pytest
 from algorithms.support import assert_close, both_backends, jitter, random_batch, small_mlp
 
-from parl_dqn import DQN, MLP, Agent, InputError
+from parl_dqn import DQN, MLP, Agent, InputError, Model
 from parl_dqn._common.archive import write_archive
 
 
@@ -129,6 +129,18 @@ def test_sync_weights_to_keeps_decay_of_the_target():
     source.sync_weights_to(target, decay=0.9)
     for name, blended in target.get_weights().items():
         assert_close(blended, 0.9 * old[name] + 0.1 * new[name], 1e-6)
+
+
+def test_a_layer_that_is_used_twice_decays_once():
+    def twice(bias):
+        model = Model()
+        model.first = model.second = paddle.nn.Linear(1, 1)
+        model.first.bias.set_value(np.float32([bias]))
+        return model
+
+    target = twice(0)
+    twice(8).sync_weights_to(target, decay=0.75)
+    assert target.second.bias.item() == 2
 
 
 def test_an_inference_model_matches_and_training_goes_on(tmp_path):
