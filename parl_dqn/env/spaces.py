@@ -112,11 +112,12 @@ class ObservationEncoder:
                     if value != int(value) or not 0 <= value - leaf.start < size:
                         raise ValueError
                     out[start + int(value) - leaf.start] = 1
-                elif isinstance(leaf, spaces.MultiDiscrete) and np.asarray(value) not in leaf:
-                    raise ValueError
-                else:
-                    flat = np.asarray(spaces.flatten(leaf, np.asarray(value)))
-                    out[start : start + size] = flat.reshape(size)
+                elif isinstance(leaf, spaces.MultiDiscrete):
+                    if np.asarray(value) not in leaf:
+                        raise ValueError
+                    out[start : start + size] = np.asarray(spaces.flatten(leaf, np.asarray(value)))
+                else:  # not by way of the space's dtype, which could cut off a fraction or a NaN
+                    out[start : start + size] = np.asarray(value, np.float32).reshape(size)
                 start += size
         except (TypeError, ValueError, LookupError, OverflowError):
             raise self._misfit(obs) from None

@@ -32,6 +32,7 @@ A, B = Discrete(2), Box(0, 9, (1,))
         (Box(0, 1, (2,), bool), np.array([True, False]), [1, 0]),
         (Box(0, 9, (2, 2)), np.asfortranarray([[1, 2], [3, 4]]), [1, 2, 3, 4]),
         (Box(0, 9, ()), 3.0, [3]),
+        (Dict(a=Box(0, 9, (2,), np.uint8)), {"a": np.array([0.5, 300])}, [0.5, 300]),
     ],
     ids=str,
 )
@@ -55,6 +56,7 @@ def test_observations_become_float32_vectors_one_fixed_way(space, obs, expected)
         (Dict(a=A, b=B), {"a": 1}),
         (Dict(a=A, b=B), {"a": 1, "b": [np.inf]}),
         (MultiDiscrete([2, 3]), [2, 0]),
+        (MultiBinary(2), np.array([1, np.nan])),
     ],
     ids=str,
 )
