@@ -31,6 +31,7 @@ DEFAULT_METRICS = ("return", "eval_return", "loss", "mean_q")
 _SUFFIXES = (".png", ".svg", ".pdf")
 _NOT_COMPARED = {"seed", "checkpoint_seconds", "threads", "visualdl"}
 _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
+_ALONE: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.7}  # a seed outside its band
 _LINE_LENGTH = 80
 # Matplotlib's own font has no Chinese, which folder names often do.
 _CJK_FONTS = (
@@ -135,9 +136,12 @@ def _draw_group(ax: Axes, curves: list[Curve], style: dict[str, Any]) -> None:
         low, high = table.min(axis=0), table.max(axis=0)
         ax.fill_between(shared, low, high, color=style["color"], alpha=0.2, linewidth=0)
     for steps, values in curves:
-        for outside in (steps <= first, steps >= last):
-            if outside.sum() > 1:
-                ax.plot(steps[outside], values[outside], linewidth=0.6, alpha=0.7, **style)
+        if not len(shared):
+            ax.plot(steps, values, marker="." if len(steps) == 1 else "", **_ALONE, **style)
+            continue
+        for outside in (np.r_[steps[steps < first], first], np.r_[last, steps[steps > last]]):
+            if len(outside) > 1:
+                ax.plot(outside, np.interp(outside, steps, values), **_ALONE, **style)
 
 
 def _decorate(ax: Axes, metric: str) -> None:

@@ -58,6 +58,20 @@ def test_a_seed_that_goes_further_is_drawn_alone_from_there(tmp_path):
     assert lines(ax) == [[[10, 1], [20, 2]], [[20, 4], [30, 6]]]
 
 
+@pytest.mark.parametrize(
+    "other, alone",
+    [
+        ({15: 0, 25: 0}, [[[10, 2], [15, 3]], [[25, 5], [30, 6]]]),
+        ({40: 9}, [[[10, 2], [20, 4], [30, 6]], [[40, 9]]]),
+    ],
+)
+def test_no_point_is_lost_when_seeds_are_measured_at_other_steps(other, alone, tmp_path):
+    write_run(tmp_path / "a", {10: 2, 20: 4, 30: 6}, seed=0)
+    write_run(tmp_path / "b", other, seed=1)
+    (ax,) = plot_runs([tmp_path], ["return"]).axes
+    assert lines(ax)[1:] == alone
+
+
 def test_odd_folder_names_stay_text(tmp_path):
     names = ["_hidden", r"$\nosuch{$", "<b>&50%[x]"]
     runs = [write_run(tmp_path / name, {10: 1}, n_step=n) for n, name in enumerate(names, 1)]
