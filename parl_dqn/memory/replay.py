@@ -11,6 +11,7 @@ from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.stock import stock
 from parl_dqn.memory import storage_kernels
 from parl_dqn.memory.budget import require_fits
+from parl_dqn.memory.checks import as_int32, as_numbers, as_scalar, checked_obs, illegal_actions
 from parl_dqn.memory.sampler import Sampler, Uniform
 from parl_dqn.memory.storage import Storage
 
@@ -115,24 +116,24 @@ class ReplayMemory:
         """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
         shape, dtype = self._shape, self._dtype
         if shape is None or dtype is None:
-            first = _numbers("obs", obs)
+            first = as_numbers("obs", obs)
             compact = first.ndim > 1 and first.dtype in (np.uint8, bool)
             shape, dtype = shape or first.shape, first.dtype if compact else _FLOAT32
-        obs = _checked("obs", obs, shape, dtype)
-        next_obs = _checked("next_obs", next_obs, shape, dtype)
+        obs = checked_obs("obs", obs, shape, dtype)
+        next_obs = checked_obs("next_obs", next_obs, shape, dtype)
         if type(act) is not int or not 0 <= act < 2**31:
-            act = _int32("act", act, 0)
+            act = as_int32("act", act, 0)
         if type(reward) is not float:
-            reward = float(_scalar("reward", reward))
+            reward = float(as_scalar("reward", reward))
         if not abs(reward) <= _LARGEST_FLOAT32:
             raise InputError(f"reward is {reward}; a NaN or an infinite value cannot be learnt")
         if type(steps) is not int or not 1 <= steps < 2**31:
-            steps = _int32("steps", steps, 1)
+            steps = as_int32("steps", steps, 1)
         if type(terminal) is not bool:
             terminal = bool(
-                terminal if type(terminal) is np.bool_ else _scalar("terminal", terminal)
+                terminal if type(terminal) is np.bool_ else as_scalar("terminal", terminal)
             )
-        illegal = None if next_mask is None else self._illegal_actions(next_mask)
+        illegal = None if next_mask is None else illegal_actions(next_mask, self._masks)
 
         if self._dtype is None:
             self._allocate(shape, dtype)
@@ -290,12 +291,6 @@ class ReplayMemory:
             "sampler": type(self.sampler).__name__,
         }
 
-    def _illegal_actions(self, mask: Any) -> np.ndarray:
-        illegal = np.logical_not(mask)
-        if illegal.ndim != 1 or (self._masks is not None and len(illegal) != self._masks.shape[1]):
-            raise InputError(f"next_mask must have one entry an action, not shape {illegal.shape}")
-        return illegal
-
     def _gather(self, ids: np.ndarray, weight: np.ndarray) -> Sample:
         size = ids.size
         slots, action = np.empty(size, np.int64), np.empty(size, np.int64)
@@ -315,43 +310,3 @@ class ReplayMemory:
         pairs = self._allocated().get(slots)
         mask = None if self._masks is None else ~self._masks[slots]
         return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
-
-
-def _checked(name: str, obs: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    if type(obs) is not np.ndarray or obs.dtype != dtype:
-        obs = _numbers(name, obs)
-        if obs.dtype != dtype:
-            # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
-            if dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 3):
-                raise InputError(f"{name} is {obs.dtype}, but the memory holds {dtype}")
-            obs = obs.astype(dtype)
-    if obs.shape != shape:
-        if obs.shape or shape != (1,):
-            raise InputError(f"{name} has shape {obs.shape}, but the memory's is {shape}")
-        obs = obs.reshape(1)
-    require_finite(name, obs)
-    return obs
-
-
-def _numbers(name: str, value: Any) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            return array
-    except ValueError:  # ragged, such as the (obs, info) of a reset
-        pass
-    raise InputError(f"{name} must be an array of numbers, not {value!r:.80}")
-
-
-def _int32(name: str, value: Any, least: int) -> int:
-    number = whole_number(name, _scalar(name, value), least)
-    if number >= 2**31:
-        raise InputError(f"{name} must be below 2**31, not {number}")
-    return number
-
-
-def _scalar(name: str, value: Any) -> Any:
-    array = np.asarray(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be one number, not {value!r}")
-    return array.item()
