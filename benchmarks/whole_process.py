@@ -9,6 +9,8 @@ from statistics import fmean
 
 from harness import compare, seconds
 
+TRAIN = "-m", "parl_dqn", "train", "CartPole-v1"
+SEEDS = "0", "1", "2", "3", "4"  # a run stops when it has solved the task, so its time varies
 ZOO = """
 import torch, stable_baselines3
 torch.set_num_threads({threads})
@@ -27,20 +29,24 @@ def process(*args: str, **variables: str) -> float:
         return seconds(lambda: subprocess.run([sys.executable, *args], **options))
 
 
-def ours(cached: bool) -> float:
-    train = "-m", "parl_dqn", "train", "CartPole-v1"
-    if cached:  # a run stops when it has solved the task, so its time depends on the seed
-        process(*train, "--steps", "1100")
-        return fmean(process(*train, "--seed", str(seed)) for seed in range(5))
-    with tempfile.TemporaryDirectory() as empty:
-        cold = process(*train, "--steps", "1100", NUMBA_CACHE_DIR=empty)
-        return cold - process(*train, "--steps", "1100", NUMBA_CACHE_DIR=empty)
+def cached() -> float:
+    process(*TRAIN, "--steps", "1100")
+    return fmean(process(*TRAIN, "--seed", seed) for seed in SEEDS)
+
+
+def compiling() -> float:
+    """The same runs, each as the first after an install."""
+    with tempfile.TemporaryDirectory() as caches:
+        return fmean(
+            process(*TRAIN, "--seed", seed, NUMBA_CACHE_DIR=os.path.join(caches, seed))
+            for seed in SEEDS
+        )
 
 
 if __name__ == "__main__":
     contestants = {
         "peer: Stable-Baselines3": partial(process, "-c", ZOO.format(threads=2)),
-        "kernels cached, mean of seeds 0 to 4": partial(ours, True),
-        "compiling, once": partial(ours, False),
+        "kernels cached, mean of seeds 0 to 4": cached,
+        "the same, compiling included": compiling,
     }
     compare(contestants, "s", more_is_better=False)
