@@ -10,7 +10,8 @@ class IQN(QRDQN):
 
     Unlike the paper: a batch shares one draw for each network, which has a fraction in each of
     `atoms` equal parts of 0..1; the next action is picked at the fractions of that draw; the
-    policy averages over the parts' middles, so it is repeatable; and there are 32 cosines, not 64.
+    policy averages over the parts' middles, not 32 draws, and is always risk-neutral; there are 32
+    cosines, not 64; and the replay priority is QRDQN's.
     """
 
     atoms = 8

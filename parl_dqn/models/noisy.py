@@ -14,7 +14,8 @@ class NoisyLinear(nn.Layer):
     """A linear layer with weights mean + sigma * noise, where both mean and sigma are learnt.
 
     The noise is factorised, and is zero except while an algorithm explores or learns.
-    Unlike the paper, Double DQN picks the next action under the noise that the loss is taken in.
+    Unlike the paper, evaluation has none, and Double DQN picks the next action under the noise
+    that the loss is taken in.
     """
 
     def __init__(self, inputs: int, outputs: int, sigma: float = 0.5) -> None:
