@@ -186,10 +186,8 @@ def _plot(args: Namespace) -> None:
 
 
 def _sweep(args: Namespace) -> int:
-    from parl_dqn.fused.threads import usable_cores
-    from parl_dqn.runs.sweep import sweep
+    from parl_dqn.runs.sweep import sweep, workers_for
     from parl_dqn.runs.sweep_plan import default_out, parse_seeds, parse_varied, plan_trials
-    from parl_dqn.runs.sweep_workers import LocalWorkers
 
     given, varied = given_settings(args), parse_varied(args.vary or ())
     if (env := validate(given).env) is None:
@@ -201,10 +199,11 @@ def _sweep(args: Namespace) -> int:
             raise InputError(f"{name} is both set and varied")
     algos = " ".join(args.algos or ()).replace(",", " ").split()
     out = Path(args.out).expanduser() if args.out else default_out(env)
+    address, given["ray_address"] = validate(given).ray_address, None  # the sweep's, not a run's
     trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
-    cores = max(1, usable_cores() // max(trial.settings.threads or 1 for trial in trials))
-    count = cores if args.workers is None else whole_number("--workers", args.workers)
-    return sweep(trials, out, LocalWorkers(count), whole_number("--episodes", args.episodes))
+    count = None if args.workers is None else whole_number("--workers", args.workers)
+    workers = workers_for(trials, count, address)
+    return sweep(trials, out, workers, whole_number("--episodes", args.episodes))
 
 
 def _aistudio(args: Namespace) -> None:

@@ -13,6 +13,10 @@ class InputError(ValueError):
     """A setting, file, environment or argument that cannot be used. The message names the cause."""
 
 
+class ActorsFailed(RuntimeError):
+    """Replacing an actor did not help. The message has its error; the learner is unharmed."""
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int. Floats such as 1e6 are taken when nothing is rounded away."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

@@ -16,14 +16,16 @@ from parl_dqn.core.optimizer_state import accumulators_of
 
 def algorithm_state(alg: Any) -> dict[str, Any]:
     """Its models, optimizers, tensors, numbers and arrays, and whatever has a `state_dict`."""
-    tensors = {name: v.numpy() for name, v in vars(alg).items() if isinstance(v, paddle.Tensor)}
     return {
-        "models": {name: get_weights(model) for name, model in models_of(alg).items()},
+        **_values(alg, models_of(alg)),
         "optimizers": {name: _optimizer_state(o) for name, o in _optimizers(alg).items()},
         "parts": {name: part.state_dict() for name, part in _parts(alg).items()},
-        "tensors": tensors,
-        "attributes": plain_attributes(alg),
     }
+
+
+def acting_state(alg: Any) -> dict[str, Any]:
+    """What it may act by, for `load_values`: no optimizer and no target network."""
+    return _values(alg, {n: model for n, model in models_of(alg).items() if n != "target_model"})
 
 
 def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
@@ -31,13 +33,17 @@ def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
     for kind, own in owned.items():
         if set(own) != set(state[kind]):
             raise InputError(f"its {kind} are {sorted(state[kind])}, but here {sorted(own)}")
-    for name, model in models_of(alg).items():
-        set_weights(model, state["models"][name])
     for name, optimizer in _optimizers(alg).items():
         _load_optimizer_state(optimizer, state["optimizers"][name])
     for name, part in _parts(alg).items():
         load = part.set_state_dict if isinstance(part, LRScheduler) else part.load_state_dict
         load(state["parts"][name])
+    load_values(alg, state)
+
+
+def load_values(alg: Any, state: dict[str, Any]) -> None:
+    for name, weights in state["models"].items():
+        set_weights(getattr(alg, name), weights)
     for name, array in state["tensors"].items():
         tensor = getattr(alg, name, None)
         if isinstance(tensor, paddle.Tensor) and not tensor.stop_gradient:
@@ -45,6 +51,14 @@ def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
         else:
             setattr(alg, name, paddle.to_tensor(np.array(array)))
     load_plain_attributes(alg, state["attributes"])
+
+
+def _values(alg: Any, models: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "models": {name: get_weights(model) for name, model in models.items()},
+        "tensors": {n: v.numpy() for n, v in vars(alg).items() if isinstance(v, paddle.Tensor)},
+        "attributes": plain_attributes(alg),
+    }
 
 
 def _optimizers(alg: Any) -> dict[str, Any]:

@@ -7,18 +7,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.archive import read_archive, write_archive
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn._common.signals import deferred
-from parl_dqn._common.stock import is_stock, stock
+from parl_dqn._common.stock import is_built_in, is_stock, stock
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.driver import Driver
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_action
-from parl_dqn.agents.fitting import encoder_for, require_fit, storage_for
+from parl_dqn.agents.fitting import encoder_for, evaluation_env, require_fit, storage_for
 from parl_dqn.agents.global_random import (
     PADDLE_SAVES_ONLY_A_SEED,
     globals_untouched,
@@ -29,9 +28,9 @@ from parl_dqn.agents.n_step import NStepWindow
 from parl_dqn.agents.progress import Progress
 from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.core import Agent
-from parl_dqn.env.collector import Lane, Step, checked_mask, checked_reward
+from parl_dqn.env.collector import Lane, Policy, Step, checked_mask, checked_reward
 from parl_dqn.env.make import as_env, spaces_of
-from parl_dqn.env.spaces import ObservationEncoder, discrete_actions
+from parl_dqn.env.spaces import discrete_actions
 from parl_dqn.env.vector_collector import collector_for
 from parl_dqn.memory import Proportional, ReplayMemory
 
@@ -173,25 +172,26 @@ class DQNAgent(Agent):
         eval_every = whole_number("eval_every", eval_every)
         whole_number("eval_episodes", eval_episodes)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
-        eval_env = None if eval_env is None else self._evaluation_env(eval_env)
+        eval_env = None if eval_env is None else evaluation_env(eval_env, self.env, self._encode)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         for callback in callbacks:
             if not callable(callback):
                 raise InputError(f"a callback must be a function of the agent, not {callback!r}")
-        collector = self._collector
         policy = self._explore if is_stock(self.sample) else self._explore_by_override
         start, bar, stop = self.steps, Progress(0, steps) if progress else None, False
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         with (
             deferred(*[signal.SIGINT] * by_default) as interrupts,
+            self,
             self._driver.left_alone_by(self, self.exploration, *callbacks),
         ):
             try:
                 while self.steps - start < steps and not (stop or interrupts):
-                    if collector.disturbed:
-                        self._catch_up()
-                    self._record(collector.next_step(policy))
+                    if not self._take_step(policy):
+                        # Users' callbacks count steps; a run's own watches the clock.
+                        stop = any(call(self) for call in callbacks if is_built_in(call))
+                        continue
                     if eval_env is not None and self.steps % eval_every == 0:
                         result = self.evaluate(eval_env, eval_episodes, epsilon=eval_epsilon)
                         self.history.eval_steps.append(self.steps)
@@ -222,7 +222,7 @@ class DQNAgent(Agent):
         Without a `seed`, the episodes follow from the agent's seed and step count. An episode is
         cut at `max_steps`: by default the environment's own limit, or else 10,000.
         """
-        env = self._evaluation_env(env)
+        env = evaluation_env(env, self.env, self._encode)
         episodes = whole_number("episodes", episodes)
         epsilon = number_in("epsilon", epsilon, 0, 1)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
@@ -260,6 +260,20 @@ class DQNAgent(Agent):
         """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
         load_agent_state(self, read_archive(path, "checkpoint").get("agent", {}), path)
         self._catch_up()
+
+    def __enter__(self) -> "DQNAgent":
+        """An agent with actors keeps them for the block, where each `fit` would start its own."""
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def _take_step(self, policy: Policy) -> bool:
+        """False if there was none to take yet, which happens only while waiting for actors."""
+        if self._collector.disturbed:
+            self._catch_up()
+        self._record(self._collector.next_step(policy))
+        return True
 
     def _catch_up(self) -> None:
         with globals_untouched():
@@ -322,31 +336,21 @@ class DQNAgent(Agent):
         episode[1] += 1
         if terminated or truncated:
             window.flush(self.memory)
-            self.history.steps.append(self.steps)
-            self.history.returns.append(episode[0])
-            self.history.lengths.append(episode[1])
+            self._end_episode(*episode)
             episode[:] = 0.0, 0
+        self._learn_if_due()
+
+    def _end_episode(self, score: float, length: int) -> None:
+        self.history.steps.append(self.steps)
+        self.history.returns.append(score)
+        self.history.lengths.append(length)
+
+    def _learn_if_due(self) -> None:
         if self.steps % self.learn_every == 0 and self.steps >= self.warmup_steps and self.memory:
             for _ in range(self.updates_per_learn):
                 self.learn()
         if PADDLE_SAVES_ONLY_A_SEED:  # a checkpoint may follow any step
             reseed_paddle_from_itself()
-
-    def _evaluation_env(self, env: Any) -> Any:
-        env = as_env(env)
-        if isinstance(env, VectorEnv):
-            raise InputError("evaluation needs a single environment, not a vector environment")
-        own = self._encode
-        same_observations = env.observation_space.shape == own.space.shape and (
-            own.is_box or ObservationEncoder(env.observation_space, "own").shape == own.shape
-        )
-        if len(own.shape) == 3:  # only uint8 images are scaled
-            dtypes = env.observation_space.dtype, own.space.dtype
-            same_observations &= (dtypes[0] == np.uint8) == (dtypes[1] == np.uint8)
-        actions = discrete_actions(env.action_space)
-        if not same_observations or actions != (self._action_count, self._first_action):
-            raise InputError("the evaluation environment's spaces differ from the training one's")
-        return env
 
 
 def _legal(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

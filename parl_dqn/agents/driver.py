@@ -102,6 +102,19 @@ class Driver:
             )
         return np.asarray(self.alg.last_priority)
 
+    def first_priorities(self, sample: Sample) -> np.ndarray:
+        """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""
+        alg = self.alg
+        arrays = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma)
+        if isinstance(alg, DQN):
+            work = alg._backend.priorities
+            return alg._chance.learning(work, arrays) if alg._chance else work(arrays)
+        next_q = self.q_values(arrays.next_obs)
+        if arrays.next_mask is not None:
+            next_q = np.where(arrays.next_mask, next_q, -np.inf)
+        target = arrays.reward + arrays.discount * next_q.max(axis=1)
+        return np.abs(self.q_values(arrays.obs)[np.arange(len(target)), arrays.action] - target)
+
     def after_update(self, updates: int) -> None:
         alg = self.alg
         if hasattr(alg, "after_update"):

@@ -5,13 +5,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stock import is_stock
 from parl_dqn.agents.driver import Driver
 from parl_dqn.agents.global_random import globals_untouched
-from parl_dqn.env.make import wrapper_attribute
-from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.make import as_env, spaces_of, wrapper_attribute
+from parl_dqn.env.spaces import ObservationEncoder, discrete_actions
 from parl_dqn.memory import SharedFrames
 from parl_dqn.models import MLP, Dueling
 from parl_dqn.models.inputs import pixels_layer
@@ -53,7 +54,26 @@ def require_fit(driver: Driver, encode: ObservationEncoder, action_count: int) -
         )
 
 
-def storage_for(env: Any, encode: ObservationEncoder, n_step: int) -> SharedFrames | None:
+def evaluation_env(env: Any, training_env: Any, encode: ObservationEncoder) -> Any:
+    """`env` as a Gymnasium environment, if a policy for `training_env` can play it."""
+    env = as_env(env)
+    if isinstance(env, VectorEnv):
+        raise InputError("evaluation needs a single environment, not a vector environment")
+    space = env.observation_space
+    same_observations = space.shape == encode.space.shape and (
+        encode.is_box or ObservationEncoder(space, "own").shape == encode.shape
+    )
+    if len(encode.shape) == 3:  # only uint8 images are scaled
+        same_observations &= (space.dtype == np.uint8) == (encode.space.dtype == np.uint8)
+    actions = discrete_actions(env.action_space)
+    if not same_observations or actions != discrete_actions(spaces_of(training_env)[1]):
+        raise InputError("the evaluation environment's spaces differ from the training one's")
+    return env
+
+
+def storage_for(
+    env: Any, encode: ObservationEncoder, n_step: int, least_window: int = 0
+) -> SharedFrames | None:
     """Shared frames where they save room, or None for plain arrays."""
     if encode.dtype != np.uint8 or len(encode.shape) != 3:
         return None
@@ -66,4 +86,4 @@ def storage_for(env: Any, encode: ObservationEncoder, n_step: int) -> SharedFram
     if history == 1 and math.prod(encode.shape) < _SHARED_FROM_BYTES:
         return None
     window = 2 * getattr(env, "num_envs", 1) * (n_step + history + 1)
-    return SharedFrames(history, data_format, window=window)
+    return SharedFrames(history, data_format, window=max(window, least_window))

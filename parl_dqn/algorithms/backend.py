@@ -10,9 +10,9 @@ import paddle
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.stock import is_own_stock, is_stock
 from parl_dqn.algorithms.batch import Arrays
-from parl_dqn.algorithms.fused_update import fused_update
+from parl_dqn.algorithms.fused_update import fused_loss, fused_update
 from parl_dqn.algorithms.twins import Twin, twin_of
-from parl_dqn.algorithms.update import paddle_update
+from parl_dqn.algorithms.update import paddle_priorities, paddle_update
 from parl_dqn.core.model import sync_weights
 from parl_dqn.fused.engine import Engine, Unsupported
 from parl_dqn.fused.watch import Watch
@@ -45,6 +45,13 @@ class Backend:
         if engine is None:
             return paddle_update(self._alg, arrays)
         return fused_update(self._alg, engine, arrays)
+
+    def priorities(self, arrays: Arrays) -> np.ndarray:
+        """Those that `update` would give, with no update made."""
+        engine = self._engine_now()
+        if engine is None:
+            return paddle_priorities(self._alg, arrays)
+        return fused_loss(self._alg, engine, engine.online.training_pass(arrays.obs), arrays)[1]
 
     def q_array(self, obs: np.ndarray) -> np.ndarray:
         """`predict` from array to array, for acting. The next call may overwrite the result."""

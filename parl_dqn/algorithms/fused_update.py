@@ -16,6 +16,7 @@ from parl_dqn.algorithms.update import (
     target_of,
 )
 from parl_dqn.fused.engine import Engine
+from parl_dqn.fused.passes import Pass
 
 if TYPE_CHECKING:
     from parl_dqn.algorithms.dqn import DQN
@@ -23,6 +24,18 @@ if TYPE_CHECKING:
 
 def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.ndarray]:
     training = engine.online.training_pass(arrays.obs)
+    loss, priority, by_paddle = fused_loss(alg, engine, training, arrays)
+    training.backward()
+    if by_paddle:
+        engine.online.add_paddle_gradients()
+    engine.adam.step(clip_scale(engine.adam.gradient_norm(), alg.max_grad_norm))
+    return loss, priority
+
+
+def fused_loss(
+    alg: "DQN", engine: Engine, training: Pass, arrays: Arrays
+) -> tuple[float, np.ndarray, bool]:
+    """The loss, the priorities, and whether Paddle computed them. It fills `out_gradient`."""
     out = training.forward(arrays.obs)
     q_of = twin_of(alg, alg.q_values)
     if q_of is plain_q:
@@ -46,19 +59,14 @@ def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.
         priority = np.empty(len(out), np.float32)
         loss = loss_twin(alg, out, arrays, target, training.out_gradient, priority)
         require_finite_loss(loss)
-        training.backward()
-    else:
-        leaf = paddle.to_tensor(out, stop_gradient=False)
-        if not isinstance(target, paddle.Tensor):
-            target = paddle.to_tensor(target)
-        alg.optimizer.clear_grad(set_to_zero=False)
-        with paddle.enable_grad(), engine.serve_hooks():
-            mean_loss, priority = loss_of(alg, leaf, batch, target, arrays.weight)
-            mean_loss.backward()
-        loss = mean_loss.item()
-        training.out_gradient[...] = 0 if leaf.grad is None else leaf.grad.numpy()
-        training.backward()
-        engine.online.add_paddle_gradients()
+        return loss, priority, False
 
-    engine.adam.step(clip_scale(engine.adam.gradient_norm(), alg.max_grad_norm))
-    return loss, priority
+    leaf = paddle.to_tensor(out, stop_gradient=False)
+    if not isinstance(target, paddle.Tensor):
+        target = paddle.to_tensor(target)
+    alg.optimizer.clear_grad(set_to_zero=False)
+    with paddle.enable_grad(), engine.serve_hooks():
+        mean_loss, priority = loss_of(alg, leaf, batch, target, arrays.weight)
+        mean_loss.backward()
+    training.out_gradient[...] = 0 if leaf.grad is None else leaf.grad.numpy()
+    return mean_loss.item(), priority, True

@@ -41,6 +41,14 @@ def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[float, np.ndarray]:
     return loss.item(), priority
 
 
+@paddle.enable_grad()  # the loss is checked as in an update
+def paddle_priorities(alg: "DQN", arrays: Arrays) -> np.ndarray:
+    with evaluating(alg.model):
+        out = alg.model(to_model_input(alg.model, arrays.obs))
+        batch = Batch(arrays, alg.model, count_actions(alg, out))
+        return loss_of(alg, out, batch, target_of(alg, batch), arrays.weight)[1]
+
+
 def count_actions(alg: "DQN", out: paddle.Tensor) -> int:
     with paddle.no_grad():
         return returned("q_values", alg.q_values(out), out.shape[0], None).shape[1]

@@ -1,4 +1,4 @@
-"""What the choice of algorithm adds to an environment's preset."""
+"""What the choice of algorithm, or of actors, adds to an environment's preset."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,7 @@ from parl_dqn.runs.settings import ALGORITHMS, Settings
 
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
 _RAINBOW_LEAST_N_STEP = 3
+_APEX_EPSILON = 0.4  # of the actor that explores most
 _CATEGORICAL = ("c51", "rainbow")
 _QUANTILE = ("qrdqn", "iqn")
 _DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
@@ -33,12 +34,17 @@ def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[
                 "of its own; leave loss out"
             )
         added["loss"] = Settings.model_fields["loss"].default
+    if value("actors") > 1:
+        added["epsilon_end"] = _APEX_EPSILON
     if chosen.get("noisy", added.get("noisy", value("noisy"))):
         added.update(epsilon_start=chosen.get("epsilon_end", 0.0), epsilon_end=0.0)
     if algo in _CATEGORICAL or algo not in ALGORITHMS:  # a user's class may be a C51
         ends = _value_range(value("preset"), value("gamma"), value("clip_rewards"))
         added.update({k: end for k, end in zip(("v_min", "v_max"), ends) if value(k) is None})
-    return {**values, **{name: new for name, new in added.items() if name not in chosen}}
+    values = {**values, **{name: new for name, new in added.items() if name not in chosen}}
+    if value("actors") and value("replay") == "auto":
+        values["replay"] = "proportional"
+    return values
 
 
 def _value_range(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:

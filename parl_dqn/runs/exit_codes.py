@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import ActorsFailed, InputError
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     try:
         return command() or 0
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError, ActorsFailed) as error:
         cause = " ".join(str(error).split("\n")).strip() or "out of memory"
         print(f"parl-dqn: error: {cause}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -1,13 +1,13 @@
 """From settings to a ready agent."""
 
 import warnings
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 import paddle
 
 from parl_dqn import algorithms
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.exploration import EpsilonGreedy
@@ -21,11 +21,13 @@ from parl_dqn.fused.threads import set_num_threads
 from parl_dqn.memory import Proportional, RankBased, ReplayMemory, Uniform
 from parl_dqn.models import CNN, MLP, Dueling
 from parl_dqn.models.cnn import NATURE_CONVS
-from parl_dqn.runs.environments import training_env, with_history
+from parl_dqn.runs.environments import single_env, training_env, with_history
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.parts import construct, find_class, like
 from parl_dqn.runs.presets import resolve
 from parl_dqn.runs.settings import ALGORITHMS, Settings, validate
+
+AnyAgent = TypeVar("AnyAgent", bound=DQNAgent)
 
 _SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
 _LIGHT_MEMORY_SIZE = 10_000
@@ -41,6 +43,10 @@ def make_agent(env: Any, **settings: Any) -> DQNAgent:
     env, given = as_env(env), validate(settings)
     if given.env_args or given.num_envs not in (1, getattr(env, "num_envs", 1)):
         raise InputError("env_args and num_envs need an id, to make environments from")
+    if given.actors:
+        raise InputError(
+            "actors need an id, to make environments from; give yours one with gymnasium.register"
+        )
     env_id = getattr(getattr(env, "spec", None), "id", None)
     if env_id and is_atari(env_id) and not wrapper_attribute(env, "stack_size"):
         raise InputError(f"pass the id {env_id!r}, not the bare game, to get it preprocessed")
@@ -64,11 +70,25 @@ def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQN
 def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
     """One that any machine can build: on the CPU, with one environment and a small memory."""
     light = {"device": "cpu", "memory_size": min(settings.memory_size, _LIGHT_MEMORY_SIZE)}
+    alone = {"num_envs": 1, "actors": 0, "ray_address": None}
     with globals_untouched():
-        return build_agent(validate({**dict(settings), **light, "num_envs": 1, **changes}))
+        return build_agent(validate({**dict(settings), **light, **alone, **changes}))
 
 
 def build_agent(settings: Settings, env: Any = None) -> DQNAgent:
+    if settings.actors:
+        import_extra("ray", "ray")
+        from parl_dqn.distributed.learner import SHARED_WINDOW, Learner
+
+        return assemble(Learner, settings, single_env(settings), SHARED_WINDOW)
+    if settings.ray_address is not None:
+        raise InputError("ray_address is where actors run, so it needs actors, as in --actors 8")
+    return assemble(DQNAgent, settings, env)
+
+
+def assemble(
+    agent_class: type[AnyAgent], settings: Settings, env: Any = None, least_window: int = 0
+) -> AnyAgent:
     _select_device(settings.device)
     if settings.threads is not None:
         set_num_threads(settings.threads)
@@ -84,12 +104,14 @@ def build_agent(settings: Settings, env: Any = None) -> DQNAgent:
         settings.memory_size,
         encode.shape,
         sampler=_sampler(settings, algorithm),
-        storage=storage_for(env, encode, settings.n_step),
+        storage=storage_for(env, encode, settings.n_step, least_window),
         obs_dtype=encode.dtype,
     )
     names = "n_step", "batch_size", "warmup_steps", "learn_every", "updates_per_learn", "seed"
     options = _values(settings, *names, "clip_rewards", "terminal_on_life_loss")
-    agent = DQNAgent(algorithm, env, memory=memory, exploration=_exploration(settings), **options)
+    agent = agent_class(
+        algorithm, env, memory=memory, exploration=_exploration(settings), **options
+    )
     agent.settings = settings
     return agent
 

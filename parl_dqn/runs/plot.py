@@ -29,7 +29,7 @@ TITLES = {
 }
 DEFAULT_METRICS = ("return", "eval_return", "loss", "mean_q")
 _SUFFIXES = (".png", ".svg", ".pdf")
-_NOT_COMPARED = {"seed", "checkpoint_seconds", "threads", "visualdl"}
+_NOT_COMPARED = {"seed", "checkpoint_seconds", "threads", "visualdl", "ray_address"}
 _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
 _ALONE: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.7}  # a seed outside its band
 _LINE_LENGTH = 80

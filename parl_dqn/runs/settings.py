@@ -34,8 +34,11 @@ PARTS = {
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
-# Those that can change in mid-run without changing what is learnt.
-CHANGEABLE = ("steps", "stop_return", "checkpoint_seconds", "device", "threads", "visualdl")
+# Those that can change in mid-run: how long it goes on, and on what hardware.
+CHANGEABLE = (
+    *("steps", "stop_return", "checkpoint_seconds", "visualdl"),
+    *("device", "threads", "actors", "ray_address"),
+)
 
 
 def _number(value: Any) -> Any:
@@ -157,6 +160,11 @@ class Settings(pydantic.BaseModel):
     device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
     threads: Count | None = _about(None, "threads of the fused backend (default: one a core)")
 
+    actors: Whole = _about(0, "processes that step the environment, on Ray (Ape-X); 0: none")
+    actor_batch: Count = _about(64, "transitions that an actor sends at once")
+    publish_every: Count = _about(50, "updates between new weights for the actors")
+    ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
+
     @pydantic.field_validator(*PARTS)
     @classmethod
     def _known_part(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
@@ -186,6 +194,8 @@ class Settings(pydantic.BaseModel):
 
 def first_difference(old: Settings, new: Settings) -> str | None:
     """Why a run that began with `old` cannot go on with `new`, if it cannot."""
+    if bool(old.actors) != bool(new.actors):  # only their number can change
+        return f"actors {old.actors}, not {new.actors}"
     for name, value in old:
         if name not in (*CHANGEABLE, "preset") and value != getattr(new, name):
             return f"{name} {value}, not {getattr(new, name)}"

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import write_text
+from parl_dqn.fused.threads import usable_cores
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.sweep_plan import Trial, require_fitting_folder
 from parl_dqn.runs.sweep_table import markdown_table, score_text
 from parl_dqn.runs.sweep_trial import OUTPUT_NAME, Scores, check_trial, run_trial, stored_scores
-from parl_dqn.runs.sweep_workers import Failure, Workers
+from parl_dqn.runs.sweep_workers import Failure, LocalWorkers, Workers
 
 TABLE_NAME = "sweep.md"
 PICTURE_NAME = "sweep.png"
@@ -25,6 +26,19 @@ Outcomes = dict[Path, Scores | Failure | None]  # by run folder; None while ther
 
 class _Stopped(BaseException):
     """Its argument is the signal."""
+
+
+def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | None) -> Workers:
+    """Without a `count`, as many as the cores of this machine, or of the cluster, have room for."""
+    cores = max((trial.settings.threads or 1) + trial.settings.actors for trial in trials)
+    if ray_address is None:
+        return LocalWorkers(count or max(1, usable_cores() // cores))
+    if any(trial.settings.actors for trial in trials):
+        raise InputError("a sweep on a cluster spreads whole runs over it, so they take no actors")
+    import_extra("ray", "ray")
+    from parl_dqn.distributed.sweep_workers import RayWorkers
+
+    return RayWorkers(ray_address, count, cores)
 
 
 def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -> int:

@@ -16,7 +16,12 @@ from parl_dqn.runs.settings import Settings, first_difference, validate
 
 MOST_TRIALS = 10_000
 _LONGEST_NAME = 100
-_NOT_VARIED = {"env": "a sweep has one", "seed": "use --seeds", "algo": "use --algos"}
+_NOT_VARIED = {
+    "env": "a sweep has one",
+    "ray_address": "a sweep has one",
+    "seed": "use --seeds",
+    "algo": "use --algos",
+}
 
 
 @dataclass(frozen=True)

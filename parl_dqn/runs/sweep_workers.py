@@ -36,8 +36,8 @@ class Workers(Protocol):
     """All that a sweep asks of the place where it runs."""
 
     def map(
-        self, function: Callable[[Item], Any], items: Iterable[Item]
-    ) -> Iterator[tuple[Item, Any]]:
+        self, function: Callable[[Any], Any], items: Iterable[Any]
+    ) -> Iterator[tuple[Any, Any]]:
         """Each item with its result or `Failure`, in the order in which they end."""
 
     def close(self) -> None:
@@ -48,8 +48,12 @@ def attempt(function: Callable[[Item], Any], item: Item) -> Any:
     try:
         return function(item)
     except Exception as error:
-        bad_input, text = isinstance(error, InputError), " ".join(str(error).split())
-        return Failure(text if bad_input else f"{type(error).__name__}: {text}", bad_input)
+        return failure_of(error)
+
+
+def failure_of(error: BaseException) -> Failure:
+    bad_input, text = isinstance(error, InputError), " ".join(str(error).split())
+    return Failure(text if bad_input else f"{type(error).__name__}: {text}", bad_input)
 
 
 class LocalWorkers:
@@ -61,18 +65,17 @@ class LocalWorkers:
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._all: list[_Worker] = []
+        self._all: list[Worker] = []
 
     def map(
         self, function: Callable[[Item], Any], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Any]]:
-        waiting, busy = deque(items), dict[_Worker, Item]()
+        waiting, busy = deque(items), dict[Worker, Item]()
         while waiting or busy:
             while waiting and len(busy) < self._count:
                 worker = self._idle_worker(busy)
                 busy[worker] = waiting.popleft()
-                with suppress(OSError):  # it has just died, which `result` tells
-                    worker.pipe.send((function, busy[worker]))
+                worker.submit(function, busy[worker])
             # With a time-out, as a dead worker's own children may hold its pipe open.
             ready = wait([worker.pipe for worker in busy], timeout=1)
             for worker in [w for w in busy if w.pipe in ready or not w.process.is_alive()]:
@@ -90,14 +93,16 @@ class LocalWorkers:
                 worker.process.kill()
             self._all = []
 
-    def _idle_worker(self, busy: Iterable["_Worker"]) -> "_Worker":
+    def _idle_worker(self, busy: Iterable["Worker"]) -> "Worker":
         self._all = [worker for worker in self._all if worker in busy or worker.process.is_alive()]
         if all(worker in busy for worker in self._all):
-            self._all.append(_Worker())
+            self._all.append(Worker())
         return next(worker for worker in self._all if worker not in busy)
 
 
-class _Worker:
+class Worker:
+    """A process that calls functions. Closing its `lifeline` makes it save and exit."""
+
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")  # Paddle and CUDA do not survive a fork
         self.pipe, their_pipe = context.Pipe()
@@ -107,6 +112,10 @@ class _Worker:
             self.process.start()
         their_pipe.close()
         their_lifeline.close()
+
+    def submit(self, function: Callable[[Item], Any], item: Item) -> None:
+        with suppress(OSError):  # it has just died, which `result` tells
+            self.pipe.send((function, item))
 
     def result(self) -> Any:
         with suppress(EOFError, OSError):

@@ -4,8 +4,8 @@ import math
 import signal
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium
@@ -13,7 +13,7 @@ import numpy as np
 
 from parl_dqn import __version__
 from parl_dqn._common.archive import read_archive, write_archive
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import ActorsFailed, InputError
 from parl_dqn._common.files import write_text
 from parl_dqn._common.signals import deferred
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
@@ -35,7 +35,7 @@ _SECONDS_BETWEEN_PROGRESS = 0.5
 def train(settings: Settings, folder: RunFolder, deadline: float = math.inf) -> dict[str, Any]:
     """Starts a run and returns its summary. `deadline` is on the clock of `time.monotonic`."""
     run = Run(settings, folder)  # before any file is made, so that bad input leaves nothing
-    with folder.locked():
+    with run.agent, folder.locked():
         folder.require_unused()
         write_text(folder.settings, run.settings_text)
         return run.go(deadline)
@@ -57,9 +57,10 @@ def resume(folder: RunFolder, deadline: float = math.inf, **changes: Any) -> dic
             raise InputError(
                 f"the run is at step {run.agent.steps:,} already; --steps is the new total"
             )
-        if settings != stored:
-            write_text(folder.settings, run.settings_text)
-        return run.go(deadline)
+        with run.agent:  # first, so that the address of a cluster that is not there is not kept
+            if settings != stored:
+                write_text(folder.settings, run.settings_text)
+            return run.go(deadline)
 
 
 class _Interrupted(Exception):
@@ -111,7 +112,7 @@ class Run:
             self._eval_env.signals = signals
             try:
                 self._begin()
-                with suppress(_Interrupted):
+                with suppress(_Interrupted), self._saving_after(ActorsFailed):
                     self._train(deadline, signals)
                 self._save()
                 with suppress(_Interrupted):
@@ -128,6 +129,16 @@ class Run:
             finally:
                 self._board.close()
 
+    @contextmanager
+    def _saving_after(self, fault: type[Exception]) -> Iterator[None]:
+        """For faults that leave the agent whole. After any other, the last checkpoint is safer."""
+        try:
+            yield
+        except fault as error:
+            if not isinstance(error, _Interrupted):
+                self._save()
+            raise
+
     def _begin(self) -> None:
         # What was written after the checkpoint will be earned again, so it is taken back.
         self._metrics.write_all()
@@ -138,6 +149,8 @@ class Run:
         backend = getattr(alg, "backend", "paddle")
         if backend == "paddle" and hasattr(alg, "_backend"):
             backend += f" ({alg._backend.reason})"
+        if settings.actors:
+            backend += f", {settings.actors} actor{'s' * (settings.actors > 1)}"
         self._log.say(
             f"{settings.env} with {type(alg).__name__}, seed {settings.seed}, backend {backend}: "
             f"step {self.agent.steps:,} of {settings.steps:,}, in {self.folder.path}"
@@ -186,7 +199,8 @@ class Run:
         )
 
     def _evaluate_and_keep_best(self) -> float:
-        agent, result = self.agent, self._evaluate()
+        with self._saving_after(Exception):
+            agent, result = self.agent, self._evaluate()
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")

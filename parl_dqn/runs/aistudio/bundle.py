@@ -2,9 +2,7 @@
 
 import re
 import shutil
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Sequence
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -14,6 +12,7 @@ import gymnasium
 import parl_dqn
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, write_text
+from parl_dqn._common.modules import is_installed, locations
 from parl_dqn.env.make import is_atari
 from parl_dqn.runs.aistudio.limits import require_output_fits, require_upload_fits
 from parl_dqn.runs.settings import PARTS, Settings
@@ -89,23 +88,16 @@ def _named_modules(settings: Settings) -> set[str]:
 
 def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]:
     """The modules to copy, with what they imported from beside them, and packages to install."""
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     copied, packages = [], []
     for name in sorted(named - {"parl_dqn"}):
-        for path in _locations(name):
-            if any(path.is_relative_to(Path(folder).resolve()) for folder in installed):
+        for path in locations(name):
+            if is_installed(path):
                 packages += packages_distributions().get(name, [])
             else:
                 copied.append(path)
     folders = {path.parent for path in copied}
-    imported = (path for name in sorted(loaded) if "." not in name for path in _locations(name))
+    imported = (path for name in sorted(loaded) if "." not in name for path in locations(name))
     return copied + [path for path in imported if path.parent in folders], packages
-
-
-def _locations(name: str) -> list[Path]:
-    module = vars(sys.modules[name]) if hasattr(sys.modules.get(name), "__dict__") else {}
-    paths = module.get("__path__") or [module.get("__file__")]
-    return [Path(path).resolve() for path in paths if path]
 
 
 def _extras(settings: Settings) -> list[str]:
@@ -116,6 +108,7 @@ def _extras(settings: Settings) -> list[str]:
         "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
         "minatar": env_id.startswith("MinAtar/"),
         "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
+        "ray>=2.61": settings.actors,
         "visualdl": settings.visualdl,
     }
     return [requirement for requirement, is_needed in needed.items() if is_needed]

@@ -1,0 +1,27 @@
+"""Telling a user's own code from installed packages, to take it along to another machine."""
+
+import site
+import sys
+import sysconfig
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+
+def locations(name: str) -> list[Path]:
+    """The file or the folders of a module that has been imported."""
+    module = vars(sys.modules[name]) if hasattr(sys.modules.get(name), "__dict__") else {}
+    paths = module.get("__path__") or [module.get("__file__")]
+    return [Path(path).resolve() for path in paths if path]
+
+
+def is_installed(path: Path) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
+
+
+def own_modules() -> list[Path]:
+    """Every module and package imported so far that came neither with Python nor from pip."""
+    others = {*sys.stdlib_module_names, *packages_distributions(), "parl_dqn"}
+    names = [name for name in list(sys.modules) if name.isidentifier() and name[:2] != "__"]
+    paths = {path for name in names if name not in others for path in locations(name)}
+    return sorted(path for path in paths if path.exists() and not is_installed(path))

@@ -1,0 +1,1 @@
+"""Ape-X and sweeps on Ray. No other package imports Ray."""

@@ -1,0 +1,53 @@
+"""The Ray actor around an acting agent."""
+
+import traceback
+import warnings
+from typing import Any, NamedTuple
+
+import gymnasium
+import ray
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.distributed.cluster import require_same_version
+
+
+class Fault(NamedTuple):
+    """In place of a shipment. It holds text, since not every exception survives pickling."""
+
+    cause: str
+    details: str = ""
+
+
+class Actor:
+    """It builds its agent in the first call, so that any error comes back as a `Fault`."""
+
+    def __init__(self, version: str, recipe: bytes, index: int, seed: int) -> None:
+        warnings.filterwarnings("ignore", "No ccache found")
+        self._version, self._recipe, self._index, self._seed = version, recipe, index, seed
+        self._agent: Any = None
+
+    def collect(self, learner_steps: int, publication: Any) -> Any:
+        """A shipment. `publication` is None unless there are new weights."""
+        try:
+            if self._agent is None:
+                self._build()
+            if publication is not None:
+                self._agent.adopt(publication)
+            return self._agent.collect(learner_steps)
+        except Exception as error:
+            name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            return Fault(f"{name}{error}", traceback.format_exc())
+
+    def close(self) -> None:
+        """A simulator may hold processes or licences of its own."""
+        if self._agent is not None:
+            self._agent.env.close()
+
+    def _build(self) -> None:
+        from parl_dqn.distributed.acting import acting_agent
+
+        require_same_version(self._version)
+        settings, spec = ray.cloudpickle.loads(self._recipe)
+        if spec is not None and settings.env == spec.id:  # perhaps registered in a notebook
+            gymnasium.registry[spec.id] = spec
+        self._agent = acting_agent(settings, self._index, self._seed)

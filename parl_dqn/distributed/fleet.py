@@ -1,0 +1,130 @@
+"""The learner's side of its actors: it asks them for shipments, and replaces those that fail."""
+
+import math
+import warnings
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+import ray
+
+from parl_dqn import __version__
+from parl_dqn._common.errors import ActorsFailed, InputError
+from parl_dqn.distributed.actor import Actor, Fault
+from parl_dqn.distributed.cluster import cluster_cpus
+from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
+from parl_dqn.distributed.shipment import Shipment
+from parl_dqn.runs.settings import Settings
+
+ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
+_FAILURES_IN_A_ROW = 3
+_STEPS_THAT_PROVE_HEALTH = 1000  # as does a whole episode
+_SECONDS_TO_WAIT, _SECONDS_TO_CLOSE, _SECONDS_BEFORE_NOTICE = 0.2, 5, 120
+
+
+@dataclass
+class _Member:
+    index: int
+    handle: Any
+    frames: FrameReceiver
+    failures: int  # of those before it in this place, since one was healthy
+    orders: deque[Any] = field(default_factory=deque)
+    published: Any = None  # the weights it was last sent
+    steps: int = 0
+
+
+class Fleet:
+    """An actor works only to order, so it can never run ahead of the learner by much."""
+
+    def __init__(self, settings: Settings, layout: Layout, steps: int) -> None:
+        self._settings, self._layout = settings, layout
+        try:
+            spec = gymnasium.registry.get(settings.env or "")
+            self._recipe = ray.cloudpickle.dumps((settings, spec))
+        except Exception as error:
+            raise InputError(f"the settings cannot be sent to actors: {error}") from None
+        self._seeds = np.random.default_rng([settings.seed, steps, 1])
+        self._published: Any = None
+        self._members = [self._start(index, failures=0) for index in range(settings.actors)]
+        self._ready: deque[_Member] = deque()
+        self._silent_waits = 0
+
+    def publish(self, publication: dict[str, Any]) -> None:
+        self._published = ray.put(publication)
+
+    def receive(self, learner_steps: int) -> tuple[Shipment, np.ndarray] | None:
+        """The next shipment and its observations, or None after a short wait for one."""
+        if not self._ready:
+            self._wait(learner_steps)
+        if not self._ready:
+            return None
+        member = self._ready.popleft()
+        try:
+            result = ray.get(member.orders.popleft())
+        except ray.exceptions.RayTaskError as error:  # such as a node without parl_dqn
+            result = Fault(repr(error.cause), error.traceback_str)
+        except ray.exceptions.RayError as error:
+            result = Fault(f"its process or node was lost ({type(error).__name__})", str(error))
+        if isinstance(result, Fault):
+            self._replace(member, result)
+            return None
+        self._order(member, learner_steps)
+        member.steps += len(result.action)
+        if result.episodes or member.steps >= _STEPS_THAT_PROVE_HEALTH:
+            member.failures = 0
+        return result, member.frames.unpack(result.observations)
+
+    def close(self) -> None:
+        self._dismiss(self._members)
+
+    def _wait(self, learner_steps: int) -> None:
+        for member in self._members:
+            self._order(member, learner_steps)
+        # Everyone who is ready gets a turn, so that a slow learner hears from every epsilon.
+        oldest = {member.orders[0]: member for member in self._members}
+        ready = ray.wait(list(oldest), num_returns=len(oldest), timeout=0)[0]
+        ready = ready or ray.wait(list(oldest), timeout=_SECONDS_TO_WAIT)[0]
+        self._ready.extend(oldest[order] for order in ready)
+        self._silent_waits = 0 if ready else self._silent_waits + 1
+        if self._silent_waits == round(_SECONDS_BEFORE_NOTICE / _SECONDS_TO_WAIT):
+            warnings.warn(
+                f"no actor has sent anything for {_SECONDS_BEFORE_NOTICE} s; the cluster may have "
+                "no free CPU, or the environment is stuck, or so slow that actor_batch should be "
+                "lower",
+                stacklevel=1,
+            )
+
+    def _order(self, member: _Member, learner_steps: int) -> None:
+        while len(member.orders) < ORDERS_AN_ACTOR:
+            news = None if member.published is self._published else self._published
+            member.orders.append(member.handle.collect.remote(learner_steps, news))
+            member.published = self._published
+
+    def _start(self, index: int, failures: int) -> _Member:
+        # Actors that wait on a simulator may well outnumber the cores.
+        sharing = math.ceil(self._settings.actors / cluster_cpus())
+        cpus = max(1, 10_000 // sharing) / 10_000  # Ray counts in these units
+        placed = ray.remote(Actor).options(num_cpus=cpus, scheduling_strategy="SPREAD")
+        handle = placed.remote(__version__, self._recipe, index, int(self._seeds.integers(2**31)))
+        return _Member(index, handle, FrameReceiver(self._layout), failures)
+
+    def _replace(self, member: _Member, fault: Fault) -> None:
+        self._dismiss([member])
+        failures, name = member.failures + 1, f"actor {member.index}"
+        if failures >= _FAILURES_IN_A_ROW:
+            warnings.warn(f"{name} failed again:\n{fault.details.rstrip()}", stacklevel=1)
+            raise ActorsFailed(f"{name} failed {failures} times in a row: {fault.cause}")
+        self._members[member.index] = self._start(member.index, failures)
+        when = f"after {member.steps:,} steps"
+        warnings.warn(f"{name} failed {when}, and is replaced: {fault.cause}", stacklevel=1)
+
+    def _dismiss(self, members: list[_Member]) -> None:
+        try:
+            closing = [member.handle.close.remote() for member in members if member.orders]
+            ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
+        finally:
+            for member in members:
+                ray.kill(member.handle)
+                member.orders.clear()
