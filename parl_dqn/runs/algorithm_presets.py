@@ -12,8 +12,20 @@ _APEX_EPSILON = 0.4  # of the actor that explores most
 _CATEGORICAL = ("c51", "rainbow")
 _QUANTILE = ("qrdqn", "iqn")
 _DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
-# CartPole's preset counts on MSE to weigh rare falls heavily; a quantile loss has a bounded slope.
-_QUANTILE_CHANGES = {"CartPole-v1": {"lr": 1e-2, "n_step": 10}}
+# Where a preset, which is tuned for Double DQN, does not serve an algorithm.
+_CHANGES: dict[tuple[str, str], dict[str, Any]] = {
+    # These presets count on MSE to weigh a rare end heavily; a quantile loss has a bounded slope.
+    **{("CartPole-v1", algo): {"lr": 1e-2, "n_step": 10} for algo in _QUANTILE},
+    **{("Acrobot-v1", algo): {"n_step": 5} for algo in _QUANTILE},
+    # On the deep network, or with short returns, its noise often never finds the goal.
+    ("Acrobot-v1", "rainbow"): {
+        "hidden": (256,),
+        "n_step": 10,
+        "lr": 3e-3,
+        "learn_every": 4,
+        "sync_every": 50,
+    },
+}
 
 
 def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,8 +37,7 @@ def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[
     algo, added = value("algo"), dict[str, Any]()
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(value("n_step"), _RAINBOW_LEAST_N_STEP))
-    if algo in _QUANTILE:
-        added.update(_QUANTILE_CHANGES.get(value("preset"), {}))
+    added.update(_CHANGES.get((value("preset"), algo), {}))
     if algo in _DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(
