@@ -149,7 +149,11 @@ def _serve():
 
     with on_loopback(), without_dashboard():
         cluster, small = Cluster(), {"object_store_memory": 10**8}
-        quick = {"health_check_period_ms": 1000, "health_check_initial_delay_ms": 0}
+        quick = {
+            "health_check_period_ms": 1000,
+            "health_check_initial_delay_ms": 0,
+            "worker_niceness": 0,
+        }
         cluster.add_node(num_cpus=2, include_dashboard=False, _system_config=quick, **small)
         second = cluster.add_node(num_cpus=1, **small)
         write_text("address", cluster.address)

@@ -4,6 +4,7 @@ import math
 import secrets
 import signal
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -183,7 +184,7 @@ class DQNAgent(Agent):
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         with (
             deferred(*[signal.SIGINT] * by_default) as interrupts,
-            self,
+            self._stepping(),
             self._driver.left_alone_by(self, self.exploration, *callbacks),
         ):
             try:
@@ -267,6 +268,10 @@ class DQNAgent(Agent):
 
     def __exit__(self, *error: object) -> None:
         pass
+
+    def _stepping(self) -> AbstractContextManager[Any]:
+        """Around each `fit`. Not the agent itself, whose `__exit__` a subclass may have."""
+        return nullcontext()
 
     def _take_step(self, policy: Policy) -> bool:
         """False if there was none to take yet, which happens only while waiting for actors."""

@@ -25,8 +25,10 @@ from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.modules import own_modules
 from parl_dqn.distributed.reaper import reaper_of
+from parl_dqn.memory.budget import machine_bytes
 
 _SECONDS_TO_ANSWER = 5
+_LEAST_BYTES_A_WORKER = 200 * 2**20  # Python with Paddle loaded
 _OBJECT_STORE_BYTES = 2**29  # for weights and shipments; Ray would set aside 30% of the RAM
 
 
@@ -83,10 +85,17 @@ def without_dashboard() -> Iterator[None]:
 
 def _start(cpus: int) -> AbstractContextManager[Any]:
     """Returns the reaper of its processes."""
+    if (needed := cpus * _LEAST_BYTES_A_WORKER) > machine_bytes():
+        raise InputError(
+            f"{cpus:,} workers need at least {needed / 2**30:,.0f} GiB, but this machine has "
+            f"{machine_bytes() / 2**30:,.0f} GiB; ask for fewer, or give --ray-address"
+        )
     others = set(psutil.Process().children())
-    # Workers find modules where this process does, and inherit its folder.
-    path = os.pathsep.join(map(os.path.abspath, sys.path))
-    with on_loopback(), without_dashboard(), patch.dict(os.environ, PYTHONPATH=path):
+    variables = {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # to find users' modules
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other job on the machine would starve them
+    }
+    with on_loopback(), without_dashboard(), patch.dict(os.environ, variables):
         _init(
             "local",
             num_cpus=cpus,

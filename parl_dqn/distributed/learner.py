@@ -62,6 +62,9 @@ class Learner(DQNAgent):
         self._rate_new_rows()
         return super().learn()
 
+    def _stepping(self) -> "Learner":
+        return self
+
     def _take_step(self, policy: Policy) -> bool:
         link = self._link
         if not link.rows and not self._receive():

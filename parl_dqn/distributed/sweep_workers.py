@@ -23,7 +23,7 @@ from parl_dqn.runs.sweep_workers import Failure, failure_of
 
 _TRIES = 3  # of a trial whose node is lost, and of a host that does not start
 _SECONDS_BETWEEN_COPIES, _SECONDS_TO_WAIT, _SECONDS_TO_CLOSE = 2, 0.2, 10
-_SECONDS_BEFORE_NOTICE = 120
+_SECONDS_BEFORE_NOTICE = 30
 
 
 class _Job(NamedTuple):
@@ -35,8 +35,9 @@ class _Job(NamedTuple):
 class RayWorkers:
     """Ray places the hosts. A thread for each hands it trials, and copies their files home."""
 
-    def __init__(self, address: str, count: int | None, cpus_each: int) -> None:
+    def __init__(self, address: str, count: int | None, cpus_each: int, gpu: bool) -> None:
         self._address, self._count, self._cpus_each = address, count, cpus_each
+        self._needs: dict[str, Any] = {"num_cpus": cpus_each, "num_gpus": int(gpu)}
         self._connection = ExitStack()
         self._threads: list[threading.Thread] = []
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
@@ -76,8 +77,7 @@ class RayWorkers:
                 result = self._results.get(timeout=_SECONDS_BEFORE_NOTICE)
             except Empty:
                 if not self._placed.is_set():
-                    wanted = f"{self._cpus_each} free CPU{'s' * (self._cpus_each > 1)}"
-                    warnings.warn(f"still waiting for a node with {wanted}", stacklevel=1)
+                    warnings.warn(f"waiting for a node with room for {self._needs}", stacklevel=1)
                 continue
             if isinstance(result, Exception):
                 raise result
@@ -87,7 +87,7 @@ class RayWorkers:
         failed_starts = 0
         try:
             while not self._stopping.is_set():
-                placed = ray.remote(Host).options(num_cpus=self._cpus_each)
+                placed = ray.remote(Host).options(**self._needs)
                 host: Any = placed.remote(__version__)
                 try:
                     self._await(host)

@@ -38,7 +38,8 @@ def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | N
     import_extra("ray", "ray")
     from parl_dqn.distributed.sweep_workers import RayWorkers
 
-    return RayWorkers(ray_address, count, cores)
+    gpu = any(trial.settings.device != "cpu" for trial in trials)
+    return RayWorkers(ray_address, count, cores, gpu)
 
 
 def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -> int:

@@ -162,6 +162,7 @@ def test_an_address_where_nothing_listens_is_refused_before_anything_is_written(
     ("args", "cause"),
     [
         ("train --actors -1", "actors: should be greater than or equal to 0"),
+        ("train --actors 1e6", "1,000,000 workers need at least"),
         ("train --ray-address auto", "needs actors"),
         ("train --actors 1 --ray-address 127.0.0.1", "must be HOST:PORT"),
         ("train --actors 1 --ray-address 127.0.0.1:port", "must be HOST:PORT"),

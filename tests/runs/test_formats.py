@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from parl_dqn import InputError, load_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
 from parl_dqn.runs.sweep_trial import stored_scores
+from parl_dqn.runs.training import Run
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 FACTS = json.loads((V1 / "facts.json").read_text())
@@ -52,6 +54,22 @@ def test_a_run_folder_resumes(run):
     assert summary(run)["status"] == "finished"
     assert rows(run)[:3] == rows(V1 / "run") and len(rows(run)) == 5
     assert q_values(load_agent(run, "last"), RUN_OBS) == then("run at 160")
+
+
+def test_a_run_with_actors_opens_without_ray(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert cli("eval", V1 / "actors_run", "--episodes", 1) == 0
+    assert cli("train", "--config", V1 / "actors_run/settings.yaml") == 2
+    assert "pip install '.[ray]'" in capsys.readouterr().err
+
+
+def test_a_checkpoint_with_actors_loads_for_any_number_of_them():
+    pytest.importorskip("ray")
+    folder = RunFolder(V1 / "actors_run")
+    run = Run(folder.read_settings().model_copy(update={"actors": 5}), folder)
+    run.load()
+    assert (run.agent.steps, run.agent.alg.updates, len(run.agent.memory)) == (120, 26, 50)
+    assert q_values(run.agent, RUN_OBS) == q_values(load_agent(folder.path, "last"), RUN_OBS)
 
 
 def test_a_checkpoint_with_shared_frames_and_priorities_resumes():

@@ -102,6 +102,18 @@ def test_a_signal_in_the_last_evaluation_leaves_a_run_that_resume_finishes(tmp_p
     assert outcome(run) == outcome(tmp_path / "whole")
 
 
+def test_an_environment_that_fails_in_an_evaluation_loses_no_training(
+    tmp_path, unbroken, monkeypatch
+):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("parl_dqn.runs.training._Interruptible.step", lambda *_: 1 / 0)
+        train(tmp_path)
+    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("failed", 250)
+    assert cli("resume", tmp_path) == 0
+    assert "step 250 of 600" in (tmp_path / "train.log").read_text()
+    assert outcome(tmp_path) == unbroken
+
+
 def test_max_minutes_saves_and_stops(tmp_path, unbroken):
     def an_hour_passes():
         clock = time.monotonic

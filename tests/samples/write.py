@@ -53,6 +53,12 @@ def q_values(agent, obs):
     return agent.alg.predict(obs).numpy()[0].tolist()
 
 
+def write_run_with_actors(path):
+    main([*RUN.split(), "--actors", "2", "--actor-batch", "16", "--out", str(path)])
+    for name in (".lock", "train.log"):
+        (path / name).unlink()
+
+
 def write(folder):
     folder.mkdir()
     main([*RUN.split(), "--out", str(folder / "run")])
@@ -64,6 +70,8 @@ def write(folder):
     main([*RUN.split(), "--steps", "160", "--out", str(folder / "longer")])
     facts["run at 160"] = q_values(load_agent(folder / "longer", "last"), RUN_OBS)
     shutil.rmtree(folder / "longer")
+
+    write_run_with_actors(folder / "actors_run")
 
     agent = frames_agent()
     agent.fit(38, progress=False)
