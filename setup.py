@@ -45,7 +45,7 @@ setup(
         "minatar": ["minatar>=1.0.15"],
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
-        "ray": ["ray>=2.61"],
+        "ray": ["ray>=2.61,<3"],
         "visualdl": ["visualdl>=2.5.3"],
         "dev": [
             *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"),

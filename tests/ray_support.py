@@ -145,7 +145,7 @@ def _serve():
     from ray.cluster_utils import Cluster
 
     from parl_dqn._common.files import write_text
-    from parl_dqn.distributed.cluster import on_loopback, without_dashboard
+    from parl_dqn.distributed.local_ray import on_loopback, without_dashboard
 
     with on_loopback(), without_dashboard():
         cluster, small = Cluster(), {"object_store_memory": 10**8}

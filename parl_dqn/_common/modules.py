@@ -3,7 +3,6 @@
 import site
 import sys
 import sysconfig
-from importlib.metadata import packages_distributions
 from pathlib import Path
 
 
@@ -19,9 +18,13 @@ def is_installed(path: Path) -> bool:
     return any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
 
 
-def own_modules() -> list[Path]:
+def own_modules() -> list[tuple[str, Path]]:
     """Every module and package imported so far that came neither with Python nor from pip."""
-    others = {*sys.stdlib_module_names, *packages_distributions(), "parl_dqn"}
-    names = [name for name in list(sys.modules) if name.isidentifier() and name[:2] != "__"]
-    paths = {path for name in names if name not in others for path in locations(name)}
-    return sorted(path for path in paths if path.exists() and not is_installed(path))
+    names = {name for name in list(sys.modules) if name.isidentifier() and name[:2] != "__"}
+    return [
+        (name, path)
+        for name in sorted(names - {*sys.stdlib_module_names, "parl_dqn"})
+        for path in locations(name)
+        if path.exists() and not is_installed(path)
+        if not any(path.parent.glob("*.dist-info"))  # as after pip install --target
+    ]

@@ -1,5 +1,6 @@
 """An actor's work: it explores, sums n-step returns and rates them, and never learns."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,15 @@ class ActingAgent(DQNAgent):
         if self._prioritized and hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 
-    def collect(self, learner_steps: int) -> Shipment:
+    def collect(
+        self, learner_steps: int, cancelled: Callable[[], bool] = lambda: False
+    ) -> Shipment:
         """The warm-up and epsilon go by the learner's count of steps."""
         self.steps, self._totals, count = learner_steps, Totals(), self.settings.actor_batch
         with self._driver.left_alone_by(self, self.exploration):
             while len(self._outbox.rows) < count:
+                if cancelled():  # a slow simulator could not finish the batch and still be closed
+                    raise InterruptedError("the order was cancelled")
                 self._take_step(self._explore)
         rows, episodes = self._outbox.take(count)
         sample = self._as_sample(rows)

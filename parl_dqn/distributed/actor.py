@@ -2,13 +2,17 @@
 
 import traceback
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium
 import ray
+from gymnasium.envs.registration import load_env_creator
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.distributed.cluster import require_same_version
+from parl_dqn.env.make import is_atari
+from parl_dqn.runs.settings import Settings
 
 
 class Fault(NamedTuple):
@@ -16,6 +20,21 @@ class Fault(NamedTuple):
 
     cause: str
     details: str = ""
+
+
+def recipe_for(settings: Settings) -> bytes:
+    """With the environment's registration, which may have been made in a script or a notebook."""
+    env_id = settings.env or ""
+    spec = None if is_atari(env_id) else gymnasium.registry.get(env_id)
+    if spec is not None and str(spec.entry_point).startswith("__main__:"):
+        creator: Any = load_env_creator(str(spec.entry_point))
+        spec = replace(spec, entry_point=creator)
+    try:
+        return ray.cloudpickle.dumps((settings, spec))
+    except Exception as error:
+        raise InputError(
+            f"{env_id} or a class of yours cannot be sent to actors: {error}"
+        ) from None
 
 
 class Actor:
@@ -33,7 +52,7 @@ class Actor:
                 self._build()
             if publication is not None:
                 self._agent.adopt(publication)
-            return self._agent.collect(learner_steps)
+            return self._agent.collect(learner_steps, ray.get_runtime_context().is_canceled)
         except Exception as error:
             name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             return Fault(f"{name}{error}", traceback.format_exc())
@@ -48,6 +67,6 @@ class Actor:
 
         require_same_version(self._version)
         settings, spec = ray.cloudpickle.loads(self._recipe)
-        if spec is not None and settings.env == spec.id:  # perhaps registered in a notebook
+        if spec is not None:
             gymnasium.registry[spec.id] = spec
         self._agent = acting_agent(settings, self._index, self._seed)

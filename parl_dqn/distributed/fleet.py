@@ -1,19 +1,17 @@
 """The learner's side of its actors: it asks them for shipments, and replaces those that fail."""
 
-import math
 import warnings
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium
 import numpy as np
 import ray
 
 from parl_dqn import __version__
-from parl_dqn._common.errors import ActorsFailed, InputError
-from parl_dqn.distributed.actor import Actor, Fault
-from parl_dqn.distributed.cluster import cluster_cpus
+from parl_dqn._common.errors import ActorsFailed
+from parl_dqn.distributed.actor import Actor, Fault, recipe_for
+from parl_dqn.distributed.cluster import cpus_an_actor
 from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
 from parl_dqn.distributed.shipment import Shipment
 from parl_dqn.runs.settings import Settings
@@ -21,7 +19,7 @@ from parl_dqn.runs.settings import Settings
 ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
 _FAILURES_IN_A_ROW = 3
 _STEPS_THAT_PROVE_HEALTH = 1000  # as does a whole episode
-_SECONDS_TO_WAIT, _SECONDS_TO_CLOSE, _SECONDS_BEFORE_NOTICE = 0.2, 5, 120
+_SECONDS_TO_WAIT, _SECONDS_TO_CLOSE, _SECONDS_BEFORE_NOTICE = 0.2, 10, 120
 
 
 @dataclass
@@ -40,11 +38,7 @@ class Fleet:
 
     def __init__(self, settings: Settings, layout: Layout, steps: int) -> None:
         self._settings, self._layout = settings, layout
-        try:
-            spec = gymnasium.registry.get(settings.env or "")
-            self._recipe = ray.cloudpickle.dumps((settings, spec))
-        except Exception as error:
-            raise InputError(f"the settings cannot be sent to actors: {error}") from None
+        self._recipe = recipe_for(settings)
         self._seeds = np.random.default_rng([settings.seed, steps, 1])
         self._published: Any = None
         self._members = [self._start(index, failures=0) for index in range(settings.actors)]
@@ -103,9 +97,7 @@ class Fleet:
             member.published = self._published
 
     def _start(self, index: int, failures: int) -> _Member:
-        # Actors that wait on a simulator may well outnumber the cores.
-        sharing = math.ceil(self._settings.actors / cluster_cpus())
-        cpus = max(1, 10_000 // sharing) / 10_000  # Ray counts in these units
+        cpus = cpus_an_actor(self._settings.actors)
         placed = ray.remote(Actor).options(num_cpus=cpus, scheduling_strategy="SPREAD")
         handle = placed.remote(__version__, self._recipe, index, int(self._seeds.integers(2**31)))
         return _Member(index, handle, FrameReceiver(self._layout), failures)
@@ -122,6 +114,8 @@ class Fleet:
 
     def _dismiss(self, members: list[_Member]) -> None:
         try:
+            for order in (order for member in members for order in member.orders):
+                ray.cancel(order)
             closing = [member.handle.close.remote() for member in members if member.orders]
             ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
         finally:

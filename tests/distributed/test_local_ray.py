@@ -4,6 +4,9 @@ import json
 import os
 import signal
 import socket
+import sys
+import threading
+from importlib import import_module
 from ipaddress import ip_address
 
 import psutil
@@ -37,7 +40,8 @@ def test_a_run_stops_fails_and_resumes_and_leaves_no_process(tmp_path, monkeypat
         assert addresses and all(address.is_loopback for address in addresses)
         commands = [" ".join(p.cmdline()) for p in first.process.children()]
         assert commands and not any("dashboard.py" in line for line in commands)
-        os.killpg(first.process.pid, signal.SIGTERM)  # Ray's own processes get it too
+        assert all(os.getpgid(p.pid) != first.process.pid for p in first.process.children())
+        os.killpg(first.process.pid, signal.SIGTERM)
         assert first.exit_code() == 143, first.output
         assert not survivors(first.family)
     stopped_at = summary(run)["steps"]
@@ -85,15 +89,22 @@ class Spot(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 255, (8, 8), np.uint8)
     action_space = gymnasium.spaces.Discrete(4)
 
+    def __init__(self, pause=0):
+        self.pause = pause
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return self.draw(), {}
 
     def step(self, action):
+        time.sleep(self.pause * os.path.exists("slow"))
         with open(f"{os.getpid()}.steps", "a") as file:
             file.write(".")
         reward = float(action == self.column)
         return self.draw(), reward, False, False, {}
+
+    def close(self):
+        open(f"{self.pause}.closed", "w").close()
 
     def draw(self):
         self.column = self.np_random.integers(4)
@@ -104,7 +115,7 @@ class Spot(gymnasium.Env):
 class Mine(DQN):
     pass
 
-gymnasium.register("Spot-v0", Spot, max_episode_steps=10)
+gymnasium.register("Spot-v0", "__main__:Spot", max_episode_steps=10)
 agent = make_agent(
     "Spot-v0", algo=Mine, actors=1, history=2, convs=[(8, 3, 1)], hidden=32, gamma=0.1, n_step=1,
     lr=3e-3, batch_size=32, warmup_steps=200, learn_every=2, epsilon_decay_steps=500,
@@ -116,8 +127,12 @@ with agent:
     facts["priorities"] = agent.memory.sampler.tree.priorities[:150].tolist()
     time.sleep(2)
     facts["made while idle"] = sum(os.path.getsize(n) for n in os.listdir() if n.endswith(".steps"))
-    agent.fit(1850, progress=False)
+    agent.fit(1750, progress=False)
     facts["actors"] = sum(name.endswith(".steps") for name in os.listdir())
+    # A second agent shares the Ray. Its actor is far from the end of a batch when it is dismissed.
+    options = dict(actors=1, actor_batch=1000, warmup_steps=5000, env_args={"pause": 0.2})
+    make_agent("Spot-v0", **options).fit(3000, callbacks=lambda _: bool(open("slow", "w")))
+    agent.fit(100, progress=False)
 batch = agent.memory.sample(100)
 facts["stacks follow"] = bool((batch.obs[:, 1] == batch.next_obs[:, 0]).all())
 facts.update(steps=agent.steps, stored=len(agent.memory), updates=agent.alg.updates)
@@ -136,6 +151,7 @@ def test_from_python_with_classes_that_are_in_no_file(tmp_path):
     assert len(set(facts["priorities"])) > 100  # before any update, so they are the actor's
     assert facts["made while idle"] <= 160 + 2 * 20
     assert facts["actors"] == 1 and facts["stacks follow"] and not facts["children"]
+    assert {path.name for path in tmp_path.glob("*.closed")} == {"0.closed", "0.2.closed"}
     returns = facts["returns"]  # the actor's own, so they rise only if weights reach it
     assert len(returns) == 200 and sum(returns[:20]) < 20 * 5 and sum(returns[-20:]) > 20 * 9
 
@@ -146,6 +162,46 @@ def test_a_killed_learner_takes_its_actors_along(tmp_path):
         program.until(lambda: steppers(tmp_path))
         program.process.kill()
         assert not survivors([*program.family, *steppers(tmp_path)])
+
+
+def test_ctrl_c_while_ray_starts_leaves_no_process(tmp_path):
+    with command(tmp_path, "train", "CartPole-v1", "--actors", 1, "--out", "run") as program:
+        program.until(lambda: len(program.family) > 3)
+        os.killpg(program.process.pid, signal.SIGINT)
+        assert program.exit_code() == 130, program.output
+        assert not survivors(program.family)
+
+
+def test_a_port_that_another_program_has_is_refused(tmp_path, capsys, monkeypatch):
+    def answer():
+        with server.accept()[0] as connection:
+            connection.recv(100)
+            connection.sendall(b"-ERR unknown command\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, daemon=True).start()
+        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{server.getsockname()[1]}")
+        flags = "--actors", 1, "--ray-address", "auto", "--out", tmp_path / "run"
+        assert cli("train", "CartPole-v1", *flags) == 2
+    assert "another program has that port" in capsys.readouterr().err
+
+
+def test_own_code_is_copied_whole_and_under_the_name_it_is_imported_by(tmp_path, monkeypatch):
+    from parl_dqn.distributed.joining import copy_own_modules
+
+    home, copy = tmp_path / "home", tmp_path / "copy"
+    for name in ("kit/__init__.py", "kit/map.bin", "kit/.gitignore", "old/sim_v2.py", "unused.py"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).touch()
+    (home / "sim.py").symlink_to(home / "old/sim_v2.py")
+    monkeypatch.syspath_prepend(home)
+    for name in ("kit", "sim"):
+        monkeypatch.setitem(sys.modules, name, import_module(name))
+    copy.mkdir()
+    copy_own_modules(copy)
+    assert sorted(path.name for path in (copy / "kit").iterdir()) == ["__init__.py", "map.bin"]
+    names = {path.stem for path in copy.iterdir()}
+    assert "sim" in names and not names & {"unused", "numpy", "json", "parl_dqn"}
 
 
 def test_an_address_where_nothing_listens_is_refused_before_anything_is_written(tmp_path, capsys):

@@ -108,7 +108,7 @@ def _extras(settings: Settings) -> list[str]:
         "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
         "minatar": env_id.startswith("MinAtar/"),
         "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
-        "ray>=2.61": settings.actors,
+        "ray>=2.61,<3": settings.actors,
         "visualdl": settings.visualdl,
     }
     return [requirement for requirement, is_needed in needed.items() if is_needed]

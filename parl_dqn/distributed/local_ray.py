@@ -1,0 +1,68 @@
+"""A Ray on this machine alone. Ray has arguments for little of this, so its start is patched."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+import ray
+from ray._private import ray_constants, services
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.distributed.reaper import reaper_of
+from parl_dqn.memory.budget import machine_bytes
+
+_LEAST_BYTES_A_WORKER = 200 * 2**20  # Python with Paddle loaded
+_OBJECT_STORE_BYTES = 2**29  # for weights and shipments; Ray would set aside 30% of the RAM
+
+
+def start(cpus: int) -> AbstractContextManager[Any]:
+    """Returns the reaper of its processes."""
+    if (needed := cpus * _LEAST_BYTES_A_WORKER) > machine_bytes():
+        raise InputError(
+            f"{cpus:,} workers need at least {needed / 2**30:,.0f} GiB, but this machine has "
+            f"{machine_bytes() / 2**30:,.0f} GiB; ask for fewer, or give --ray-address"
+        )
+    others = set(psutil.Process().children())
+    variables = {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # to find users' modules
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other job on the machine would starve them
+    }
+    with on_loopback(), without_dashboard(), _in_own_sessions(), patch.dict(os.environ, variables):
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+        )
+        return reaper_of(set(psutil.Process().children()) - others)
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Otherwise Ray turns 127.0.0.1 into the machine's outside address.
+
+    It reads the variable on import, so that serves only the processes that it starts.
+    """
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+def without_dashboard() -> AbstractContextManager[Any]:
+    """`include_dashboard=False` leaves a process that calls the clouds' metadata addresses."""
+    return patch("ray._private.node.Node.start_api_server")
+
+
+def _in_own_sessions() -> AbstractContextManager[Any]:
+    """A signal to the whole process group would end Ray, and with it a learner that is saving."""
+    apart = partial(services.ConsolePopen, start_new_session=True)
+    return patch.object(services, "ConsolePopen", apart)
