@@ -33,12 +33,12 @@ def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
     for kind, own in owned.items():
         if set(own) != set(state[kind]):
             raise InputError(f"its {kind} are {sorted(state[kind])}, but here {sorted(own)}")
+    load_values(alg, state)
     for name, optimizer in _optimizers(alg).items():
         _load_optimizer_state(optimizer, state["optimizers"][name])
     for name, part in _parts(alg).items():
         load = part.set_state_dict if isinstance(part, LRScheduler) else part.load_state_dict
         load(state["parts"][name])
-    load_values(alg, state)
 
 
 def load_values(alg: Any, state: dict[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import signal
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -12,12 +11,17 @@ import numpy as np
 from parl_dqn._common.archive import read_archive, write_archive
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.files import PathLike
-from parl_dqn._common.signals import deferred
-from parl_dqn._common.stock import is_built_in, is_stock, stock
+from parl_dqn._common.stock import is_stock, stock
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.driver import Driver
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
-from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_action
+from parl_dqn.agents.exploration import (
+    EpsilonGreedy,
+    Exploration,
+    legal_values,
+    random_action,
+    require_legal_action,
+)
 from parl_dqn.agents.fitting import encoder_for, evaluation_env, require_fit, storage_for
 from parl_dqn.agents.global_random import (
     PADDLE_SAVES_ONLY_A_SEED,
@@ -25,8 +29,8 @@ from parl_dqn.agents.global_random import (
     reseed_paddle_from_itself,
 )
 from parl_dqn.agents.history import History, Totals
+from parl_dqn.agents.loop import Evaluations, run_steps
 from parl_dqn.agents.n_step import NStepWindow
-from parl_dqn.agents.progress import Progress
 from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.core import Agent
 from parl_dqn.env.collector import Lane, Policy, Step, checked_mask, checked_reward
@@ -36,7 +40,6 @@ from parl_dqn.env.vector_collector import collector_for
 from parl_dqn.memory import Proportional, ReplayMemory
 
 _DEFAULT_MEMORY_SIZE = 100_000
-_STEPS_BETWEEN_PROGRESS = 200
 _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
 
 
@@ -118,7 +121,10 @@ class DQNAgent(Agent):
     def predict(self, obs: Any, mask: Any = None) -> int:
         """The legal action of highest value."""
         q = self._driver.q_values(self._encode(obs)[None])[0]
-        return int(_legal(q, checked_mask(mask, self._action_count)).argmax()) + self._first_action
+        return (
+            int(legal_values(q, checked_mask(mask, self._action_count)).argmax())
+            + self._first_action
+        )
 
     def learn(self) -> float:
         """Makes one update from the replay memory, and returns its loss."""
@@ -170,43 +176,15 @@ class DQNAgent(Agent):
         Ctrl-C finishes the step under way, so the agent can go on afterwards.
         """
         steps = whole_number("steps", steps, 0)
-        eval_every = whole_number("eval_every", eval_every)
+        every = whole_number("eval_every", eval_every)
         whole_number("eval_episodes", eval_episodes)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
-        eval_env = None if eval_env is None else evaluation_env(eval_env, self.env, self._encode)
-        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-        for callback in callbacks:
-            if not callable(callback):
-                raise InputError(f"a callback must be a function of the agent, not {callback!r}")
+        evaluations = None
+        if eval_env is not None:
+            env = evaluation_env(eval_env, self.env, self._encode)
+            evaluations = Evaluations(env, every, eval_episodes, eval_epsilon)
         policy = self._explore if is_stock(self.sample) else self._explore_by_override
-        start, bar, stop = self.steps, Progress(0, steps) if progress else None, False
-        # Whoever has set a handler of their own is left to stop us, through a callback.
-        by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        with (
-            deferred(*[signal.SIGINT] * by_default) as interrupts,
-            self._stepping(),
-            self._driver.left_alone_by(self, self.exploration, *callbacks),
-        ):
-            try:
-                while self.steps - start < steps and not (stop or interrupts):
-                    if not self._take_step(policy):
-                        # Users' callbacks count steps; a run's own watches the clock.
-                        stop = any(call(self) for call in callbacks if is_built_in(call))
-                        continue
-                    if eval_env is not None and self.steps % eval_every == 0:
-                        result = self.evaluate(eval_env, eval_episodes, epsilon=eval_epsilon)
-                        self.history.eval_steps.append(self.steps)
-                        self.history.eval_returns.append(result.mean)
-                    for callback in callbacks:
-                        verdict = callback(self)
-                        stop = stop or verdict is True or verdict is np.True_
-                    if bar and self.steps % _STEPS_BETWEEN_PROGRESS == 0:
-                        bar.show(self.steps - start, self.history)
-            finally:
-                if bar:
-                    bar.show(self.steps - start, self.history, final=True)
-        if interrupts:
-            raise KeyboardInterrupt
+        run_steps(self, policy, steps, evaluations, callbacks, progress)
         return self.history
 
     def evaluate(
@@ -295,7 +273,7 @@ class DQNAgent(Agent):
         for lane in lanes:
             q = values[len(actions)]
             if lane.mask is not None:
-                q = _legal(q, lane.mask)
+                q = legal_values(q, lane.mask)
             totals.decisions += 1
             totals.best_q += q.item(q.argmax())
             action = self.exploration.choose(q, since_warmup, self._rng)
@@ -323,7 +301,7 @@ class DQNAgent(Agent):
         raise InputError(f"{act!r} is not an action of {spaces_of(self.env)[1]}")
 
     def _random(self, mask: np.ndarray | None, rng: np.random.Generator) -> int:
-        _require_legal_action(mask)
+        require_legal_action(mask)
         return random_action(self._action_count, mask, rng)
 
     def _record(self, step: Step) -> None:
@@ -356,15 +334,3 @@ class DQNAgent(Agent):
                 self.learn()
         if PADDLE_SAVES_ONLY_A_SEED:  # a checkpoint may follow any step
             reseed_paddle_from_itself()
-
-
-def _legal(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    if mask is None:
-        return q
-    _require_legal_action(mask)
-    return np.where(mask, q, -np.inf)
-
-
-def _require_legal_action(mask: np.ndarray | None) -> None:
-    if mask is not None and not mask.any():
-        raise InputError("the action mask allows no action, but the episode has not ended")

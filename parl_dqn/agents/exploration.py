@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from parl_dqn._common.errors import number_in, whole_number
+from parl_dqn._common.errors import InputError, number_in, whole_number
 
 
 class Exploration:
@@ -40,3 +40,15 @@ def random_action(count: int, mask: np.ndarray | None, rng: np.random.Generator)
         return int(rng.random() * count)
     (legal,) = mask.nonzero()
     return int(legal[int(rng.random() * len(legal))])
+
+
+def legal_values(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    if mask is None:
+        return q
+    require_legal_action(mask)
+    return np.where(mask, q, -np.inf)
+
+
+def require_legal_action(mask: np.ndarray | None) -> None:
+    if mask is not None and not mask.any():
+        raise InputError("the action mask allows no action, but the episode has not ended")

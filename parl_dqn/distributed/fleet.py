@@ -16,7 +16,7 @@ from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
 from parl_dqn.distributed.shipment import Shipment
 from parl_dqn.runs.settings import Settings
 
-ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
+_ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
 _FAILURES_IN_A_ROW = 3
 _STEPS_THAT_PROVE_HEALTH = 1000  # as does a whole episode
 _SECONDS_TO_WAIT, _SECONDS_TO_CLOSE, _SECONDS_BEFORE_NOTICE = 0.2, 10, 120
@@ -91,7 +91,7 @@ class Fleet:
             )
 
     def _order(self, member: _Member, learner_steps: int) -> None:
-        while len(member.orders) < ORDERS_AN_ACTOR:
+        while len(member.orders) < _ORDERS_AN_ACTOR:
             news = None if member.published is self._published else self._published
             member.orders.append(member.handle.collect.remote(learner_steps, news))
             member.published = self._published

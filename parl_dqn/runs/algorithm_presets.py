@@ -20,7 +20,7 @@ _CHANGES: dict[tuple[str, str], dict[str, Any]] = {
     # On the deep network, or with short returns, its noise often never finds the goal.
     ("Acrobot-v1", "rainbow"): {
         "hidden": (256,),
-        "n_step": 10,
+        "n_step": 5,
         "lr": 3e-3,
         "learn_every": 4,
         "sync_every": 50,

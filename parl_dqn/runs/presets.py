@@ -88,11 +88,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "LunarLander-v3": {
         "steps": 300_000,
         "dueling": True,
+        "hidden": (128, 128, 128),
         "gamma": 0.995,  # so that the 100 for landing is still worth much at the top
-        "n_step": 5,
+        "n_step": 10,
         "lr": 1.5e-3,
         "lr_end": 5e-5,
-        "sync_every": 50,
         "epsilon_end": 0.03,
         "eval_every": 25_000,
         "eval_episodes": 20,

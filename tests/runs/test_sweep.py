@@ -13,7 +13,6 @@ import pytest
 from run_support import SMALL, cli, contents, outcome, summary, train
 
 from parl_dqn import load_agent
-from parl_dqn.runs import sweep_workers
 from parl_dqn.runs.presets import PRESETS, resolve
 from parl_dqn.runs.sweep_plan import parse_seeds, parse_varied, plan_trials
 from parl_dqn.runs.sweep_table import bootstrap_interval, interquartile_mean, markdown_table
@@ -67,7 +66,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_process(home, monkeypatch):
-    monkeypatch.setattr(sweep_workers, "LocalWorkers", InThisProcess)
+    monkeypatch.setattr("parl_dqn.runs.sweep.LocalWorkers", InThisProcess)
 
 
 def sweep(flags):
