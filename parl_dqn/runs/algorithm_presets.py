@@ -28,8 +28,13 @@ _CHANGES: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
-def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` as their algorithm needs them. What the user has `chosen` stays as it is."""
+def for_algorithm(
+    values: Mapping[str, Any], chosen: Mapping[str, Any], tuned: bool
+) -> dict[str, Any]:
+    """`values` as their algorithm needs them. What the user has `chosen` stays as it is.
+
+    `tuned`: whether the preset is the one that the changes above were tuned on.
+    """
 
     def value(name: str) -> Any:
         return values.get(name, Settings.model_fields[name].default)
@@ -37,7 +42,8 @@ def for_algorithm(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[
     algo, added = value("algo"), dict[str, Any]()
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(value("n_step"), _RAINBOW_LEAST_N_STEP))
-    added.update(_CHANGES.get((value("preset"), algo), {}))
+    if tuned:
+        added.update(_CHANGES.get((value("preset"), algo), {}))
     if algo in _DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(

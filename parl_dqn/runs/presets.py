@@ -6,6 +6,7 @@ from typing import Any
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.make import is_atari
 from parl_dqn.runs.algorithm_presets import for_algorithm
+from parl_dqn.runs.earlier_presets import EARLIER_PRESETS
 from parl_dqn.runs.settings import Settings, validate
 
 _ATARI: dict[str, Any] = {
@@ -164,12 +165,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def resolve(given: Mapping[str, Any]) -> Settings:
+def resolve(given: Mapping[str, Any], earlier: bool = False) -> Settings:
     """The defaults, then the preset, then what was given."""
     own = validate(given)
     chosen = {name: getattr(own, name) for name in own.model_fields_set}
     name = _preset_name(own)
-    values = {**PRESETS[name], **chosen, "preset": name}
+    earlier = earlier and name in EARLIER_PRESETS
+    preset = (EARLIER_PRESETS if earlier else PRESETS)[name]
+    values = {**preset, **chosen, "preset": name}
     if "steps" in chosen or own.env_args:  # asked for an exact length, or for another task
         values["stop_return"] = own.stop_return
     if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
@@ -177,11 +180,11 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's
         values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
     if "lr" in chosen and "lr_end" not in chosen and values.get("lr_end"):
-        values["lr_end"] *= own.lr / PRESETS[name]["lr"]  # the preset's fall, in proportion
+        values["lr_end"] *= own.lr / preset["lr"]  # the preset's fall, in proportion
     if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values.get("steps", own.steps)
-    return validate(for_algorithm(values, chosen))
+    return validate(for_algorithm(values, chosen, tuned=not earlier))
 
 
 def _preset_name(settings: Settings) -> str:

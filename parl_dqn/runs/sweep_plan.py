@@ -78,18 +78,30 @@ def plan_trials(
     seeds: Sequence[int],
     out: Path,
 ) -> list[Trial]:
-    """Seed by seed, so that a sweep that is stopped early has tried every variant."""
-    variants: dict[str, Settings] = {}
-    for algo, *values in product(algos or [""], *varied.values()):
-        named = {"algo": algo} if algo else {}
-        variant, settings = _variant({**given, **named}, dict(zip(varied, map(str, values))))
-        variants.setdefault(variant, settings)
-        _require_few(len(variants) * len(seeds))
-    return [
-        Trial(name, settings.model_copy(update={"seed": seed}), out / _safe(name) / f"seed{seed}")
-        for seed in seeds
-        for name, settings in variants.items()
-    ]
+    """Seed by seed, so that a sweep that is stopped early has tried every variant.
+
+    A sweep that began before its preset was retuned keeps the earlier one.
+    """
+
+    def plan(earlier: bool) -> list[Trial]:
+        variants: dict[str, Settings] = {}
+        for algo, *values in product(algos or [""], *varied.values()):
+            named, choice = {"algo": algo} if algo else {}, dict(zip(varied, map(str, values)))
+            variant, settings = _variant({**given, **named}, choice, earlier)
+            variants.setdefault(variant, settings)
+            _require_few(len(variants) * len(seeds))
+        return [
+            Trial(
+                name, settings.model_copy(update={"seed": seed}), out / _safe(name) / f"seed{seed}"
+            )
+            for seed in seeds
+            for name, settings in variants.items()
+        ]
+
+    trials = plan(earlier=False)
+    if not _all_fit(trials) and _all_fit(as_before := plan(earlier=True)):
+        return as_before
+    return trials
 
 
 def default_out(env: str) -> Path:
@@ -111,7 +123,18 @@ def require_fitting_folder(trial: Trial) -> None:
         raise InputError(f"{folder.path} holds a run with {difference}; choose another --out")
 
 
-def _variant(given: Mapping[str, Any], choice: Mapping[str, str]) -> tuple[str, Settings]:
+def _all_fit(trials: Sequence[Trial]) -> bool:
+    try:
+        for trial in trials:
+            require_fitting_folder(trial)
+    except InputError:
+        return False
+    return True
+
+
+def _variant(
+    given: Mapping[str, Any], choice: Mapping[str, str], earlier: bool
+) -> tuple[str, Settings]:
     """Named by the values as they were understood, so 1e-3 and 0.001 are one variant."""
     values = dict(given)
     for name, text in choice.items():
@@ -121,7 +144,7 @@ def _variant(given: Mapping[str, Any], choice: Mapping[str, str]) -> tuple[str, 
             values[setting] = {**(values.get(setting) or {}), key: value}
         else:
             values[setting] = text
-    settings = resolve(values)
+    settings = resolve(values, earlier)
     settings = validate({**dict(settings), "threads": settings.threads or 1})
     words = [str(settings.algo)]
     for name in choice:

@@ -16,6 +16,7 @@ from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 from parl_dqn import InputError, load_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
+from parl_dqn.runs.sweep_plan import plan_trials
 from parl_dqn.runs.sweep_trial import stored_scores
 from parl_dqn.runs.training import Run
 
@@ -47,6 +48,16 @@ def test_a_sweeps_scores_open(run):
     stored = json.loads((run / "scores.json").read_text())
     scores = stored_scores(trial, episodes=2)
     assert (scores.best, scores.last) == (stored["best"], stored["last"])
+
+
+@pytest.mark.parametrize("env", ["Acrobot-v1", "MountainCar-v0", "LunarLander-v3"])
+def test_a_sweep_keeps_the_preset_that_it_began_with(env, tmp_path):
+    def plan(out):
+        return plan_trials({"env": env}, ["rainbow"], {}, [0, 1], out)
+
+    begun, added = plan(V1 / "sweeps" / env)
+    assert begun.settings == begun.folder.read_settings() != plan(tmp_path)[0].settings
+    assert added.settings == begun.settings.model_copy(update={"seed": 1})
 
 
 def test_a_run_folder_resumes(run):
