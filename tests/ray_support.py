@@ -3,6 +3,7 @@
 As a script, it is a cluster of two nodes on loopback, which loses one for each line on stdin.
 """
 
+import signal
 import subprocess
 import sys
 import time
@@ -77,6 +78,8 @@ class Program:
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
+                # A background job ignores Ctrl-C, and so would its children.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     def __enter__(self):

@@ -16,7 +16,8 @@ class Progress:
         self._total = total
         self._bar = None
         self._last_line = time.monotonic()
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        # By the stream, since other libraries import ipykernel outside a notebook too.
+        if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
             self._bar = tqdm(initial=done, total=total, unit="step")
 
     def show(self, done: int, history: History, final: bool = False) -> None:

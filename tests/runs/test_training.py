@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import gymnasium
 import numpy as np
@@ -187,3 +188,9 @@ def test_an_environment_that_does_not_repeat_itself_goes_on_with_a_notice(
     assert cli("resume", tmp_path, "--steps", 100) == 0
     assert "notice: the environment did not repeat itself" in capsys.readouterr().out
     assert summary(tmp_path)["steps"] == 100
+
+
+def test_a_log_gets_no_progress_bar_just_because_ipykernel_is_loaded(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    assert train(tmp_path) == 0
+    assert "\r" not in capsys.readouterr().err
