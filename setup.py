@@ -23,7 +23,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["parl_dqn", "parl_dqn.*"]),
-    package_data={"parl_dqn": ["py.typed", "runs/aistudio/templates/run.*"]},
+    package_data={"parl_dqn": ["py.typed", "aistudio/templates/run.*"]},
     python_requires=">=3.10",
     install_requires=[
         *paddle_requirement(),

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     )
     from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear
     from parl_dqn.runs.factory import load_agent, make_agent
-    from parl_dqn.runs.settings import Settings
+    from parl_dqn.settings.schema import Settings
 
 _HOMES = {
     "_common.errors": "InputError",
@@ -55,7 +55,7 @@ _HOMES = {
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames SumTree Uniform",
     "models": "CNN MLP Dueling NoisyLinear",
     "runs.factory": "load_agent make_agent",
-    "runs.settings": "Settings",
+    "settings.schema": "Settings",
 }
 _PARL_MODULES = ("algorithms", "env", "utils")  # for `import parl_dqn as parl`
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -15,9 +15,9 @@ from typing import Any
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn.runs.exit_codes import exit_code, run_command
-from parl_dqn.runs.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.settings import CHANGEABLE, validate
+from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
+from parl_dqn.settings.schema import CHANGEABLE, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -112,7 +112,7 @@ def _parser() -> Parser:
 
 
 def _train(args: Namespace) -> int:
-    from parl_dqn.runs.presets import resolve
+    from parl_dqn.settings.presets import resolve
 
     deadline, settings = _deadline(args), resolve(given_settings(args))
     if settings.env is None:
@@ -157,7 +157,7 @@ def _eval(args: Namespace) -> None:
 def _play(args: Namespace) -> None:
     RunFolder(args.dir).read_settings()
 
-    from parl_dqn.runs.play import play
+    from parl_dqn.viewing.play import play
 
     names = "weights", "episodes", "seed", "epsilon", "max_steps"
     result = play(args.dir, args.gif, **{name: getattr(args, name) for name in names})
@@ -168,7 +168,7 @@ def _play(args: Namespace) -> None:
 def _export(args: Namespace) -> None:
     RunFolder(args.dir).read_settings()
 
-    from parl_dqn.runs.export import export_policy
+    from parl_dqn.deploy.export import export_policy
     from parl_dqn.runs.factory import load_agent
 
     out = args.out or args.dir
@@ -178,7 +178,7 @@ def _export(args: Namespace) -> None:
 
 
 def _plot(args: Namespace) -> None:
-    from parl_dqn.runs.plot import DEFAULT_METRICS, plot_runs, save_figure
+    from parl_dqn.viewing.plot import DEFAULT_METRICS, plot_runs, save_figure
 
     out = args.out or os.path.join(args.dirs[0] if len(args.dirs) == 1 else "", "plot.png")
     save_figure(plot_runs(args.dirs, args.metrics or DEFAULT_METRICS), out)
@@ -186,8 +186,8 @@ def _plot(args: Namespace) -> None:
 
 
 def _sweep(args: Namespace) -> int:
-    from parl_dqn.runs.sweep import sweep, workers_for
-    from parl_dqn.runs.sweep_plan import default_out, parse_seeds, parse_varied, plan_trials
+    from parl_dqn.sweeps.plan import default_out, parse_seeds, parse_varied, plan_trials
+    from parl_dqn.sweeps.sweep import sweep, workers_for
 
     given, varied = given_settings(args), parse_varied(args.vary or ())
     if (env := validate(given).env) is None:
@@ -207,13 +207,13 @@ def _sweep(args: Namespace) -> int:
 
 
 def _aistudio(args: Namespace) -> None:
-    from parl_dqn.runs.presets import resolve
+    from parl_dqn.settings.presets import resolve
 
     settings = resolve(given_settings(args))
     if settings.env is None:
         raise InputError("name an environment, as in: parl-dqn aistudio CartPole-v1")
 
-    from parl_dqn.runs.aistudio.bundle import write_bundle
+    from parl_dqn.aistudio.bundle import write_bundle
 
     out = write_bundle(settings, args.out, args.include, args.require)
     print(f"wrote {out}; upload its contents, and start the task with: python run.py")

@@ -7,11 +7,11 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.arrays import require_like
-from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
 from parl_dqn._common.errors import InputError
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.optimizer_state import accumulators_of
+from parl_dqn.core.paddle_private import accumulators_of
+from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 
 def algorithm_state(alg: Any) -> dict[str, Any]:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.algorithm_state import algorithm_state, load_algorithm_state
 from parl_dqn.agents.global_random import globals_state, load_globals_state
 from parl_dqn.agents.history import History, Totals
+from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 if TYPE_CHECKING:
     from parl_dqn.agents.dqn_agent import DQNAgent

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.archive import read_archive, write_archive
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn._common.stock import is_stock, stock
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.driver import Driver
+from parl_dqn.agents.compatibility import encoder_for, evaluation_env, require_fit, storage_for
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
 from parl_dqn.agents.exploration import (
     EpsilonGreedy,
@@ -22,7 +21,6 @@ from parl_dqn.agents.exploration import (
     random_action,
     require_legal_action,
 )
-from parl_dqn.agents.fitting import encoder_for, evaluation_env, require_fit, storage_for
 from parl_dqn.agents.global_random import (
     PADDLE_SAVES_ONLY_A_SEED,
     globals_untouched,
@@ -31,6 +29,7 @@ from parl_dqn.agents.global_random import (
 from parl_dqn.agents.history import History, Totals
 from parl_dqn.agents.loop import Evaluations, run_steps
 from parl_dqn.agents.n_step import NStepWindow
+from parl_dqn.algorithms.adapter import Driver
 from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.core import Agent
 from parl_dqn.env.collector import Lane, Policy, Step, checked_mask, checked_reward
@@ -38,6 +37,7 @@ from parl_dqn.env.make import as_env, spaces_of
 from parl_dqn.env.spaces import discrete_actions
 from parl_dqn.env.vector_collector import collector_for
 from parl_dqn.memory import Proportional, ReplayMemory
+from parl_dqn.state.archive import read_archive, write_archive
 
 _DEFAULT_MEMORY_SIZE = 100_000
 _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed

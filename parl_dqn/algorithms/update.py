@@ -10,7 +10,7 @@ from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.batch import Arrays, Batch
 from parl_dqn.algorithms.checks import returned, returned_pair, returned_target
-from parl_dqn.core.optimizer_state import parameters_of
+from parl_dqn.core.paddle_private import parameters_of
 from parl_dqn.models.inputs import evaluating, require_batch_for, to_model_input
 
 if TYPE_CHECKING:

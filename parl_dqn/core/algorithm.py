@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.optimizer_state import parameters_of
+from parl_dqn.core.paddle_private import parameters_of
 
 
 class Algorithm:

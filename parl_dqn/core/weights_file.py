@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.archive import read_archive, require_version
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn.state.archive import read_archive, require_version
 
 _VERSION = 1
 # Unpickling stops before this line, so PARL and Paddle never see it.

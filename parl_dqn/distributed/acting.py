@@ -12,7 +12,7 @@ from parl_dqn.distributed.frame_stream import FrameSender, Layout
 from parl_dqn.distributed.shipment import Shipment
 from parl_dqn.memory.replay import Sample
 from parl_dqn.runs.factory import assemble
-from parl_dqn.runs.settings import Settings
+from parl_dqn.settings.schema import Settings
 
 _EPSILON_SPREAD = 7  # alpha in Horgan et al. (2018)
 

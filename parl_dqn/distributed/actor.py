@@ -12,7 +12,7 @@ from gymnasium.envs.registration import load_env_creator
 from parl_dqn._common.errors import InputError
 from parl_dqn.distributed.cluster import require_same_version
 from parl_dqn.env.make import is_atari
-from parl_dqn.runs.settings import Settings
+from parl_dqn.settings.schema import Settings
 
 
 class Fault(NamedTuple):

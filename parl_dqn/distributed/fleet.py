@@ -14,7 +14,7 @@ from parl_dqn.distributed.actor import Actor, Fault, recipe_for
 from parl_dqn.distributed.cluster import cpus_an_actor
 from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
 from parl_dqn.distributed.shipment import Shipment
-from parl_dqn.runs.settings import Settings
+from parl_dqn.settings.schema import Settings
 
 _ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
 _FAILURES_IN_A_ROW = 3

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from parl_dqn._common.workers import Worker
 from parl_dqn.distributed.cluster import require_same_version
-from parl_dqn.runs.sweep_plan import Trial
-from parl_dqn.runs.sweep_trial import SCORES_NAME
-from parl_dqn.runs.sweep_workers import Worker
+from parl_dqn.sweeps.plan import Trial
+from parl_dqn.sweeps.trial import SCORES_NAME
 
 CHUNK_BYTES = 2**24  # a checkpoint can be larger than Ray's object store
 # The order in which a run writes them. Copied so, a folder can be resumed at any moment.

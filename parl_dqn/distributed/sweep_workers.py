@@ -14,12 +14,12 @@ from ray.exceptions import RayError, RayTaskError
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import atomic_write
+from parl_dqn._common.workers import Failure, failure_of
 from parl_dqn.distributed.cluster import cluster_cpus, connected
 from parl_dqn.distributed.sweep_host import CHUNK_BYTES, Host, files_of
 from parl_dqn.fused.threads import usable_cores
-from parl_dqn.runs.settings import PARTS
-from parl_dqn.runs.sweep_plan import Trial
-from parl_dqn.runs.sweep_workers import Failure, failure_of
+from parl_dqn.settings.schema import PARTS
+from parl_dqn.sweeps.plan import Trial
 
 _TRIES = 3  # of a trial whose node is lost, and of a host that does not start
 _SECONDS_BETWEEN_COPIES, _SECONDS_TO_WAIT, _SECONDS_TO_CLOSE = 2, 0.2, 10

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import paddle
 
-from parl_dqn.core.optimizer_state import accumulators_of
+from parl_dqn.core.paddle_private import accumulators_of
 from parl_dqn.fused.layers import Unsupported, view
 from parl_dqn.fused.network import FusedNetwork
 from parl_dqn.fused.plan import CHUNK, Plan, buffer

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.attributes import load_plain_attributes, plain_attributes
 from parl_dqn._common.errors import InputError, number_in
 from parl_dqn.memory import storage_kernels
+from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 
 class Sampler:

@@ -1,1 +1,1 @@
-"""Settings, presets, run folders, and what is done with a run."""
+"""The run folder, and training in it."""

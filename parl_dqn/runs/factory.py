@@ -9,9 +9,9 @@ import paddle
 from parl_dqn import algorithms
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
+from parl_dqn.agents.compatibility import encoder_for, storage_for
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.exploration import EpsilonGreedy
-from parl_dqn.agents.fitting import encoder_for, storage_for
 from parl_dqn.agents.global_random import globals_untouched, seed_globals
 from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.algorithms.distributional import Distributional
@@ -21,11 +21,11 @@ from parl_dqn.fused.threads import set_num_threads
 from parl_dqn.memory import Proportional, RankBased, ReplayMemory, Uniform
 from parl_dqn.models import CNN, MLP, Dueling
 from parl_dqn.models.cnn import NATURE_CONVS
-from parl_dqn.runs.environments import single_env, training_env, with_history
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.parts import construct, find_class, like
-from parl_dqn.runs.presets import resolve
-from parl_dqn.runs.settings import ALGORITHMS, Settings, validate
+from parl_dqn.settings.environments import single_env, training_env, with_history
+from parl_dqn.settings.presets import resolve
+from parl_dqn.settings.schema import ALGORITHMS, Settings, validate
+from parl_dqn.settings.user_classes import construct, find_class, like
 
 AnyAgent = TypeVar("AnyAgent", bound=DQNAgent)
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from parl_dqn._common.archive import require_version
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, write_text
-from parl_dqn.runs.settings import Settings, validate
-from parl_dqn.runs.settings_file import read_settings
+from parl_dqn.settings.file import read_settings
+from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.state.archive import require_version
 
 SUMMARY_VERSION = 1
 

@@ -12,7 +12,6 @@ import gymnasium
 import numpy as np
 
 from parl_dqn import __version__
-from parl_dqn._common.archive import read_archive, write_archive
 from parl_dqn._common.errors import ActorsFailed, InputError
 from parl_dqn._common.files import write_text
 from parl_dqn._common.signals import deferred
@@ -21,13 +20,14 @@ from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.progress import Progress
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.runs.board import Board
-from parl_dqn.runs.environments import single_env
 from parl_dqn.runs.factory import build_agent
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.log import Log
 from parl_dqn.runs.metrics import Metrics
-from parl_dqn.runs.reporting import Log
-from parl_dqn.runs.settings import Settings, first_difference, validate
-from parl_dqn.runs.settings_file import parse_settings, settings_text
+from parl_dqn.settings.environments import single_env
+from parl_dqn.settings.file import parse_settings, settings_text
+from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.state.archive import read_archive, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from parl_dqn import memory
-from parl_dqn._common.archive import require_version
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn.memory.storage import Storage
+from parl_dqn.state.archive import require_version
 
 _VERSION, _VERSION_KEY = 1, "parl_dqn_version"  # PARL passes over the extra array
 _COLUMNS = ("obs", "action", "reward", "next_obs", "terminal")

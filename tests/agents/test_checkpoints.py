@@ -14,7 +14,7 @@ from paddle import nn
 from toy_envs import Counter, Drifting, Masked
 
 from parl_dqn import MLP, Dueling, InputError, Model, Proportional, RankBased, ReplayMemory
-from parl_dqn._common.archive import read_archive, write_archive
+from parl_dqn.state.archive import read_archive, write_archive
 
 pytestmark = pytest.mark.filterwarnings("error:the environment did not repeat")
 

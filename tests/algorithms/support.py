@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 from parl_dqn import DQN, MLP
-from parl_dqn.core.optimizer_state import accumulators_of
+from parl_dqn.core.paddle_private import accumulators_of
 
 both_backends = pytest.mark.parametrize("backend", ["paddle", "fused"])
 

@@ -7,7 +7,7 @@ import pytest
 from algorithms.support import assert_close, both_backends, jitter, random_batch, small_mlp
 
 from parl_dqn import DQN, MLP, Agent, InputError, Model
-from parl_dqn._common.archive import write_archive
+from parl_dqn.state.archive import write_archive
 
 
 def make_agent(seed=0, **options):

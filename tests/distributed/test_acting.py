@@ -12,7 +12,7 @@ from parl_dqn import DQN, Algorithm, make_agent
 from parl_dqn.agents.algorithm_state import acting_state
 from parl_dqn.distributed.acting import acting_agent
 from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
-from parl_dqn.runs.presets import resolve
+from parl_dqn.settings.presets import resolve
 
 
 @pytest.fixture(autouse=True)

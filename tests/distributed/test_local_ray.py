@@ -15,7 +15,7 @@ from ray_support import SMALL, Program, command, own_task, steppers, survivors
 from run_support import cli, contents, rows, summary
 
 from parl_dqn import InputError, load_agent, make_agent
-from parl_dqn._common.archive import read_archive
+from parl_dqn.state.archive import read_archive
 
 pytest.importorskip("ray")
 

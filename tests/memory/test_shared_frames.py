@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parl_dqn import InputError, Proportional, RankBased, ReplayMemory, SharedFrames, Uniform
-from parl_dqn._common.archive import read_archive, write_archive
+from parl_dqn.state.archive import read_archive, write_archive
 
 SAMPLERS = [Uniform, Proportional, RankBased]
 

@@ -15,7 +15,7 @@ from parl_dqn import (
     load_agent,
     make_agent,
 )
-from parl_dqn.runs.presets import PRESETS
+from parl_dqn.settings.presets import PRESETS
 
 QUICK = {"hidden": 8, "warmup_steps": 20, "batch_size": 4, "memory_size": 100}
 

@@ -25,9 +25,9 @@ from parl_dqn import (
     load_agent,
     make_agent,
 )
-from parl_dqn.runs.export import export_policy
-from parl_dqn.runs.presets import PRESETS, resolve
-from parl_dqn.runs.settings import ALGORITHMS
+from parl_dqn.deploy.export import export_policy
+from parl_dqn.settings.presets import PRESETS, resolve
+from parl_dqn.settings.schema import ALGORITHMS
 
 ENVS = {"vectors": lambda: gymnasium.make("CartPole-v1"), "masks": Masked, "pixels": Spot}
 AXES = {

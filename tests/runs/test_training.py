@@ -9,7 +9,7 @@ import yaml
 from run_support import ROW_STEPS, cli, contents, outcome, rows, summary, train, weights
 
 import parl_dqn
-from parl_dqn.runs.presets import resolve
+from parl_dqn.settings.presets import resolve
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ import numpy as np
 from parl_dqn import CNN, PERDQN, DQNAgent, Proportional, ReplayMemory, SharedFrames, load_agent
 from parl_dqn.cli import main
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.sweep_trial import run_trial
+from parl_dqn.sweeps.trial import run_trial
 
 RUN = (
     "train CartPole-v1 --steps 120 --hidden 4 --warmup-steps 20 --memory-size 50 --batch-size 4 "

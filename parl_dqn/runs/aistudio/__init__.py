@@ -1,1 +1,1 @@
-"""Baidu AI Studio: writing a folder to upload, and what that folder does there."""
+"""Where released task folders look for `parl_dqn.aistudio.task`."""

@@ -1,0 +1,1 @@
+"""Baidu AI Studio: writing a folder to upload, and what that folder does there."""

@@ -1,0 +1,127 @@
+"""Writing the folder that is uploaded."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import gymnasium
+
+import parl_dqn
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import PathLike, write_text
+from parl_dqn._common.modules import is_installed, locations
+from parl_dqn.aistudio.limits import require_output_fits, require_upload_fits
+from parl_dqn.env.make import is_atari
+from parl_dqn.settings.file import settings_text
+from parl_dqn.settings.schema import PARTS, Settings
+
+# What training imports, apart from Paddle, which the image brings.
+REQUIREMENTS = (
+    "filelock>=3.12",
+    "gymnasium>=1.1",
+    "numba>=0.60",
+    "numpy>=1.26",
+    "psutil>=5.9",
+    "pydantic>=2.7",
+    "PyYAML>=6",
+    "setuptools",
+    "tqdm>=4.60",
+)
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def write_bundle(
+    settings: Settings, out: PathLike, include: Sequence[str] = (), require: Sequence[str] = ()
+) -> Path:
+    """Everything is checked first, since on the platform a mistake shows only after the queue."""
+    out = Path(out).expanduser()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not an empty folder; choose another --out")
+    require = [_checked_requirement(text) for text in require]
+    included = [_included(Path(path).expanduser()) for path in include]
+
+    loaded_before = set(sys.modules)
+    require_output_fits(settings)
+    modules, packages = _own_code(_named_modules(settings), set(sys.modules) - loaded_before)
+    requirements = dict.fromkeys([*REQUIREMENTS, *_extras(settings), *packages, *require])
+    texts = {
+        "settings.yaml": settings_text(settings),
+        "requirements.txt": "".join(f"{line}\n" for line in requirements),
+    }
+    sources = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh", Path(parl_dqn.__file__).parent]
+    files = _files_by_name([*((Path(s.name), s) for s in sources + modules), *included], texts)
+    require_upload_fits(files.values())
+
+    for name, source in files.items():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, out / name)
+    for file_name, text in texts.items():
+        write_text(out / file_name, text)
+    return out
+
+
+def _checked_requirement(text: str) -> str:
+    """On a line of its own, anything else would be an option to pip."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.\[\],<>=!~*+ -]*", text) or " -" in text:
+        raise InputError(f"--require takes a package, such as 'scipy>=1.11', not {text!r}")
+    if re.match(r"paddlepaddle(?![a-z0-9])", text.lower()):
+        raise InputError(f"--require {text}: the image's own Paddle is used, and never replaced")
+    return text
+
+
+def _included(path: Path) -> tuple[Path, Path]:
+    """What lies under the current folder keeps its place, so relative paths to it still hold."""
+    if not path.exists():
+        raise InputError(f"--include {path}: no such file or folder")
+    stays = not path.is_absolute() and ".." not in path.parts
+    path_here = path.resolve()
+    return path if stays else Path(path_here.name), path_here
+
+
+def _named_modules(settings: Settings) -> set[str]:
+    named = (str(getattr(settings, name)).rpartition(":")[0] for name in ("env", *PARTS))
+    return {re.split(r"[./]", module.removeprefix("./"))[0] for module in named if module}
+
+
+def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]:
+    """The modules to copy, with what they imported from beside them, and packages to install."""
+    copied, packages = [], []
+    for name in sorted(named - {"parl_dqn"}):
+        for path in locations(name):
+            if is_installed(path):
+                packages += packages_distributions().get(name, [])
+            else:
+                copied.append(path)
+    folders = {path.parent for path in copied}
+    imported = (path for name in sorted(loaded) if "." not in name for path in locations(name))
+    return copied + [path for path in imported if path.parent in folders], packages
+
+
+def _extras(settings: Settings) -> list[str]:
+    env_id = str(settings.env).rpartition(":")[2]
+    entry_point = str(getattr(gymnasium.registry.get(env_id), "entry_point", ""))
+    needed = {
+        "ale-py>=0.12": is_atari(env_id),
+        "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
+        "minatar": env_id.startswith("MinAtar/"),
+        "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
+        "ray>=2.61,<3": settings.actors,
+        "visualdl": settings.visualdl,
+    }
+    return [requirement for requirement, is_needed in needed.items() if is_needed]
+
+
+def _files_by_name(sources: list[tuple[Path, Path]], taken: Iterable[str]) -> dict[Path, Path]:
+    files: dict[Path, Path] = {}
+    for place, source in sources:
+        for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
+            inner = file.relative_to(source)
+            if not file.is_file() or any(p.startswith((".", "__pycache__")) for p in inner.parts):
+                continue
+            name = place / inner
+            if str(name) in taken or not files.setdefault(name, file).samefile(file):
+                raise InputError(f"{file} would take the place of the task's {name}; rename it")
+    return files

@@ -1,0 +1,1 @@
+"""Exporting a policy, to run without this package."""

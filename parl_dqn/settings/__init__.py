@@ -1,0 +1,1 @@
+"""Settings, their flags, files and presets, and building the parts that they describe."""

@@ -1,0 +1,202 @@
+"""Tuned settings by environment, and how they combine with a user's own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn.env.make import is_atari
+from parl_dqn.settings.algorithm_presets import for_algorithm
+from parl_dqn.settings.earlier_presets import EARLIER_PRESETS
+from parl_dqn.settings.schema import Settings, validate
+
+_ATARI: dict[str, Any] = {
+    "history": 4,
+    "clip_rewards": True,
+    "terminal_on_life_loss": True,
+    "batch_size": 32,
+    "log_every": 5000,
+    "checkpoint_seconds": 900,
+}
+
+_TAXI: dict[str, Any] = {
+    "steps": 80_000,
+    "hidden": (64,),
+    "gamma": 0.95,
+    "n_step": 1,
+    "loss": "mse",
+    "batch_size": 32,
+    "lr": 3e-3,
+    "lr_end": 1e-4,
+    "sync_every": 50,
+    "epsilon_end": 0.2,
+    "eval_every": 20_000,
+    "eval_episodes": 100,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "CartPole-v1": {
+        # How soon a seed gets there varies widely, so the run goes on until it has, with enough
+        # episodes that a policy which falls now and then does not pass.
+        "steps": 100_000,
+        "stop_return": 500,
+        "eval_episodes": 40,
+        "hidden": (64, 64),
+        "gamma": 0.995,
+        # A fall is some 30 steps in the making, and with Huber its rare, large errors count less.
+        "n_step": 30,
+        "loss": "mse",
+        "lr": 4e-3,
+        "lr_end": 1e-4,
+        "lr_decay_steps": 100_000,
+        "sync_every": 20,
+        "epsilon_end": 0.15,
+        "epsilon_decay_steps": 4000,
+        "eval_every": 2500,
+    },
+    "Acrobot-v1": {
+        "steps": 100_000,
+        "hidden": (128, 128, 128),
+        "n_step": 1,
+        "loss": "mse",
+        "lr": 1e-3,
+        "lr_end": 1e-5,
+        "learn_every": 2,
+        "sync_every": 20,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 2000,
+        "eval_every": 10_000,
+        "eval_episodes": 30,
+    },
+    "MountainCar-v0": {
+        "steps": 120_000,
+        "hidden": (64, 64, 64),
+        "n_step": 5,
+        "loss": "mse",
+        # Velocities stay below 0.07, so their weights have far to grow.
+        "lr": 5e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "memory_size": 120_000,
+        # Random actions cancel out. A greedy policy that changes every 32 steps rocks the car.
+        "learn_every": 32,
+        "updates_per_learn": 8,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 1000,
+        "eval_every": 10_000,
+        "eval_episodes": 30,
+    },
+    "LunarLander-v3": {
+        "steps": 300_000,
+        "dueling": True,
+        "hidden": (128, 128, 128),
+        "gamma": 0.995,  # so that the 100 for landing is still worth much at the top
+        "n_step": 10,
+        "lr": 1.5e-3,
+        "lr_end": 5e-5,
+        "epsilon_end": 0.03,
+        "eval_every": 25_000,
+        "eval_episodes": 20,
+    },
+    "FrozenLake-v1": {
+        "steps": 30_000,
+        "hidden": (32,),
+        "n_step": 1,  # a longer return would blame an action for the random ones after it
+        "loss": "mse",
+        "batch_size": 128,
+        "lr": 2e-3,
+        "lr_end": 5e-5,
+        "sync_every": 50,
+        "epsilon_end": 0.2,
+        "eval_every": 10_000,
+        "eval_episodes": 200,  # the ice makes a few episodes say little
+    },
+    "Taxi-v3": _TAXI,  # its id in older releases of Gymnasium
+    "Taxi-v4": _TAXI,
+    "atari": {
+        **_ATARI,
+        "steps": 1_000_000,
+        "dueling": True,
+        "algo": "per",
+        "convs": ((16, 4, 4), (32, 3, 2), (32, 4, 2)),
+        "hidden": (256,),
+        "n_step": 5,
+        "lr": 5e-4,
+        "memory_size": 200_000,
+        "warmup_steps": 10_000,
+        "sync_every": 500,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 60_000,
+        "eval_every": 50_000,
+        "eval_episodes": 3,
+        "eval_epsilon": 0.001,
+    },
+    # Mnih et al. (2015). Their 50 million steps take weeks on a CPU.
+    "nature": {
+        **_ATARI,
+        "steps": 50_000_000,
+        "algo": "dqn",
+        "n_step": 1,
+        "optimizer": "rmsprop",
+        "lr": 2.5e-4,
+        "max_grad_norm": None,
+        "memory_size": 1_000_000,
+        "warmup_steps": 50_000,
+        "sync_every": 2500,  # updates, so 10,000 steps
+        "epsilon_end": 0.1,
+        "epsilon_decay_steps": 1_000_000,
+        "eval_every": 250_000,
+        "eval_episodes": 30,
+        "eval_epsilon": 0.05,
+    },
+    "minatar": {
+        "steps": 1_000_000,
+        "convs": ((16, 3, 1),),
+        "hidden": (128,),
+        "batch_size": 32,
+        "warmup_steps": 5000,
+        "sync_every": 250,
+        "epsilon_end": 0.01,
+        "epsilon_decay_steps": 100_000,
+        "eval_every": 25_000,
+        "eval_episodes": 30,
+        "log_every": 5000,
+    },
+}
+
+
+def resolve(given: Mapping[str, Any], earlier: bool = False) -> Settings:
+    """The defaults, then the preset, then what was given."""
+    own = validate(given)
+    chosen = {name: getattr(own, name) for name in own.model_fields_set}
+    name = _preset_name(own)
+    earlier = earlier and name in EARLIER_PRESETS
+    preset = (EARLIER_PRESETS if earlier else PRESETS)[name]
+    values = {**preset, **chosen, "preset": name}
+    if "steps" in chosen or own.env_args:  # asked for an exact length, or for another task
+        values["stop_return"] = own.stop_return
+    if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
+        values["sync_every"] = chosen.get("sync_every", 1)
+    if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's
+        values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
+    if "lr" in chosen and "lr_end" not in chosen and values.get("lr_end"):
+        values["lr_end"] *= own.lr / preset["lr"]  # the preset's fall, in proportion
+    if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
+        # Written out, so that extending the run does not bend the schedule.
+        values["lr_decay_steps"] = values.get("steps", own.steps)
+    return validate(for_algorithm(values, chosen, tuned=not earlier))
+
+
+def _preset_name(settings: Settings) -> str:
+    if settings.preset is not None:
+        names = {name.lower(): name for name in PRESETS}
+        if settings.preset.lower() not in names:
+            hint = suggestion(settings.preset, PRESETS) or f"; there are {', '.join(PRESETS)}"
+            raise InputError(f"unknown preset {settings.preset}{hint}")
+        return names[settings.preset.lower()]
+    env_id = (settings.env or "").rpartition(":")[2]
+    if is_atari(env_id):
+        return "atari"
+    if env_id.startswith("MinAtar/"):
+        return "minatar"
+    return env_id if env_id in PRESETS else "default"

@@ -1,0 +1,1 @@
+"""What is stored, and the readers for released versions. Nothing here imports Paddle."""

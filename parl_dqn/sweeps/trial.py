@@ -1,0 +1,128 @@
+"""What a worker does with a trial. Paddle is imported only there, on first use."""
+
+import json
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import write_text
+from parl_dqn.settings.schema import CHANGEABLE
+from parl_dqn.state.archive import require_version
+from parl_dqn.sweeps.plan import Trial
+
+SCORES_VERSION = 1
+SCORES_NAME = "scores.json"
+OUTPUT_NAME = "output.log"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Mean returns of a run's best and last weights, over the same new episodes."""
+
+    best: float
+    last: float
+    episodes: int
+    steps: int
+    seconds: float  # of training
+
+
+def check_trial(trial: Trial) -> None:
+    """Builds the run, and so meets what only the environment or the algorithm can refuse."""
+    from parl_dqn.runs.training import Run
+
+    Run(trial.settings, trial.folder).agent.env.close()
+
+
+def run_trial(trial: Trial, episodes: int) -> Scores:
+    """Does whatever is left of training and scoring."""
+    trial.path.mkdir(parents=True, exist_ok=True)
+    with _output_into(trial.path / OUTPUT_NAME):
+        if not _is_trained(trial):
+            _train(trial)
+        summary = trial.folder.read_summary()
+        best, last = (_score(trial, weights, episodes) for weights in ("best", "last"))
+        scores = Scores(best, last, episodes, summary["steps"], summary["seconds"])
+        stored = {"format_version": SCORES_VERSION, **asdict(scores)}
+        write_text(trial.path / SCORES_NAME, json.dumps(stored, indent=2) + "\n")
+        return scores
+
+
+def stored_scores(trial: Trial, episodes: int) -> Scores | None:
+    """None if the trial has work left. Scores that are damaged or out of date are made again."""
+    path = trial.path / SCORES_NAME
+    try:
+        stored = json.loads(path.read_bytes())
+        version = stored.pop("format_version")
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+        return None
+    require_version(path, version, SCORES_VERSION)
+    if stored.keys() != Scores.__annotations__.keys() or not _is_trained(trial):
+        return None
+    scores, steps = Scores(**stored), trial.folder.read_summary()["steps"]
+    return scores if (scores.episodes, scores.steps) == (episodes, steps) else None
+
+
+def _is_trained(trial: Trial) -> bool:
+    folder, wanted = trial.folder, trial.settings
+    try:
+        summary, stored = folder.read_summary(), folder.read_settings()
+    except InputError:  # training writes the summary anew, or names what is wrong
+        return False
+    if summary["status"] == "solved":
+        return stored.stop_return == wanted.stop_return
+    return summary["status"] == "finished" and summary["steps"] == wanted.steps
+
+
+def _train(trial: Trial) -> None:
+    from parl_dqn.runs.training import resume, train
+
+    (trial.path / SCORES_NAME).unlink(missing_ok=True)
+    if trial.folder.settings.exists():
+        changes = {name: getattr(trial.settings, name) for name in CHANGEABLE}
+        summary = resume(trial.folder, **changes)
+    else:
+        summary = train(trial.settings, trial.folder)
+    if summary["status"] == "stopped":
+        raise InterruptedError(f"stopped by {summary['stopped_by']}")
+
+
+def _score(trial: Trial, weights: str, episodes: int) -> float:
+    from parl_dqn.runs.factory import load_agent
+
+    settings = trial.settings
+    agent = load_agent(trial.path, weights)
+    result = agent.evaluate(
+        agent.env,
+        episodes,
+        seed=settings.seed,
+        epsilon=settings.eval_epsilon,
+        max_steps=settings.eval_max_steps,
+    )
+    agent.env.close()
+    return result.mean
+
+
+@contextmanager
+def _output_into(path: Path) -> Iterator[None]:
+    """By file descriptor, so that the last words of a library that crashes are kept too."""
+    with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        before = {number: os.dup(number) for number in (1, 2)}
+        try:
+            for number in before:
+                os.dup2(file.fileno(), number)
+            yield
+        except InterruptedError:
+            raise
+        except Exception:
+            traceback.print_exc(file=file)
+            raise
+        finally:
+            for number, copy in before.items():
+                (sys.stdout if number == 1 else sys.stderr).flush()
+                os.dup2(copy, number)
+                os.close(copy)

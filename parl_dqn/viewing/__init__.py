@@ -1,0 +1,1 @@
+"""Plots of a run, and watching its policy."""

@@ -1,0 +1,241 @@
+import ast
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import requires
+from pathlib import Path
+
+import pytest
+import yaml
+from run_support import (
+    SMALL,
+    cli,
+    contents,
+    forked,
+    outcome,
+    signal_at_env_step,
+    summary,
+    train,
+    weights,
+)
+
+from parl_dqn.aistudio import task
+from parl_dqn.aistudio.bundle import REQUIREMENTS
+
+SCRIPT_TASK = "root/paddlejob/workspace"
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    out = tmp_path_factory.mktemp("bundle")
+    assert cli("aistudio", *SMALL, "--out", out) == 0
+    return out
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    train(run)
+    return run
+
+
+@pytest.fixture
+def start(bundle, tmp_path, monkeypatch):
+    """Starts what run.py hands over to, with `tmp_path` as the machine's root."""
+    monkeypatch.chdir(bundle)
+    for name in ("OUTPUT_PATH", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"):
+        monkeypatch.delenv(name, raising=False)
+    return lambda *flags: task.main(["--root", str(tmp_path), *map(str, flags)])
+
+
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory, unbroken):
+    """The outputs of two earlier tasks, by the step at which they stopped."""
+    outputs = {step: tmp_path_factory.mktemp("output") for step in (60, 137)}
+    for step, output in outputs.items():
+        forked(lambda n=step, o=output: signal_at_env_step(n, signal.SIGTERM) or train(o / "seed0"))
+    return outputs
+
+
+def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch):
+    author, out = tmp_path / "author", tmp_path / "task with spaces"
+    (author / "maps").mkdir(parents=True)
+    (author / "maps/limit.txt").write_text("17")
+    (author / "unrelated.py").write_text("")
+    (author / "own_limits.py").write_text("LIMIT = int(open('maps/limit.txt').read())")
+    (author / "own_game.py").write_text(
+        "import gymnasium, own_limits\n"
+        "gymnasium.register('OwnShort-v0', 'gymnasium.envs.classic_control:MountainCarEnv',"
+        " max_episode_steps=own_limits.LIMIT)\n"
+    )
+    monkeypatch.chdir(author)
+    monkeypatch.syspath_prepend(author)
+    flags = "--steps", 50, "--no-visualdl", "--include", "maps"
+    assert cli("aistudio", "own_game:OwnShort-v0", *flags, "--out", out) == 0
+    names = "maps own_game.py own_limits.py parl_dqn requirements.txt run.py run.sh settings.yaml"
+    assert " ".join(sorted(path.name for path in out.iterdir())) == names
+    assert not list(out.rglob("*.pyc"))
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(author)
+
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "OUTPUT_PATH": "kept", "PIP_NO_INDEX": "1"}
+    # The kernels of a fresh copy are not compiled yet, and 50 steps do not need them.
+    settings = out / "settings.yaml"
+    settings.write_text(settings.read_text().replace("backend: auto", "backend: paddle"))
+    command = ["bash", out / "run.sh", "--root", tmp_path]
+    result = subprocess.run(command, env=env, capture_output=True)
+    assert result.returncode == 0, result.stderr
+    assert not {*b"\r\x1b"} & {*result.stdout, *result.stderr}
+    assert summary(tmp_path / "kept/seed0")["eval_mean"] == -17
+
+
+def test_a_folder_in_use_is_not_written_to(bundle, capsys):
+    before = contents(bundle)
+    assert cli("aistudio", "CartPole-v1", "--out", bundle) == 2
+    assert "not an empty folder" in capsys.readouterr().err
+    assert contents(bundle) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cause"),
+    [
+        ("large.bin", 50_000_001, "takes 50 MB"),
+        ("run.py", 1, "take the place of the task's run.py"),
+    ],
+)
+def test_a_file_that_cannot_go_along_is_refused(tmp_path, capsys, name, size, cause):
+    with open(tmp_path / name, "wb") as file:
+        file.truncate(size)
+    out = tmp_path / "out"
+    assert cli("aistudio", "CartPole-v1", "--out", out, "--include", tmp_path / name) == 2
+    assert cause in capsys.readouterr().err
+    assert not out.exists()
+
+
+def test_the_requirements_are_the_packages_own_without_paddle_and_plots():
+    own = {line for line in requires("parl_dqn") if "extra ==" not in line}
+    assert {*REQUIREMENTS} == {
+        n for n in own if not n.startswith(("paddle", "matplotlib", "pillow"))
+    }
+
+
+def test_a_task_for_a_gpu_and_a_game_can_be_written_anywhere(tmp_path):
+    pytest.importorskip("ale_py")
+    flags = "--device", "gpu", "--require", "scipy>=1.11"
+    assert cli("aistudio", "ALE/Pong-v5", "--out", tmp_path, *flags) == 0
+    assert yaml.safe_load((tmp_path / "settings.yaml").read_text())["device"] == "gpu"
+    ale, scipy = (tmp_path / "requirements.txt").read_text().split()[-2:]
+    assert ale.startswith("ale-py") and scipy == "scipy>=1.11"
+
+
+def test_run_py_keeps_to_the_syntax_of_python_3_7(bundle):
+    ast.parse((bundle / "run.py").read_text(), feature_version=(3, 7))
+
+
+@pytest.fixture
+def image(bundle, tmp_path, monkeypatch):
+    """Prepares an image whose packages are only metadata, and gives what pip was asked for."""
+    script = runpy.run_path(str(bundle / "run.py"))
+    asked = []
+
+    def pip(command):
+        asked.append(Path(command[command.index("-c") + 1]).read_text().split())
+        return 0
+
+    def prepare(**versions):
+        versions = {**{line.partition(">")[0]: "99.0" for line in REQUIREMENTS}, **versions}
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        for name, version in versions.items():
+            (info := folder / f"{name}-{version}.dist-info").mkdir()
+            (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "path", [str(folder)])
+            patch.setattr(subprocess, "call", pip)
+            script["prepare_image"]()
+        return asked
+
+    return prepare
+
+
+@pytest.mark.parametrize("version", ["2.6.2.post120", "3.0.0b1", "0.0.0"])
+def test_an_image_that_has_everything_needs_no_pip(image, version):
+    assert image(paddlepaddle_gpu=version) == []
+
+
+def test_installing_cannot_replace_paddle_or_numpys_generation(image):
+    (pins,) = image(paddlepaddle_gpu="2.6.2.post120", numpy="1.24.0")
+    assert sorted(pins) == ["numpy<2", "paddlepaddle-gpu==2.6.2.post120", "paddlepaddle<0"]
+
+
+@pytest.mark.parametrize(
+    ("versions", "cause"),
+    [({"paddlepaddle": "2.5.2"}, "too old: it has PaddlePaddle 2.5.2"), ({}, "no PaddlePaddle")],
+)
+def test_an_unfit_image_is_told_plainly(image, capsys, versions, cause):
+    with pytest.raises(SystemExit, match="2"):
+        image(**versions)
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("home", "data", "packing"),
+    [
+        (SCRIPT_TASK, "train_data/datasets", None),
+        (SCRIPT_TASK, "train_data/datasets", "gztar"),
+        ("home/aistudio", "data", "zip"),
+    ],
+)
+def test_a_task_goes_on_from_the_furthest_earlier_output(
+    start, tmp_path, stopped, unbroken, capsys, home, data, packing
+):
+    mounted = tmp_path / home / data
+    shutil.copytree(stopped[60], mounted / "data1/output")
+    if packing:
+        shutil.make_archive(mounted / "data2/output", packing, stopped[137])
+    else:
+        shutil.copytree(stopped[137], mounted / "data2/output")
+    before = contents(mounted)
+    assert start() == 0
+    assert "step 137 of 600" in capsys.readouterr().out
+    assert outcome(tmp_path / home / "output/seed0") == outcome(unbroken)
+    assert contents(mounted) == before
+
+
+def test_an_earlier_output_of_other_settings_is_not_passed_over_in_silence(start, tmp_path, capsys):
+    train(tmp_path / "home/aistudio/data/output/seed0", "--steps", 5, "--batch-size", 4)
+    assert start() == 2
+    assert "batch_size 4, not 8" in capsys.readouterr().err
+    assert not (tmp_path / "home/aistudio/output").exists()
+
+
+def test_the_time_limit_counts_from_the_scripts_start(start, tmp_path, unbroken):
+    (tmp_path / SCRIPT_TASK).mkdir(parents=True)
+    run = tmp_path / SCRIPT_TASK / "output/seed0"
+    assert start("--started", time.time() - 71.5 * 3600) == 0
+    assert (summary(run)["status"], summary(run)["stopped_by"]) == ("stopped", "time limit")
+    assert start("--started", time.time() - 70 * 3600) == 0
+    assert outcome(run) == outcome(unbroken)
+
+
+def test_each_rank_trains_its_own_seed_into_its_own_folder(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTPUT_PATH", str(tmp_path / "kept"))
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "4")
+    monkeypatch.setenv("PADDLE_TRAINER_ID", "3")
+    assert forked(start)[0] == 0
+    train(tmp_path / "alone", "--seed", 3)
+    assert [path.name for path in (tmp_path / "kept").iterdir()] == ["seed3"]
+    assert weights(tmp_path / "kept/seed3") == weights(tmp_path / "alone")
+
+
+def test_ranks_that_together_outgrow_the_output_are_refused(start, tmp_path, monkeypatch, capsys):
+    (tmp_path / "settings.yaml").write_text("env: CartPole-v1\nsteps: 1e8\nmemory_size: 1e8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "4")
+    assert start() == 2
+    assert "output of 4 ranks" in capsys.readouterr().err

@@ -1,0 +1,139 @@
+"""Files that version 1 wrote still open, and training goes on from them as it did then."""
+
+import json
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import paddle
+import pytest
+from run_support import cli, rows, summary
+from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
+
+from parl_dqn import InputError, load_agent
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.metrics import read_metrics
+from parl_dqn.runs.training import Run
+from parl_dqn.sweeps.plan import plan_trials
+from parl_dqn.sweeps.trial import stored_scores
+
+V1 = Path(__file__).parents[1] / "samples/v1"
+FACTS = json.loads((V1 / "facts.json").read_text())
+
+
+def then(name):
+    """Another processor may round differently."""
+    return pytest.approx(FACTS[name], rel=1e-4, abs=1e-6)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(V1 / "run", tmp_path / "run")
+
+
+def test_a_run_folder_opens(run):
+    for which in ("best", "last"):
+        assert q_values(load_agent(run, which), RUN_OBS) == then(which)
+    assert RunFolder(run).read_summary()["steps"] == 120
+    assert [row["step"] for row in read_metrics(run / "metrics.csv")] == [50, 100, 120]
+
+
+def test_a_sweeps_scores_open(run):
+    trial = SimpleNamespace(
+        path=run, folder=RunFolder(run), settings=RunFolder(run).read_settings()
+    )
+    stored = json.loads((run / "scores.json").read_text())
+    scores = stored_scores(trial, episodes=2)
+    assert (scores.best, scores.last) == (stored["best"], stored["last"])
+
+
+@pytest.mark.parametrize("env", ["Acrobot-v1", "MountainCar-v0", "LunarLander-v3"])
+def test_a_sweep_keeps_the_preset_that_it_began_with(env, tmp_path):
+    def plan(out):
+        return plan_trials({"env": env}, ["rainbow"], {}, [0, 1], out)
+
+    begun, added = plan(V1 / "sweeps" / env)
+    assert begun.settings == begun.folder.read_settings() != plan(tmp_path)[0].settings
+    assert added.settings == begun.settings.model_copy(update={"seed": 1})
+
+
+def test_a_run_folder_resumes(run):
+    assert cli("resume", run, "--steps", 160) == 0
+    assert summary(run)["status"] == "finished"
+    assert rows(run)[:3] == rows(V1 / "run") and len(rows(run)) == 5
+    assert q_values(load_agent(run, "last"), RUN_OBS) == then("run at 160")
+
+
+def test_a_run_with_actors_opens_without_ray(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert cli("eval", V1 / "actors_run", "--episodes", 1) == 0
+    assert cli("train", "--config", V1 / "actors_run/settings.yaml") == 2
+    assert "pip install '.[ray]'" in capsys.readouterr().err
+
+
+def test_a_checkpoint_with_actors_loads_for_any_number_of_them():
+    pytest.importorskip("ray")
+    folder = RunFolder(V1 / "actors_run")
+    run = Run(folder.read_settings().model_copy(update={"actors": 5}), folder)
+    run.load()
+    assert (run.agent.steps, run.agent.alg.updates, len(run.agent.memory)) == (120, 26, 50)
+    assert q_values(run.agent, RUN_OBS) == q_values(load_agent(folder.path, "last"), RUN_OBS)
+
+
+def test_a_checkpoint_with_shared_frames_and_priorities_resumes():
+    agent = frames_agent()
+    agent.load_checkpoint(V1 / "agent_checkpoint.npz")
+    assert (agent.steps, agent.history.lengths) == (38, [7] * 5)
+    assert agent.memory.sampler.tree.total == then("total priority")
+    agent.fit(20, progress=False)
+    assert q_values(agent, FRAMES_OBS) == then("agent at 58")
+
+
+def test_a_checkpoints_frames_are_the_environments():
+    agent = frames_agent()
+    agent.load_checkpoint(V1 / "agent_checkpoint.npz")
+    batch = agent.memory.sample(64)
+    older, newest = batch.obs[:, :, 0, 0].T.astype(int)
+    assert (older == np.maximum(newest - 1, 0)).all()
+    assert (batch.next_obs[:, 1, 0, 0] == newest + batch.steps).all()
+
+
+def test_saved_weights_open_here_and_in_paddle():
+    path = V1 / "agent.pdparams"
+    ours, paddles = frames_agent(), frames_agent()
+    ours.restore(path)
+    paddles.alg.model.set_state_dict(paddle.load(str(path)))
+    assert q_values(ours, FRAMES_OBS) == then("agent")
+    assert q_values(paddles, FRAMES_OBS) == then("agent")
+
+
+@pytest.mark.parametrize("name", ["agent_checkpoint.npz", "run/checkpoint.npz", "run/best.npz"])
+def test_an_archive_is_json_and_plain_arrays(name):
+    with np.load(V1 / name, allow_pickle=False) as archive:
+        assert json.loads(archive["manifest.json"])["version"] == 1
+        arrays = [archive[member] for member in archive.files if member != "manifest.json"]
+    assert arrays and all(array.dtype.kind in "biuf" for array in arrays)
+
+
+def raise_version(path):
+    if path.suffix != ".npz":
+        text = path.read_text().replace("format_version: 1", "format_version: 99")
+        path.write_text(text.replace('"format_version": 1', '"format_version": 99'))
+        return
+    with zipfile.ZipFile(V1 / "run" / path.name) as old, zipfile.ZipFile(path, "w") as new:
+        manifest = {**json.loads(old.read("manifest.json")), "version": 99}
+        new.writestr("manifest.json", json.dumps(manifest))
+
+
+@pytest.mark.parametrize("name", ["settings.yaml", "checkpoint.npz", "best.npz", "summary.json"])
+def test_a_file_of_a_later_version_is_refused_by_name(run, name, capsys):
+    raise_version(run / name)
+    if name == "summary.json":
+        with pytest.raises(InputError, match="summary.json has format version 99"):
+            RunFolder(run).read_summary()
+    else:
+        assert cli("eval" if name == "best.npz" else "resume", run) == 2
+        assert f"{name} has format version 99" in capsys.readouterr().err

@@ -1,0 +1,281 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from run_support import SMALL, cli, contents, outcome, summary, train
+
+from parl_dqn import load_agent
+from parl_dqn._common.workers import Failure, LocalWorkers, attempt
+from parl_dqn.settings.presets import PRESETS, resolve
+from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
+from parl_dqn.sweeps.table import bootstrap_interval, interquartile_mean, markdown_table
+from parl_dqn.sweeps.trial import Scores
+
+BASE = [word for word in SMALL if word not in ("--algo", "per")]
+OWN_ALGORITHMS = """
+import os, pathlib, signal, time
+from parl_dqn import PERDQN
+
+class Raises(PERDQN):
+    def after_update(self):
+        super().after_update()
+        if not os.path.exists("mended"):
+            raise RuntimeError("no luck")
+
+class Crashes(PERDQN):
+    def after_update(self):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+class Dawdles(PERDQN):
+    def after_update(self):
+        super().after_update()
+        if os.path.exists("dawdle"):
+            pathlib.Path("training").touch()
+            time.sleep(0.5)
+"""
+
+
+class InThisProcess:
+    """Another place to run, which spares each test Paddle's import."""
+
+    def __init__(self, count):
+        pass
+
+    def map(self, function, items):
+        return ((item, attempt(function, item)) for item in items)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    (tmp_path / "own_sweep.py").write_text(OWN_ALGORITHMS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def in_process(home, monkeypatch):
+    monkeypatch.setattr("parl_dqn.sweeps.sweep.LocalWorkers", InThisProcess)
+
+
+def sweep(flags):
+    return cli("sweep", *BASE, "--episodes", 3, "--out", "out", *shlex.split(flags))
+
+
+def table(text):
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    return {row[0]: row[1:] for row in [row for row in rows if row][2:]}
+
+
+def scores(run):
+    return json.loads((run / "scores.json").read_text())
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end():
+    assert interquartile_mean([1000, 2, -50, 3, 7]) == 4
+    assert interquartile_mean([8, 1, 2, 3, 4, 5, 100, -9]) == 3.5
+    assert interquartile_mean([1, 2, 9]) == 4
+
+
+def test_the_interval_is_that_of_the_exact_bootstrap():
+    # Of five draws, k ~ Binomial(5, 0.2) are the outlier, and the middle three hold k - 1 of them.
+    # P(k >= 3) = 5.8% and P(k >= 4) = 0.7%, so the 97.5th percentile is at k = 3.
+    assert bootstrap_interval([0, 0, 30, 0, 0]) == (0, 20)
+    values = [3.0, 1.5, 9.0, 4.0, 4.5, 7.0]
+    assert bootstrap_interval(values) == bootstrap_interval(values[::-1])
+
+
+def test_the_table_counts_failed_runs_and_gives_one_run_no_interval():
+    runs = [Scores(best, -best, 1, 1, seconds=best + 1) for best in (0, 0, 30, 0, 0)]
+    text = markdown_table({"a": [*runs, None], "b": runs[2:3], "c": [None]})
+    assert table(text) == {
+        "a": ["5 of 6", "0.00 [0.00, 20.0]", "0.00", "0.00 [-20.0, 0.00]", "-30.0", "1"],
+        "b": ["1", "30.0", "30.0", "-30.0", "-30.0", "31"],
+        "c": ["0 of 1", "-", "-", "-", "-", "-"],
+    }
+
+
+def test_the_grid_has_each_combination_once_on_top_of_the_preset():
+    varied = [["lr", "1e-3", "0.001", "2e-3"], ["hidden", "8,8"], ["replay-args.alpha", "0.5"]]
+    given = {"env": "CartPole-v1", "replay_args": {"beta": 1}}
+    seeds = parse_seeds(["3-4,9", "4"])
+    trials = plan_trials(given, ["dqn", "DDQN", "double"], parse_varied(varied), seeds, Path("o"))
+    assert [(t.settings.seed, t.settings.algo, t.settings.lr) for t in trials] == [
+        (seed, algo, lr) for seed in (3, 4, 9) for algo in ("dqn", "double") for lr in (1e-3, 2e-3)
+    ]
+    first = trials[0].settings
+    assert trials[0].path == Path("o/dqn_lr=0.001_hidden=8,8_replay_args.alpha=0.5/seed3")
+    assert (first.hidden, first.replay_args) == ((8, 8), {"beta": 1, "alpha": 0.5})
+    assert (first.n_step, first.threads) == (PRESETS["CartPole-v1"]["n_step"], 1)
+
+
+def test_any_value_gets_a_folder_of_its_own_inside_the_sweep(tmp_path):
+    varied = {"env_args.map": ["../../a", "..:..:a", "x" * 400, "x" * 401]}
+    paths = {t.path.resolve() for t in plan_trials({"env": "E"}, [], varied, [0], tmp_path)}
+    assert len(paths) == 4
+    for path in paths:
+        assert path.parent.parent == tmp_path.resolve()
+        path.mkdir(parents=True)
+
+
+def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home, capsys):
+    assert sweep("--algos dqn per --seeds 1 2") == 0
+    saved = (home / "out/sweep.md").read_text()
+    assert saved in capsys.readouterr().out
+    assert (home / "out/sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert train(home / "alone", "--seed", 2) == 0
+    assert outcome(home / "out/per/seed2") == outcome(home / "alone")
+
+    runs = [home / "out/per/seed1", home / "out/per/seed2"]
+    for which, column in (("best", 1), ("last", 3)):
+        agents = [load_agent(run, which) for run in runs]
+        means = [agent.evaluate(agent.env, 3, seed=agent.seed).mean for agent in agents]
+        assert [scores(run)[which] for run in runs] == means
+        shown = table(saved)["per"][column].split()[0]
+        assert float(shown) == pytest.approx(np.mean(means), abs=0.051)
+
+
+def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, home, capsys):
+    run = home / "out/double/seed0"
+    assert sweep("--seeds 0") == 0
+    before = contents(run)
+    assert sweep("--seeds 0-1") == 0
+    assert "2 runs in out, 1 of them left" in capsys.readouterr().err
+    assert sweep("--seeds 0-2 --gamma 0.5") == 2
+    assert "gamma 0.995, not 0.5" in capsys.readouterr().err
+    assert sweep("--seeds 0-2 --steps 500") == 2
+    assert contents(run) == before and not (home / "out/double/seed2").exists()
+
+    assert sweep("--seeds 0 --episodes 4") == 0
+    assert scores(run)["episodes"] == 4
+    assert (run / "train.log").read_bytes() == before[Path("train.log")]
+    (run / "scores.json").write_text("{")
+    assert sweep("--seeds 0 --steps 700") == 0
+    assert scores(run)["steps"] == summary(run)["steps"] == 700
+
+
+def test_a_failed_run_is_reported_and_tried_again(in_process, home, capsys):
+    assert sweep("--algos own_sweep:Raises dqn --seeds 0") == 1
+    output = capsys.readouterr()
+    assert [row[0] for row in table(output.out).values()] == ["0 of 1", "1"]
+    assert "own_sweep:Raises, seed 0: failed: RuntimeError: no luck" in output.err
+    assert "in after_update" in next(home.glob("out/own*/seed0/output.log")).read_text()
+    (home / "mended").touch()
+    assert sweep("--algos own_sweep:Raises dqn --seeds 0") == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--algos dqn dobule", "did you mean double?"),
+        ("--algos dqn absent_module:Mine", "absent_module"),
+        ("--algos dqn --algo per", "both set and varied"),
+        ("--vary gamma 0.9 1.5", "gamma"),
+        ("--vary gama 0.9", "did you mean gamma?"),
+        ("--vary lr=1,2", "a name and values"),
+        ("--vary lr 1 --vary lr 2", "twice"),
+        ("--vary seed 1 2", "--seeds"),
+        ("--vary lr.x 1", "replay_args.alpha"),
+        ("--replay rank --vary replay_args.alpha 0.5 -1", "alpha=-1"),
+        ("--vary env_args.wind 1", "wind"),
+        ("--seeds 4-0", "4-0"),
+        ("--seeds 0-99999999999", "at most"),
+        ("--seed 3", "--seeds"),
+        ("--workers 0", "--workers"),
+        ("--episodes 0", "--episodes"),
+        ("--out own_sweep.py", "is a file"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_run_starts(in_process, home, capsys, flags, cause):
+    assert sweep(flags) == 2
+    error = capsys.readouterr().err
+    assert cause in error and error.count("\n") == 1
+    assert not (home / "out").exists()
+
+
+def test_workers_are_reused_have_one_thread_and_outlast_a_crash(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    pid, threads = "__import__('os').getpid()", "__import__('os').environ['OPENBLAS_NUM_THREADS']"
+    workers = LocalWorkers(2)
+    try:
+        pids = {result for _, result in workers.map(eval, [pid] * 6)}
+        results = dict(workers.map(eval, ["__import__('os')._exit(7)", "1 / 0", threads, "2"]))
+    finally:
+        workers.close()
+    assert len(pids) == 2 and not any(map(psutil.pid_exists, pids))
+    assert results == {
+        "__import__('os')._exit(7)": Failure("its process died (exit code 7)"),
+        "1 / 0": Failure("ZeroDivisionError: division by zero"),
+        threads: "1",
+        "2": 2,
+    }
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_one(
+    in_process, home
+):
+    flags = "--algos own_sweep:Dawdles --seeds 0 --workers 1"
+    command = [sys.executable, "-m", "parl_dqn", "sweep", *BASE, "--out", "out", *flags.split()]
+    (home / "dawdle").touch()
+    steps = [0]
+    for send, number, code in (
+        (os.killpg, signal.SIGINT, 130),  # as a terminal sends it
+        (os.kill, signal.SIGTERM, 143),
+        (os.kill, signal.SIGKILL, -9),
+    ):
+        (home / "training").unlink(missing_ok=True)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as parent:
+            wait_until(lambda p=parent: (home / "training").exists() or p.poll() is not None)
+            children = psutil.Process(parent.pid).children(recursive=True)
+            send(parent.pid, number)
+            said = parent.communicate()[1].decode().splitlines()[1:]
+        assert parent.returncode == code and children
+        assert said == ["stopped; the same command goes on from here"] * (code > 0)
+        wait_until(lambda them=children: all(map(has_ended, them)))
+        (run,) = home.glob("out/*/seed0")
+        assert summary(run)["status"] == "stopped" and summary(run)["steps"] > steps[-1]
+        steps.append(summary(run)["steps"])
+
+    (home / "dawdle").unlink()
+    assert sweep(flags) == 0
+    assert f"step {steps[-1]} of 600" in (run / "train.log").read_text()
+    assert train(home / "unbroken") == 0
+    assert outcome(run) == outcome(home / "unbroken")
+
+
+def test_a_sweep_carries_on_past_a_run_that_takes_its_process_with_it(home, capsys):
+    assert sweep("--algos own_sweep:Crashes dqn --seeds 0 --workers 1") == 1
+    assert "own_sweep:Crashes, seed 0: failed: its process died (Killed" in capsys.readouterr().err
+    assert summary(home / "out/dqn/seed0")["status"] == "finished"
+
+
+@pytest.mark.parametrize(
+    "env", ["Acrobot-v1", "MountainCar-v0", "LunarLander-v3", "FrozenLake-v1", "Taxi-v3", "Taxi-v4"]
+)
+def test_the_classic_environments_have_presets(env):
+    assert resolve({"env": env}).preset == env
