@@ -10,7 +10,7 @@ from typing import Any
 
 from parl_dqn import make_agent
 from parl_dqn.agents.algorithm_state import acting_state
-from parl_dqn.distributed.acting import acting_agent
+from parl_dqn.distributed.acting import Explorer
 
 TASKS = {  # the steps that are timed, and what differs from the preset
     "CartPole-v1": (64_000, {}),
@@ -27,7 +27,7 @@ def rate(agent: Any, steps: int) -> float:
 
 
 def bytes_a_transition(settings: Any) -> float:
-    actor, shipments = acting_agent(settings, 0, seed=0), 50
+    actor, shipments = Explorer(settings, 0, seed=0), 50
     size = sum(len(pickle.dumps(actor.collect(0))) for _ in range(shipments))
     return size / shipments / settings.actor_batch
 

@@ -168,12 +168,13 @@ def _play(args: Namespace) -> None:
 def _export(args: Namespace) -> None:
     RunFolder(args.dir).read_settings()
 
+    from parl_dqn.agents.dqn_agent import loop_of
     from parl_dqn.deploy.export import export_policy
     from parl_dqn.runs.factory import load_agent
 
     out = args.out or args.dir
     format = args.format or ("onnx" if out.endswith(".onnx") else "paddle")
-    files = export_policy(load_agent(args.dir, args.weights), out, format)
+    files = export_policy(loop_of(load_agent(args.dir, args.weights)).policy.greedy, out, format)
     print(f"wrote {' and '.join(map(str, files))}; loaded again, it matches the agent")
 
 

@@ -1,4 +1,4 @@
-"""Stopping between two steps rather than inside one."""
+"""Every change to how signals are handled."""
 
 import signal
 import threading
@@ -6,22 +6,40 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+STOPS = signal.SIGINT, signal.SIGTERM
+
 
 @contextmanager
-def deferred(*numbers: int) -> Iterator[list[int]]:
-    """Collects those signals in the list that it yields. A second Ctrl-C interrupts at once."""
+def handled_by(handler: Any, *numbers: int) -> Iterator[None]:
+    """For the block. Outside the main thread, where Python allows no handlers, it does nothing."""
+    if threading.current_thread() is not threading.main_thread():
+        numbers = ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
+
+
+class Stopped(BaseException):
+    """Its argument is the signal."""
+
+
+@contextmanager
+def deferred(*numbers: int, raising: bool = False) -> Iterator[list[int]]:
+    """Collects those signals in the list that it yields. A second Ctrl-C interrupts at once.
+
+    `raising` is for code that waits, and looks at no list: the first signal raises `Stopped`.
+    """
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:
-        if number == signal.SIGINT and number in received:
+        if number == signal.SIGINT and (number in received or (raising and received)):
             raise KeyboardInterrupt
         received.append(number)
+        if raising and len(received) == 1:
+            raise Stopped(number)
 
-    if threading.current_thread() is not threading.main_thread():
-        numbers = ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
+    with handled_by(note, *numbers):
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

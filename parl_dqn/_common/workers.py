@@ -1,4 +1,4 @@
-"""Where a sweep runs. Workers know nothing of training: they call a function on items."""
+"""Worker processes. They know nothing of training: they call a function on items."""
 
 import gc
 import multiprocessing
@@ -8,28 +8,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any, Protocol, TypeVar
+from unittest.mock import patch
 
 from tqdm import tqdm
 
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.failures import Failure, failure_of
+from parl_dqn._common.signals import handled_by
 
 Item = TypeVar("Item")
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SECONDS_TO_SAVE = 120
 _SECONDS_BETWEEN_SIGNALS = 0.2
-
-
-@dataclass(frozen=True)
-class Failure:
-    """In place of a result. It holds text, since not every exception survives pickling."""
-
-    cause: str
-    bad_input: bool = False
 
 
 class Workers(Protocol):
@@ -51,16 +44,11 @@ def attempt(function: Callable[[Item], Any], item: Item) -> Any:
         return failure_of(error)
 
 
-def failure_of(error: BaseException) -> Failure:
-    bad_input, text = isinstance(error, InputError), " ".join(str(error).split())
-    return Failure(text if bad_input else f"{type(error).__name__}: {text}", bad_input)
-
-
 class LocalWorkers:
     """Processes on this machine, started when needed and kept for the next item.
 
-    The standard pools do not serve: there, one crash hangs or fails the other items as well, and
-    workers outlive a parent that was killed.
+    The ready-made pools do not serve. In loky and the standard one, a crash fails the other items
+    too. loky and pebble kill a worker before it has saved, and theirs outlive a killed parent.
     """
 
     def __init__(self, count: int) -> None:
@@ -108,7 +96,9 @@ class Worker:
         self.pipe, their_pipe = context.Pipe()
         their_lifeline, self.lifeline = context.Pipe(duplex=False)
         self.process = context.Process(target=_serve, args=(their_pipe, their_lifeline))
-        with _inherited_by_worker():
+        # One thread for BLAS, and no Ctrl-C while it starts: neither can wait for its first line.
+        threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
+        with patch.dict(os.environ, threads), handled_by(signal.SIG_IGN, signal.SIGINT):
             self.process.start()
         their_pipe.close()
         their_lifeline.close()
@@ -126,20 +116,6 @@ class Worker:
         code = self.process.exitcode or 0
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         return Failure(f"its process died ({how})")
-
-
-@contextmanager
-def _inherited_by_worker() -> Iterator[None]:
-    """One thread for BLAS, and no Ctrl-C while it starts: neither can wait for its first line."""
-    unset = [name for name in _ONE_THREAD if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "1"))
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        for name in unset:
-            del os.environ[name]
 
 
 def _serve(pipe: Any, lifeline: Any) -> None:

@@ -8,10 +8,15 @@ from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
+from parl_dqn.algorithms.chance import Chance
+from parl_dqn.algorithms.optimizers import LearningRate
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import accumulators_of
+from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
+
+# Saved under keys that no rename can change. A user's parts go by their attributes' names.
+_OUR_PARTS = {LearningRate: "lr schedule", Chance: "noise"}
 
 
 def algorithm_state(alg: Any) -> dict[str, Any]:
@@ -68,7 +73,7 @@ def _optimizers(alg: Any) -> dict[str, Any]:
 def _parts(alg: Any) -> dict[str, Any]:
     saved_otherwise = paddle.nn.Layer, paddle.optimizer.Optimizer, type
     return {
-        name: value
+        _OUR_PARTS.get(type(value), name): value
         for name, value in vars(alg).items()
         if isinstance(value, LRScheduler)
         or (hasattr(value, "load_state_dict") and not isinstance(value, saved_otherwise))
@@ -76,9 +81,9 @@ def _parts(alg: Any) -> dict[str, Any]:
 
 
 def _optimizer_state(optimizer: Any) -> dict[str, Any]:
-    rate = optimizer._learning_rate
+    scheduler = scheduler_of(optimizer)
     return {
-        "lr": rate.state_dict() if isinstance(rate, LRScheduler) else rate,
+        "lr": optimizer.get_lr() if scheduler is None else scheduler.state_dict(),
         "accumulators": [
             {kind: np.array(tensor.numpy()) for kind, tensor in tensors.items()}
             for tensors in accumulators_of(optimizer)
@@ -88,9 +93,9 @@ def _optimizer_state(optimizer: Any) -> dict[str, Any]:
 
 def _load_optimizer_state(optimizer: Any, state: dict[str, Any]) -> None:
     own = accumulators_of(optimizer)
-    scheduled = isinstance(optimizer._learning_rate, LRScheduler)
+    scheduler = scheduler_of(optimizer)
     same_kinds = list(map(set, own)) == list(map(set, state["accumulators"]))
-    if not same_kinds or scheduled != isinstance(state["lr"], dict):
+    if not same_kinds or (scheduler is None) == isinstance(state["lr"], dict):
         raise InputError(
             f"its optimizer or lr schedule differs from this {type(optimizer).__name__}"
         )
@@ -99,7 +104,7 @@ def _load_optimizer_state(optimizer: Any, state: dict[str, Any]) -> None:
             now = tensor.numpy()
             require_like(f"the optimizer's {kind}", arrays[kind], now.shape, now.dtype)
             tensor.set_value(np.array(arrays[kind]))
-    if scheduled:
-        optimizer._learning_rate.set_state_dict(state["lr"])
+    if scheduler is not None:
+        scheduler.set_state_dict(state["lr"])
     else:
         optimizer.set_lr(float(state["lr"]))

@@ -1,8 +1,7 @@
 """An agent's whole state, and loading it so that a refusal changes nothing."""
 
 import copy
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,77 +9,83 @@ from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.algorithm_state import algorithm_state, load_algorithm_state
 from parl_dqn.agents.global_random import globals_state, load_globals_state
-from parl_dqn.agents.history import History, Totals
+from parl_dqn.agents.history import History
+from parl_dqn.agents.loop import Loop
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
-if TYPE_CHECKING:
-    from parl_dqn.agents.dqn_agent import DQNAgent
+_HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
 
 
-def agent_state(agent: "DQNAgent") -> dict[str, Any]:
-    return {"kind": _kind(agent), **_small_state(agent), "memory": agent.memory.state_dict()}
+def agent_state(loop: Loop) -> dict[str, Any]:
+    agent = loop.agent
+    return {
+        "kind": _kind(loop),
+        **_small_state(loop),
+        **{name: part.state_dict() for name, part in _stepping_parts(loop).items()},
+        "history": {name: np.array(getattr(agent.history, name)) for name in _HISTORY},
+        "memory": agent.memory.state_dict(),
+    }
 
 
-def load_agent_state(agent: "DQNAgent", state: dict[str, Any], source: PathLike) -> None:
-    # The memory is too large to copy, so it goes last and does its own checking first.
-    before = copy.deepcopy(_small_state(agent))
-    history, collector = agent.history, dict(vars(agent._collector))
+def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
+    """The environments catch up at the next step."""
+    before = copy.deepcopy(_small_state(loop))
     try:
-        for name, own in _kind(agent).items():
+        for name, own in _kind(loop).items():
             if state["kind"][name] != own:
                 raise InputError(f"its {name} is {state['kind'][name]}, but this agent's is {own}")
-        if (first := state["attributes"]["_first_action"]) != agent._first_action:
-            raise InputError(f"its actions start at {first}, but here at {agent._first_action}")
-        _load_small_state(agent, state)
-        agent.memory.load_state_dict(state["memory"])
+        for name, part in _stepping_parts(loop).items():
+            copy.copy(part).load_state_dict(state[name])  # a trial
+        history = History(**{name: state["history"][name].tolist() for name in _HISTORY})
+        _load_small_state(loop, state)
+        # The memory is too large to copy, so it goes last and does its own checking first.
+        loop.agent.memory.load_state_dict(state["memory"])
     except Exception as error:
-        _load_small_state(agent, before)
-        agent.history = history
-        vars(agent._collector).update(collector)  # the environments have not moved: no replay
+        _load_small_state(loop, before)
         cause = error if isinstance(error, InputError) else f"its contents are wrong ({error!r})"
-        raise InputError(f"{source} does not fit this agent: {cause}") from None
+        raise InputError(f"{path} does not fit this agent: {cause}") from None
+    loop.agent.history = history
+    for name, part in _stepping_parts(loop).items():
+        part.load_state_dict(state[name])
 
 
-def _kind(agent: "DQNAgent") -> dict[str, Any]:
+def _kind(loop: Loop) -> dict[str, Any]:
     """What must be the same for the rest to mean anything."""
+    agent, source = loop.agent, loop.source
     return {
         "algorithm": type(agent.alg).__name__,
         "exploration": type(agent.exploration).__name__,
-        "observation shape": list(agent._encode.shape),
-        "number of actions": agent._action_count,
-        "number of environments": len(agent._collector.lanes),
-        "way of stepping": type(agent._collector).__name__,
+        "observation shape": list(source.encoder.shape),
+        "number of actions": source.actions.count,
+        "first action": source.actions.first,
+        "number of environments": source.envs,
+        "way of stepping": source.stepping,
         "n_step": agent.n_step,
     }
 
 
-def _small_state(agent: "DQNAgent") -> dict[str, Any]:
+def _stepping_parts(loop: Loop) -> dict[str, Any]:
+    return {"source": loop.source, "own_loop": loop.own_loop, "returns": loop.learner.returns}
+
+
+def _small_state(loop: Loop) -> dict[str, Any]:
     return {
-        "attributes": plain_attributes(agent),
-        "algorithm": algorithm_state(agent.alg),
-        "exploration": plain_attributes(agent.exploration),
-        "collector": agent._collector.state_dict(),
-        "windows": [window.state_dict() for window in agent._windows],
-        "episodes": agent._episodes,
-        "history": {name: np.array(values) for name, values in vars(agent.history).items()},
-        "totals": asdict(agent._totals),
-        "rng": agent._rng.bit_generator.state,
+        "attributes": plain_attributes(loop.agent),
+        "algorithm": algorithm_state(loop.agent.alg),
+        "exploration": plain_attributes(loop.agent.exploration),
+        "totals": loop.policy.totals.state_dict(),
+        "rng": loop.policy.rng.bit_generator.state,
         "global_rngs": globals_state(),
     }
 
 
-def _load_small_state(agent: "DQNAgent", state: dict[str, Any]) -> None:
-    was_training = agent.training
+def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
+    agent, was_training = loop.agent, loop.agent.training
     load_plain_attributes(agent, state["attributes"])
     if agent.training != was_training:  # the model's layers have a mode of their own
         agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
-    agent._collector.load_state_dict(state["collector"])
-    for window, stored in zip(agent._windows, state["windows"], strict=True):
-        window.load_state_dict(stored)
-    agent._episodes = [list(episode) for episode in state["episodes"]]
-    agent.history = History(**{name: array.tolist() for name, array in state["history"].items()})
-    agent._totals = Totals(**state["totals"])
-    agent._rng.bit_generator.state = state["rng"]
+    loop.policy.totals.load_state_dict(state["totals"])
+    loop.policy.rng.bit_generator.state = state["rng"]
     load_globals_state(state["global_rngs"])

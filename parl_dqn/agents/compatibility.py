@@ -1,4 +1,4 @@
-"""Matching a model to an environment, before any step is taken."""
+"""Matching a model and a memory to an environment, before any step is taken."""
 
 import math
 from typing import Any
@@ -9,13 +9,16 @@ from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stock import is_stock
+from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.global_random import globals_untouched
-from parl_dqn.algorithms.adapter import Driver
-from parl_dqn.env.make import as_env, spaces_of, wrapper_attribute
-from parl_dqn.env.spaces import ObservationEncoder, discrete_actions
+from parl_dqn.env.actions import Actions
+from parl_dqn.env.make import as_env, stack_size
+from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory import SharedFrames
+from parl_dqn.memory.storage import Storage
 from parl_dqn.models import MLP, Dueling
 from parl_dqn.models.inputs import pixels_layer
+from parl_dqn.sources.source import Source
 
 _SHARED_FROM_BYTES = 2048  # smaller single frames are not worth an index
 
@@ -26,8 +29,8 @@ def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
     return ObservationEncoder(space, "vector" if isinstance(model, MLP | Dueling) else "own")
 
 
-def require_fit(driver: Driver, encode: ObservationEncoder, action_count: int) -> None:
-    model = driver.alg.model
+def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int) -> None:
+    model = adapter.alg.model
     if is_stock(model.forward) and model.obs_shape != encode.shape:
         if len(encode.shape) == 1:
             remedy = f"obs_dim={encode.shape[0]}"
@@ -39,7 +42,7 @@ def require_fit(driver: Driver, encode: ObservationEncoder, action_count: int) -
         )
     try:
         with globals_untouched():
-            q = driver.q_values(np.zeros((2, *encode.shape), encode.dtype))
+            q = adapter.q_values(np.zeros((2, *encode.shape), encode.dtype))
     except InputError:
         raise
     except (ValueError, RuntimeError, AssertionError) as error:
@@ -54,9 +57,9 @@ def require_fit(driver: Driver, encode: ObservationEncoder, action_count: int) -
         )
 
 
-def evaluation_env(env: Any, training_env: Any, encode: ObservationEncoder) -> Any:
-    """`env` as a Gymnasium environment, if a policy for `training_env` can play it."""
-    env = as_env(env)
+def evaluation_env(env: Any, source: Source) -> Any:
+    """`env` as a Gymnasium environment, if a policy for `source` can play it."""
+    env, encode = as_env(env), source.encoder
     if isinstance(env, VectorEnv):
         raise InputError("evaluation needs a single environment, not a vector environment")
     space = env.observation_space
@@ -65,25 +68,24 @@ def evaluation_env(env: Any, training_env: Any, encode: ObservationEncoder) -> A
     )
     if len(encode.shape) == 3:  # only uint8 images are scaled
         same_observations &= (space.dtype == np.uint8) == (encode.space.dtype == np.uint8)
-    actions = discrete_actions(env.action_space)
-    if not same_observations or actions != discrete_actions(spaces_of(training_env)[1]):
+    actions, own = Actions(env.action_space), source.actions
+    if not same_observations or (actions.count, actions.first) != (own.count, own.first):
         raise InputError("the evaluation environment's spaces differ from the training one's")
     return env
 
 
 def storage_for(
-    env: Any, encode: ObservationEncoder, n_step: int, least_window: int = 0
-) -> SharedFrames | None:
-    """Shared frames where they save room, or None for plain arrays."""
+    env: Any, encode: ObservationEncoder, n_step: int, envs: int, least_window: int = 0
+) -> Storage:
+    """Shared frames where they save room."""
     if encode.dtype != np.uint8 or len(encode.shape) != 3:
-        return None
-    history = wrapper_attribute(env, "stack_size") or 1
-    if type(env.unwrapped).__name__ == "AtariVectorEnv":  # it does not tell its stack size
-        history = env.single_observation_space.shape[0]
+        return Storage(encode.one_hot_parts())
+    history = stack_size(env) or 1
     data_format = encode.guess_data_format()
     if encode.shape[0 if data_format == "NCHW" else 2] % history:
         history = 1
     if history == 1 and math.prod(encode.shape) < _SHARED_FROM_BYTES:
-        return None
-    window = 2 * getattr(env, "num_envs", 1) * (n_step + history + 1)
+        return Storage()
+    # A frame is last named a stack and an n-step span after it was first, in any environment.
+    window = 2 * envs * (n_step + history + 1)
     return SharedFrames(history, data_format, window=max(window, least_window))

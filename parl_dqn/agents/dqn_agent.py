@@ -1,42 +1,30 @@
 """The agent: it acts in an environment, fills the replay memory and decides when to learn."""
 
-import math
 import secrets
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.files import PathLike
-from parl_dqn._common.stock import is_stock, stock
+from parl_dqn._common.stock import stock
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.compatibility import encoder_for, evaluation_env, require_fit, storage_for
+from parl_dqn.agents.compatibility import evaluation_env, storage_for
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
-from parl_dqn.agents.exploration import (
-    EpsilonGreedy,
-    Exploration,
-    legal_values,
-    random_action,
-    require_legal_action,
-)
-from parl_dqn.agents.global_random import (
-    PADDLE_SAVES_ONLY_A_SEED,
-    globals_untouched,
-    reseed_paddle_from_itself,
-)
-from parl_dqn.agents.history import History, Totals
-from parl_dqn.agents.loop import Evaluations, run_steps
-from parl_dqn.agents.n_step import NStepWindow
-from parl_dqn.algorithms.adapter import Driver
+from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_actions
+from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.history import History
+from parl_dqn.agents.learner import ReplayLearner
+from parl_dqn.agents.loop import Loop
+from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.core import Agent
-from parl_dqn.env.collector import Lane, Policy, Step, checked_mask, checked_reward
 from parl_dqn.env.make import as_env, spaces_of
-from parl_dqn.env.spaces import discrete_actions
-from parl_dqn.env.vector_collector import collector_for
 from parl_dqn.memory import Proportional, ReplayMemory
+from parl_dqn.memory.replay import fit_to_agent
+from parl_dqn.sources.source import Act, Source
+from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, write_archive
 
 _DEFAULT_MEMORY_SIZE = 100_000
@@ -51,6 +39,11 @@ class DQNAgent(Agent):
     sign) and `terminal_on_life_loss` (by `info["lives"]`) change what is learnt, never a reported
     score. `seed` fixes all but the model's first weights, which `paddle.seed` does.
     """
+
+    saved_attributes = (
+        *("steps", "training", "seed", "n_step", "batch_size", "warmup_steps", "learn_every"),
+        *("updates_per_learn", "clip_rewards", "terminal_on_life_loss"),
+    )
 
     def __init__(
         self,
@@ -69,7 +62,8 @@ class DQNAgent(Agent):
         terminal_on_life_loss: bool = False,
     ) -> None:
         super().__init__(algorithm)
-        self.env = as_env(env)
+        source = env if isinstance(env, Source) else None
+        self.env = as_env(env) if source is None else source.env
         self.n_step = whole_number("n_step", n_step)
         self.batch_size = whole_number("batch_size", batch_size)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, 0)
@@ -96,48 +90,27 @@ class DQNAgent(Agent):
         self.history = History()
         self.settings: Any = None  # what `make_agent` built it from
 
-        observation_space, action_space = spaces_of(self.env)
-        actions = self._action_count, self._first_action = discrete_actions(action_space)
-        self._driver = Driver(algorithm, memory.sampler.prioritized, self.n_step)
-        self._encode = encode = encoder_for(algorithm.model, observation_space)
-        require_fit(self._driver, encode, self._action_count)
-        storage = storage_for(self.env, encode, self.n_step)
-        memory._adopt(encode.shape, encode.dtype, storage, [self.seed, _REPLAY])
-        self._rng = np.random.default_rng([self.seed, _EXPLORATION])
-        self._collector = collector_for(self.env, encode, actions, [self.seed, _EPISODES])
-        lanes = len(self._collector.lanes) + 1  # the last one is `observe`'s
-        self._windows = [NStepWindow(self.n_step) for _ in range(lanes)]
-        self._episodes: list[list[Any]] = [[0.0, 0] for _ in range(lanes)]  # return, length
-        self._totals = Totals()
-        if PADDLE_SAVES_ONLY_A_SEED:
-            reseed_paddle_from_itself()
+        greedy = Policy(algorithm, *spaces_of(self.env))
+        encoder = greedy.encoder
+        source = source or source_for(self.env, encoder, [self.seed, _EPISODES])
+        policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION])
+        learner = ReplayLearner(self, greedy.adapter, source.envs + 1, policy.totals)
+        storage = storage_for(self.env, encoder, self.n_step, source.envs)
+        fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
+        self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
 
     @stock
     def sample(self, obs: Any, mask: Any = None) -> int:
         """An exploring action. The environment's own observation goes in, its own action out."""
-        lane = Lane(self._encode(obs), obs, checked_mask(mask, self._action_count))
-        return self._explore([lane])[0] + self._first_action
+        return _act(self._dqn_loop.policy, self._dqn_loop.source, obs, mask)
 
     def predict(self, obs: Any, mask: Any = None) -> int:
         """The legal action of highest value."""
-        q = self._driver.q_values(self._encode(obs)[None])[0]
-        return (
-            int(legal_values(q, checked_mask(mask, self._action_count)).argmax())
-            + self._first_action
-        )
+        return _act(self._dqn_loop.policy.greedy, self._dqn_loop.source, obs, mask)
 
     def learn(self) -> float:
         """Makes one update from the replay memory, and returns its loss."""
-        sample = self.memory.sample(self.batch_size)
-        loss = self._driver.learn(sample, checked=is_stock(self.memory.sample))
-        if type(loss) is not float:
-            loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
-        if self.memory.sampler.prioritized:
-            self.memory.update_priorities(sample.ids, self._driver.priorities())
-        self._totals.updates += 1
-        self._totals.loss += loss
-        self._driver.after_update(self._totals.updates)
-        return loss
+        return self._dqn_loop.learner.update()
 
     def observe(
         self,
@@ -151,13 +124,8 @@ class DQNAgent(Agent):
         next_mask: Any = None,
     ) -> None:
         """For a loop of your own, on one environment: stores a step, and learns when it is due."""
-        action, obs = self._action_index(act), self._encode(obs)
-        # A loop may leave an episode without saying so; returns must not run into the next.
-        expected = self._windows[-1].next_obs
-        first = expected is None or not np.array_equal(obs, expected)
-        ends = bool(terminated), bool(truncated), checked_mask(next_mask, self._action_count), False
-        reward, next_obs = checked_reward(reward), self._encode(next_obs)
-        self._record(Step(-1, first, obs, action, reward, next_obs, *ends))
+        ends = bool(terminated), bool(terminated or truncated)
+        self._dqn_loop.observe(obs, act, reward, next_obs, *ends, next_mask)
 
     def fit(
         self,
@@ -179,12 +147,18 @@ class DQNAgent(Agent):
         every = whole_number("eval_every", eval_every)
         whole_number("eval_episodes", eval_episodes)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
-        evaluations = None
-        if eval_env is not None:
-            env = evaluation_env(eval_env, self.env, self._encode)
-            evaluations = Evaluations(env, every, eval_episodes, eval_epsilon)
-        policy = self._explore if is_stock(self.sample) else self._explore_by_override
-        run_steps(self, policy, steps, evaluations, callbacks, progress)
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        for callback in callbacks:
+            if not callable(callback):
+                raise InputError(f"a callback must be a function of the agent, not {callback!r}")
+        env = None if eval_env is None else evaluation_env(eval_env, self._dqn_loop.source)
+
+        def evaluate() -> None:
+            result = self.evaluate(env, eval_episodes, epsilon=eval_epsilon)
+            self.history.eval_steps.append(self.steps)
+            self.history.eval_returns.append(result.mean)
+
+        self._dqn_loop.run(steps, callbacks, None if env is None else (every, evaluate), progress)
         return self.history
 
     def evaluate(
@@ -201,7 +175,8 @@ class DQNAgent(Agent):
         Without a `seed`, the episodes follow from the agent's seed and step count. An episode is
         cut at `max_steps`: by default the environment's own limit, or else 10,000.
         """
-        env = evaluation_env(env, self.env, self._encode)
+        source = self._dqn_loop.source
+        env, actions = evaluation_env(env, source), source.actions
         episodes = whole_number("episodes", episodes)
         epsilon = number_in("epsilon", epsilon, 0, 1)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
@@ -215,13 +190,11 @@ class DQNAgent(Agent):
         def act(obs: Any, mask: Any) -> int:
             if epsilon and rng.random() < epsilon:
                 return (
-                    self._random(checked_mask(mask, self._action_count), rng) + self._first_action
+                    random_actions(1, actions.count, actions.mask(mask), rng).item() + actions.first
                 )
             return self.predict(obs) if mask is None else self.predict(obs, mask)
 
-        in_training = getattr(self.env.unwrapped, "envs", [self.env])
-        if any(env.unwrapped is own.unwrapped for own in in_training):
-            self._collector.disturbed = True
+        source.lend(env)
         with globals_untouched(global_seed):
             return play_episodes(env, act, seeds, max_steps)
 
@@ -233,104 +206,30 @@ class DQNAgent(Agent):
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Writes everything that training depends on to one file, atomically."""
-        write_archive(path, "checkpoint", {"agent": agent_state(self)})
+        write_archive(path, "checkpoint", {"agent": agent_state(self._dqn_loop)})
 
     def load_checkpoint(self, path: PathLike) -> None:
         """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
-        load_agent_state(self, read_archive(path, "checkpoint").get("agent", {}), path)
-        self._catch_up()
+        loop = self._dqn_loop
+        load_agent_state(loop, read_archive(path, "checkpoint").get("agent", {}), path)
+        while loop.source.displaced:
+            loop.catch_up()
 
     def __enter__(self) -> "DQNAgent":
         """An agent with actors keeps them for the block, where each `fit` would start its own."""
+        self._dqn_loop.source.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
-        pass
+        self._dqn_loop.source.__exit__(*error)
 
-    def _stepping(self) -> AbstractContextManager[Any]:
-        """Around each `fit`. Not the agent itself, whose `__exit__` a subclass may have."""
-        return nullcontext()
 
-    def _take_step(self, policy: Policy) -> bool:
-        """False if there was none to take yet, which happens only while waiting for actors."""
-        if self._collector.disturbed:
-            self._catch_up()
-        self._record(self._collector.next_step(policy))
-        return True
+def loop_of(agent: DQNAgent) -> Loop:
+    """The parts behind an agent, for the rest of the package."""
+    return agent._dqn_loop
 
-    def _catch_up(self) -> None:
-        with globals_untouched():
-            self._collector.catch_up()
 
-    def _explore(self, lanes: list[Lane]) -> list[int]:
-        since_warmup = self.steps - self.warmup_steps
-        if since_warmup < 0:
-            return [self._random(lane.mask, self._rng) for lane in lanes]
-        batch = lanes[0].obs[None] if len(lanes) == 1 else np.stack([lane.obs for lane in lanes])
-        driver, totals = self._driver, self._totals
-        values = driver.exploring_q_values(batch) if driver.noisy else driver.q_values(batch)
-        actions: list[int] = []
-        for lane in lanes:
-            q = values[len(actions)]
-            if lane.mask is not None:
-                q = legal_values(q, lane.mask)
-            totals.decisions += 1
-            totals.best_q += q.item(q.argmax())
-            action = self.exploration.choose(q, since_warmup, self._rng)
-            if not 0 <= action < len(q) or (lane.mask is not None and not lane.mask[action]):
-                raise InputError(f"{type(self.exploration).__name__} chose illegal action {action}")
-            actions.append(int(action))
-        return actions
-
-    def _explore_by_override(self, lanes: list[Lane]) -> list[int]:
-        inputs = [(a.raw_obs,) if a.mask is None else (a.raw_obs, a.mask) for a in lanes]
-        actions = [self._action_index(self.sample(*given)) for given in inputs]
-        for lane, action in zip(lanes, actions):
-            if lane.mask is not None and not lane.mask[action]:
-                name = f"{type(self).__name__}.sample"
-                raise InputError(f"{name} chose illegal action {action + self._first_action}")
-        return actions
-
-    def _action_index(self, act: Any) -> int:
-        """From the environment's name for an action to one that counts from 0."""
-        given = np.asarray(act)
-        if given.size == 1 and given.dtype.kind in "biuf":
-            index = given.item() - self._first_action
-            if index in range(self._action_count):
-                return int(index)
-        raise InputError(f"{act!r} is not an action of {spaces_of(self.env)[1]}")
-
-    def _random(self, mask: np.ndarray | None, rng: np.random.Generator) -> int:
-        require_legal_action(mask)
-        return random_action(self._action_count, mask, rng)
-
-    def _record(self, step: Step) -> None:
-        lane, first, obs, action, reward, next_obs, terminated, truncated, mask, life_lost = step
-        window, episode = self._windows[lane], self._episodes[lane]
-        if first:  # anything left is of an episode that was broken off
-            window.flush(self.memory)
-            episode[:] = 0.0, 0
-        learnt = float((reward > 0) - (reward < 0)) if self.clip_rewards else reward
-        terminal = terminated or (life_lost and self.terminal_on_life_loss)
-        gamma = self.alg.gamma if self.n_step > 1 else 1.0
-        window.push(self.memory, gamma, obs, action, learnt, next_obs, mask, terminal)
-        self.steps += 1
-        episode[0] += reward
-        episode[1] += 1
-        if terminated or truncated:
-            window.flush(self.memory)
-            self._end_episode(*episode)
-            episode[:] = 0.0, 0
-        self._learn_if_due()
-
-    def _end_episode(self, score: float, length: int) -> None:
-        self.history.steps.append(self.steps)
-        self.history.returns.append(score)
-        self.history.lengths.append(length)
-
-    def _learn_if_due(self) -> None:
-        if self.steps % self.learn_every == 0 and self.steps >= self.warmup_steps and self.memory:
-            for _ in range(self.updates_per_learn):
-                self.learn()
-        if PADDLE_SAVES_ONLY_A_SEED:  # a checkpoint may follow any step
-            reseed_paddle_from_itself()
+def _act(policy: Act, source: Source, obs: Any, mask: Any) -> int:
+    return (
+        policy(source.encoder(obs)[None], source.actions.mask(mask)).item() + source.actions.first
+    )

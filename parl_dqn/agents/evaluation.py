@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn.env.collector import checked_reward
 from parl_dqn.env.make import wrapper_attribute
+from parl_dqn.memory.checks import checked_reward
 
 DEFAULT_MAX_STEPS = 10_000
 

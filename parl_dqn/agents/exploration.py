@@ -3,6 +3,7 @@
 import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
+from parl_dqn._common.stock import is_stock, stock
 
 
 class Exploration:
@@ -17,7 +18,9 @@ class Exploration:
 
 
 class EpsilonGreedy(Exploration):
-    """A random legal action with chance epsilon, which falls in a line after the warm-up."""
+    """A random legal action with probability epsilon, which falls in a line after the warm-up."""
+
+    saved_attributes = ("start", "end", "decay_steps")
 
     def __init__(self, start: float = 1.0, end: float = 0.05, decay_steps: int = 10_000) -> None:
         self.start = number_in("epsilon's start", start, 0, 1)
@@ -29,26 +32,48 @@ class EpsilonGreedy(Exploration):
             return self.end
         return self.start + (self.end - self.start) * step / self.decay_steps
 
+    @stock
     def choose(self, q: np.ndarray, step: int, rng: np.random.Generator) -> int:
         if rng.random() < self.epsilon(step):
-            return random_action(len(q), q != -np.inf, rng)
+            (legal,) = (q != -np.inf).nonzero()
+            return int(legal[int(rng.random() * len(legal))])
         return int(q.argmax())
 
 
-def random_action(count: int, mask: np.ndarray | None, rng: np.random.Generator) -> int:
-    if mask is None:
-        return int(rng.random() * count)
-    (legal,) = mask.nonzero()
-    return int(legal[int(rng.random() * len(legal))])
+def choose_all(
+    rule: Exploration, q: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """An action for each row of `q`, and the sum of the rows' best values."""
+    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_stock(rule.choose):
+        actions = q.argmax(1)
+        best = float(q[np.arange(len(q)), actions].sum(dtype=float))
+        (rows,) = (rng.random(len(q)) < rule.epsilon(step)).nonzero()
+        actions[rows] = random_actions(
+            len(rows), q.shape[1], None if mask is None else mask[rows], rng
+        )
+        return actions, best
+    actions, best = np.empty(len(q), np.int64), 0.0
+    for row in range(len(q)):
+        values = q[row]
+        best += values.item(values.argmax())
+        action = rule.choose(values, step, rng)
+        if not 0 <= action < len(values) or (mask is not None and not mask[row, action]):
+            raise InputError(f"{type(rule).__name__} chose illegal action {action}")
+        actions[row] = action
+    return actions, best
 
 
-def legal_values(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+def random_actions(
+    rows: int, count: int, mask: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Each legal one of `count` actions is as likely as any other."""
     if mask is None:
-        return q
+        return (rng.random(rows) * count).astype(np.int64)
     require_legal_action(mask)
-    return np.where(mask, q, -np.inf)
+    so_far = mask.cumsum(1)
+    return (so_far > (rng.random(rows) * so_far[:, -1])[:, None]).argmax(1)
 
 
-def require_legal_action(mask: np.ndarray | None) -> None:
-    if mask is not None and not mask.any():
+def require_legal_action(mask: np.ndarray) -> None:
+    if not mask.any(1).all():
         raise InputError("the action mask allows no action, but the episode has not ended")

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn.core.paddle_private import cpu_generator
+
 # Paddle 2.6 can hand over its stream's seed, but not how far the stream has got since.
-PADDLE_SAVES_ONLY_A_SEED = paddle.__version__.startswith("2.")
+SAVES_ONLY_A_SEED = paddle.__version__.startswith("2.")
 
 
 def seed_globals(seed: int) -> None:
@@ -18,16 +20,17 @@ def seed_globals(seed: int) -> None:
     paddle.seed(seed)
 
 
-def reseed_paddle_from_itself() -> None:
+def reseed_paddle(times: int) -> None:
     """Until the next draw, the seed is then all there is to save."""
-    generator = paddle.base.core.default_cpu_generator()
-    # A full-period step. Seeds drawn from the stream itself would soon run in a circle.
-    generator.manual_seed((generator.initial_seed() * 1_664_525 + 1_013_904_223) % 2**32)
+    seed = cpu_generator().initial_seed()
+    for _ in range(times):  # a full-period step; seeds drawn from the stream would run in a circle
+        seed = (seed * 1_664_525 + 1_013_904_223) % 2**32
+    cpu_generator().manual_seed(seed)
 
 
 def globals_state() -> dict[str, Any]:
     version, words, spare = random.getstate()
-    generator = paddle.base.core.default_cpu_generator().get_state().__getstate__()
+    generator = cpu_generator().get_state().__getstate__()
     return {
         "python": [version, np.array(words), spare],
         "numpy": list(np.random.get_state()),
@@ -39,7 +42,7 @@ def load_globals_state(state: dict[str, Any]) -> None:
     version, words, spare = state["python"]
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(tuple(state["numpy"]))
-    generator = paddle.base.core.default_cpu_generator()
+    generator = cpu_generator()
     if len(state["paddle"]) != len(generator.get_state().__getstate__()):
         generator.manual_seed(state["paddle"][1])  # Paddle 2 and 3 have only the seed in common
         return

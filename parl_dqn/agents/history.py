@@ -44,3 +44,11 @@ class Totals:
     loss: float = 0.0
     decisions: int = 0
     best_q: float = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        learning = {"updates": self.updates, "loss": self.loss}
+        return {**learning, "decisions": self.decisions, "best_q": self.best_q}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.updates, self.loss = state["updates"], state["loss"]
+        self.decisions, self.best_q = state["decisions"], state["best_q"]

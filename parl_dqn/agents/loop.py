@@ -1,69 +1,135 @@
-"""The loop of `fit`: steps, with evaluations, callbacks, a progress bar and Ctrl-C between them."""
+"""The loop of `fit`. It runs in chunks up to the next event: an update, an evaluation, a callback.
+
+Where the chunks end never changes a result.
+"""
 
 import signal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.signals import deferred
-from parl_dqn._common.stock import is_built_in
+from parl_dqn._common.stock import is_stock
+from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
+from parl_dqn.agents.learner import ReplayLearner
+from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
-from parl_dqn.env.collector import Policy
-
-if TYPE_CHECKING:
-    from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.memory.transitions import Transitions
+from parl_dqn.sources.env_source import EnvSource
+from parl_dqn.sources.own_loop import OwnLoop
+from parl_dqn.sources.source import Act, Source
 
 _STEPS_BETWEEN_PROGRESS = 200
 
 
-class Evaluations(NamedTuple):
-    env: Any
-    every: int  # steps
-    episodes: int
-    epsilon: float
+class Loop:
+    """Moves transitions from a source, under a policy, to a learner, and counts `agent.steps`."""
 
-    def make(self, agent: "DQNAgent") -> None:
-        result = agent.evaluate(self.env, self.episodes, epsilon=self.epsilon)
-        agent.history.eval_steps.append(agent.steps)
-        agent.history.eval_returns.append(result.mean)
+    def __init__(
+        self, agent: Any, source: Source, policy: ExploringPolicy, learner: ReplayLearner
+    ) -> None:
+        self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
+        self.own_loop = OwnLoop(source)
+        if SAVES_ONLY_A_SEED:
+            reseed_paddle(1)
 
+    def run(
+        self,
+        steps: int,
+        callbacks: Sequence[Callable[[Any], Any]] = (),
+        evaluation: tuple[int, Callable[[], None]] | None = None,
+        progress: bool = False,
+        pause: Callable[[], bool] = bool,
+    ) -> None:
+        """`evaluation` is a period and what to call. `pause` is asked after each step."""
+        agent, policy = self.agent, self._policy_in_use()
+        start, bar, stop, shown = agent.steps, Progress(0, steps) if progress else None, False, 0
+        # A user's code that runs at each step finds the memory and the history up to date.
+        most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
+        # Whoever has set a handler of their own is left to stop us, through a callback.
+        by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        with (
+            deferred(*[signal.SIGINT] * by_default) as interrupts,
+            self.source,
+            self.policy.greedy.adapter.left_alone_by(agent, agent.exploration, *callbacks),
+        ):
+            try:
+                while (left := start + steps - agent.steps) > 0 and not (stop or interrupts):
+                    chunk = min(left, most, self.learner.steps_until_update())
+                    if evaluation is not None:
+                        chunk = min(chunk, evaluation[0] - agent.steps % evaluation[0])
+                    taken, stop = self._run_chunk(policy, chunk, interrupts, pause)
+                    if not taken:
+                        continue
+                    if evaluation is not None and agent.steps % evaluation[0] == 0:
+                        evaluation[1]()
+                    for callback in callbacks:
+                        verdict = callback(agent)
+                        stop = stop or verdict is True or verdict is np.True_
+                    if bar and agent.steps - start >= shown + _STEPS_BETWEEN_PROGRESS:
+                        bar.show(shown := agent.steps - start, agent.history)
+            finally:
+                if bar:
+                    bar.show(agent.steps - start, agent.history, final=True)
+        if interrupts:
+            raise KeyboardInterrupt
 
-def run_steps(
-    agent: "DQNAgent",
-    policy: Policy,
-    steps: int,
-    evaluations: Evaluations | None,
-    callbacks: Any,
-    progress: bool,
-) -> None:
-    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-    for callback in callbacks:
-        if not callable(callback):
-            raise InputError(f"a callback must be a function of the agent, not {callback!r}")
-    start, bar, stop = agent.steps, Progress(0, steps) if progress else None, False
-    # Whoever has set a handler of their own is left to stop us, through a callback.
-    by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    with (
-        deferred(*[signal.SIGINT] * by_default) as interrupts,
-        agent._stepping(),
-        agent._driver.left_alone_by(agent, agent.exploration, *callbacks),
-    ):
+    def observe(self, *step: Any) -> None:
+        self.own_loop.add(*step)
+        self._count(1)
+        self._consume(self.own_loop.take())
+
+    def catch_up(self) -> None:
+        with globals_untouched():
+            self.source.catch_up()
+
+    def _run_chunk(
+        self, policy: Act, chunk: int, interrupts: list[int], pause: Callable[[], bool]
+    ) -> tuple[int, bool]:
+        """The steps taken, and whether it was asked to pause."""
+        source, taken, paused = self.source, 0, False
         try:
-            while agent.steps - start < steps and not (stop or interrupts):
-                if not agent._take_step(policy):
-                    # Users' callbacks count steps; a run's own watches the clock.
-                    stop = any(call(agent) for call in callbacks if is_built_in(call))
-                    continue
-                if evaluations is not None and agent.steps % evaluations.every == 0:
-                    evaluations.make(agent)
-                for callback in callbacks:
-                    verdict = callback(agent)
-                    stop = stop or verdict is True or verdict is np.True_
-                if bar and agent.steps % _STEPS_BETWEEN_PROGRESS == 0:
-                    bar.show(agent.steps - start, agent.history)
-        finally:
-            if bar:
-                bar.show(agent.steps - start, agent.history, final=True)
-    if interrupts:
-        raise KeyboardInterrupt
+            while taken < chunk and not (paused or interrupts):
+                if source.displaced:
+                    self.catch_up()
+                else:
+                    taken += self._count(source.step(policy, chunk - taken))
+                paused = pause()
+        finally:  # the steps before an error were real
+            if taken:
+                self._consume(source.take())
+        return taken, paused
+
+    def _count(self, steps: int) -> int:
+        self.agent.steps += steps
+        if SAVES_ONLY_A_SEED and steps:  # a checkpoint may follow any step
+            reseed_paddle(steps)
+        return steps
+
+    def _consume(self, rows: Transitions) -> None:
+        agent, (ends,) = self.agent, rows.ended.nonzero()
+        if len(ends):
+            agent.history.steps += (ends + (agent.steps - len(rows.action) + 1)).tolist()
+            agent.history.returns += rows.score[ends].tolist()
+            agent.history.lengths += rows.length[ends].tolist()
+        if self.learner.consume(rows) and SAVES_ONLY_A_SEED:
+            reseed_paddle(1)
+
+    def _policy_in_use(self) -> Act:
+        agent, source, actions = self.agent, self.source, self.source.actions
+        if is_stock(agent.sample) or not isinstance(source, EnvSource):
+            return self.policy
+
+        def by_sample(obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+            raw = source.raw_observations()
+            answers = map(agent.sample, raw) if mask is None else map(agent.sample, raw, mask)
+            chosen = [actions.index(answer) for answer in answers]
+            for row, action in enumerate(chosen):
+                if mask is not None and not mask[row, action]:
+                    name = f"{type(agent).__name__}.sample"
+                    raise InputError(f"{name} chose illegal action {action + actions.first}")
+            return np.array(chosen)
+
+        return by_sample

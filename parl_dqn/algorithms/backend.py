@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import paddle
@@ -18,9 +18,6 @@ from parl_dqn.fused.engine import Engine, Unsupported
 from parl_dqn.fused.watch import Watch
 from parl_dqn.models.inputs import to_model_input
 
-if TYPE_CHECKING:
-    from parl_dqn.algorithms.dqn import DQN
-
 
 class Backend:
     """Sends work to the fused engine where that is exactly applicable, and otherwise to Paddle.
@@ -30,7 +27,7 @@ class Backend:
 
     _settled: Engine | None  # the engine, for as long as `left_alone` lasts
 
-    def __init__(self, alg: "DQN", wanted: str) -> None:
+    def __init__(self, alg: Any, wanted: str) -> None:
         self._alg = alg
         self._wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
         self.reason = "as asked"  # why Paddle is in use, when it is

@@ -23,6 +23,7 @@ class C51(Distributional):
     """
 
     atoms = 51
+    saved_attributes = (*Distributional.saved_attributes, "v_min", "v_max")
 
     def __init__(
         self,

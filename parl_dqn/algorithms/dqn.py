@@ -32,6 +32,9 @@ class DQN(Algorithm):
     prioritized = False  # whether an agent that is handed no memory builds a prioritized one
     atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
     cosines: int | None = None
+    saved_attributes: tuple[str, ...] = (
+        *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
+    )
 
     def __init__(
         self,
@@ -156,3 +159,10 @@ class DQN(Algorithm):
     def backend(self) -> str:
         """The backend in use: "fused" or "paddle"."""
         return self._backend.name()
+
+
+def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:
+    """For an agent: a DQN's backend, its noise if it has any, and `learn` without the checks."""
+    if isinstance(alg, DQN):
+        return alg._backend, alg._chance, alg._update
+    return None, getattr(alg, "_chance", None), None  # it may stand for one

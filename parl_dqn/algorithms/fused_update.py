@@ -1,6 +1,6 @@
 """The update of `update.py` with the networks fused. Overridden hooks still run, in Paddle."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import paddle
@@ -18,11 +18,8 @@ from parl_dqn.algorithms.update import (
 from parl_dqn.fused.engine import Engine
 from parl_dqn.fused.passes import Pass
 
-if TYPE_CHECKING:
-    from parl_dqn.algorithms.dqn import DQN
 
-
-def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.ndarray]:
+def fused_update(alg: Any, engine: Engine, arrays: Arrays) -> tuple[float, np.ndarray]:
     training = engine.online.training_pass(arrays.obs)
     loss, priority, by_paddle = fused_loss(alg, engine, training, arrays)
     training.backward()
@@ -33,7 +30,7 @@ def fused_update(alg: "DQN", engine: Engine, arrays: Arrays) -> tuple[float, np.
 
 
 def fused_loss(
-    alg: "DQN", engine: Engine, training: Pass, arrays: Arrays
+    alg: Any, engine: Engine, training: Pass, arrays: Arrays
 ) -> tuple[float, np.ndarray, bool]:
     """The loss, the priorities, and whether Paddle computed them. It fills `out_gradient`."""
     out = training.forward(arrays.obs)

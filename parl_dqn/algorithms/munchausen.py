@@ -20,6 +20,8 @@ class MunchausenDQN(DQN):
     transition does not record which actions were legal at its start.
     """
 
+    saved_attributes = (*DQN.saved_attributes, "alpha", "temperature", "floor")
+
     def __init__(
         self,
         model: paddle.nn.Layer,

@@ -6,6 +6,7 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.errors import InputError, number_in, one_of, whole_number
+from parl_dqn.core.paddle_private import scheduler_of
 
 
 def build_optimizer(
@@ -40,7 +41,7 @@ class LearningRate:
     ) -> None:
         if (end is None) != (updates is None):
             raise InputError("lr_end and lr_decay_updates go together; give both or neither")
-        if end is not None and isinstance(optimizer._learning_rate, LRScheduler):
+        if end is not None and scheduler_of(optimizer) is not None:
             raise InputError("give either a scheduler or lr_end, not both")
         self._start = optimizer.get_lr()
         self._end = self._start if end is None else number_in("lr_end", end, 0)
@@ -48,8 +49,8 @@ class LearningRate:
         self._done = 0
 
     def advance(self, optimizer: paddle.optimizer.Optimizer) -> None:
-        if isinstance(optimizer._learning_rate, LRScheduler):
-            optimizer._learning_rate.step()
+        if (scheduler := scheduler_of(optimizer)) is not None:
+            scheduler.step()
         elif self._done < self._updates and optimizer.get_lr() == self._rate():
             self._done += 1
             optimizer.set_lr(self._rate())

@@ -22,6 +22,7 @@ class QRDQN(Distributional):
     """
 
     atoms = 32
+    saved_attributes = (*Distributional.saved_attributes, "kappa")
 
     def __init__(
         self, model: paddle.nn.Layer, *args: Any, kappa: float = 1.0, **options: Any

@@ -1,7 +1,7 @@
 """One update in Paddle: the definition that the fused backend is held to."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import paddle
@@ -13,12 +13,9 @@ from parl_dqn.algorithms.checks import returned, returned_pair, returned_target
 from parl_dqn.core.paddle_private import parameters_of
 from parl_dqn.models.inputs import evaluating, require_batch_for, to_model_input
 
-if TYPE_CHECKING:
-    from parl_dqn.algorithms.dqn import DQN
-
 
 @paddle.enable_grad()
-def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[float, np.ndarray]:
+def paddle_update(alg: Any, arrays: Arrays) -> tuple[float, np.ndarray]:
     require_batch_for(alg.model, arrays.obs.shape)
     out = alg.model(to_model_input(alg.model, arrays.obs))
     batch = Batch(arrays, alg.model, count_actions(alg, out))
@@ -42,25 +39,25 @@ def paddle_update(alg: "DQN", arrays: Arrays) -> tuple[float, np.ndarray]:
 
 
 @paddle.enable_grad()  # the loss is checked as in an update
-def paddle_priorities(alg: "DQN", arrays: Arrays) -> np.ndarray:
+def paddle_priorities(alg: Any, arrays: Arrays) -> np.ndarray:
     with evaluating(alg.model):
         out = alg.model(to_model_input(alg.model, arrays.obs))
         batch = Batch(arrays, alg.model, count_actions(alg, out))
         return loss_of(alg, out, batch, target_of(alg, batch), arrays.weight)[1]
 
 
-def count_actions(alg: "DQN", out: paddle.Tensor) -> int:
+def count_actions(alg: Any, out: paddle.Tensor) -> int:
     with paddle.no_grad():
         return returned("q_values", alg.q_values(out), out.shape[0], None).shape[1]
 
 
-def target_of(alg: "DQN", batch: Batch) -> paddle.Tensor:
+def target_of(alg: Any, batch: Batch) -> paddle.Tensor:
     with paddle.no_grad():
         return returned_target(alg.td_target(batch), len(batch))
 
 
 def loss_of(
-    alg: "DQN", out: paddle.Tensor, batch: Batch, target: paddle.Tensor, weight: np.ndarray
+    alg: Any, out: paddle.Tensor, batch: Batch, target: paddle.Tensor, weight: np.ndarray
 ) -> tuple[paddle.Tensor, np.ndarray]:
     losses, priorities = returned_pair(alg.td_loss(out, batch, target), len(batch))
     loss = (losses * paddle.to_tensor(weight).astype(losses.dtype)).mean()

@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import parameters_of
+from parl_dqn.core.paddle_private import parameters_of, rate_cache_of
 
 
 class Algorithm:
@@ -45,7 +45,7 @@ class Algorithm:
         """A copy that goes on learning as the original would, optimizer moments included."""
         optimizers = [v for v in vars(self).values() if isinstance(v, paddle.optimizer.Optimizer)]
         for optimizer in optimizers:  # this cache cannot be copied, and Paddle refills it
-            memo[id(optimizer._learning_rate_map)] = {}
+            memo[id(rate_cache_of(optimizer))] = {}
         clone = memo[id(self)] = object.__new__(type(self))
         vars(clone).update(copy.deepcopy(vars(self), memo))
         for optimizer in optimizers:  # Paddle renames a copied parameter, yet finds moments by name

@@ -17,8 +17,8 @@ from gymnasium import spaces
 
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
-from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.policy import Policy
 from parl_dqn.deploy.graph import INPUT, OUTPUTS, input_layout, save_graph
 from parl_dqn.deploy.to_onnx import convert_to_onnx, require_onnx
 from parl_dqn.env.spaces import ObservationEncoder
@@ -31,7 +31,7 @@ _WIDEST_RANGE = 1e6  # bounds further apart than this stand for "no bound"
 Runner = Callable[[np.ndarray], list[np.ndarray]]  # obs to [action, q]
 
 
-def export_policy(agent: DQNAgent, path: PathLike, format: str) -> list[Path]:
+def export_policy(policy: Policy, path: PathLike, format: str) -> list[Path]:
     """Writes the greedy policy and returns the files. It replaces only an earlier export.
 
     `path` is the file for "onnx", and the files' common prefix for "paddle". In a folder they
@@ -41,13 +41,13 @@ def export_policy(agent: DQNAgent, path: PathLike, format: str) -> list[Path]:
     if as_onnx:
         require_onnx()
     with TemporaryDirectory() as scratch, globals_untouched():
-        files = list(save_graph(agent, Path(scratch, "policy")))
+        files = list(save_graph(policy, Path(scratch, "policy")))
         if as_onnx:
             files = [convert_to_onnx(*files)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
-        _require_same_policy(agent, _onnx_runner if as_onnx else _paddle_runner, files)
+        _require_same_policy(policy, _onnx_runner if as_onnx else _paddle_runner, files)
         if not as_onnx:
-            _warn_if_defaults_differ(agent, files)
+            _warn_if_defaults_differ(policy, files)
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
                 file = stack.enter_context(atomic_write(target))
@@ -104,8 +104,8 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner
     return run
 
 
-def _require_same_policy(agent: DQNAgent, load: Callable[..., Runner], files: list[Path]) -> None:
-    batches = [_trial_batch(agent._encode, size) for size in _BATCH_SIZES]
+def _require_same_policy(policy: Policy, load: Callable[..., Runner], files: list[Path]) -> None:
+    batches = [_trial_batch(policy.encoder, size) for size in _BATCH_SIZES]
     try:
         run = load(*files)
         results = [run(given) for given, _ in batches]
@@ -113,12 +113,12 @@ def _require_same_policy(agent: DQNAgent, load: Callable[..., Runner], files: li
         cause = " ".join(str(error).split())[:400]
         raise InputError(f"the export does not run, so it was not written: {cause}") from error
     for (_, encoded), (action, q) in zip(batches, results):
-        expected = agent._driver.q_values(encoded)
+        expected = policy.q_values(encoded)
         margin = _TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0.01)
         if not (
             q.shape == expected.shape
             and np.allclose(q, expected, rtol=0, atol=margin)
-            and np.array_equal(action, q.argmax(axis=-1) + agent._first_action)
+            and np.array_equal(action, q.argmax(axis=-1) + policy.actions.first)
         ):
             raise InputError(
                 f"the export differs from the agent on a batch of {len(encoded)}, so it was not "
@@ -126,10 +126,10 @@ def _require_same_policy(agent: DQNAgent, load: Callable[..., Runner], files: li
             )
 
 
-def _warn_if_defaults_differ(agent: DQNAgent, files: list[Path]) -> None:
+def _warn_if_defaults_differ(policy: Policy, files: list[Path]) -> None:
     """oneDNN, which Paddle Inference 3 turns on, drops one of two scalings that follow a layer."""
     try:
-        _require_same_policy(agent, partial(_paddle_runner, defaults=True), files)
+        _require_same_policy(policy, partial(_paddle_runner, defaults=True), files)
     except InputError:
         warnings.warn(
             "Paddle Inference gets this policy wrong with oneDNN, which is on by default; "

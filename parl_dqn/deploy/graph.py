@@ -1,4 +1,4 @@
-"""An agent's greedy policy as one static graph, from `obs` to `action` and `q`."""
+"""A policy as one static graph, from `obs` to `action` and `q`."""
 
 import copy
 import json
@@ -10,8 +10,9 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.agents.policy import Policy
 from parl_dqn.algorithms import DQN
+from parl_dqn.core.paddle_private import with_named_outputs
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.models.inputs import pixels_layer
 
@@ -30,13 +31,13 @@ def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
     return encode.space.shape or (), "uint8" if encode.space.dtype == np.uint8 else "float32"
 
 
-def save_graph(agent: DQNAgent, prefix: Path) -> tuple[Path, Path]:
+def save_graph(policy: Policy, prefix: Path) -> tuple[Path, Path]:
     """Writes Paddle's two files, and returns them: the graph, then the weights."""
     try:
         try:
-            _trace(agent, prefix, rewrite=True)
+            _trace(policy, prefix, rewrite=True)
         except RuntimeError:  # the rewriting can break super(), or make it recurse
-            _trace(agent, prefix, rewrite=False)
+            _trace(policy, prefix, rewrite=False)
     except Exception as error:  # the tracer passes on whatever a user's code raises
         raise InputError(
             "Paddle cannot turn the policy into a graph; forward, q_values and predict must use "
@@ -47,35 +48,35 @@ def save_graph(agent: DQNAgent, prefix: Path) -> tuple[Path, Path]:
         _name_json_outputs(graph)
     else:  # Paddle 2
         graph = prefix.with_suffix(".pdmodel")
-        _name_protobuf_outputs(graph)
+        graph.write_bytes(with_named_outputs(graph.read_bytes(), OUTPUTS))
     return graph, prefix.with_suffix(".pdiparams")
 
 
-def _trace(agent: DQNAgent, prefix: Path, rewrite: bool) -> None:
+def _trace(policy: Policy, prefix: Path, rewrite: bool) -> None:
     """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
-    shape, dtype = input_layout(agent._encode)
+    shape, dtype = input_layout(policy.encoder)
     inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
     # Swapped on the class, so that an override's super().predict reaches it too.
     with patch.object(DQN, "predict", _traceable_predict):
-        policy = (_Policy if rewrite else _PolicyAsWritten)(agent)
+        layer = (_Layer if rewrite else _LayerAsWritten)(policy)
         try:
-            paddle.jit.save(paddle.jit.to_static(policy, inputs, full_graph=True), str(prefix))
+            paddle.jit.save(paddle.jit.to_static(layer, inputs, full_graph=True), str(prefix))
         except Exception as error:
             _failed_traces.append(error)
             raise
 
 
-class _Policy(paddle.nn.Layer):
+class _Layer(paddle.nn.Layer):
     """Holds copies, because tracing rewrites the layers that it meets."""
 
-    def __init__(self, agent: DQNAgent) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        encode = agent._encode
+        encode = policy.encoder
         self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
         self.model_shape = [-1, *encode.shape]
-        self.scales_itself = encode.dtype == np.uint8 and pixels_layer(agent.alg.model) is not None
-        self.first_action = agent._first_action
-        self.alg = copy.copy(agent.alg)
+        self.scales_itself = encode.dtype == np.uint8 and pixels_layer(policy.alg.model) is not None
+        self.first_action = policy.actions.first
+        self.alg = copy.copy(policy.alg)
         for name, value in list(vars(self.alg).items()):
             # Only what a layer owns is saved, and a hook may read any of these.
             if isinstance(value, paddle.nn.Layer | paddle.Tensor):
@@ -95,7 +96,7 @@ class _Policy(paddle.nn.Layer):
         return self.alg.predict(obs)
 
 
-class _PolicyAsWritten(_Policy):
+class _LayerAsWritten(_Layer):
     @paddle.jit.not_to_static
     def values(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.alg.predict(obs)
@@ -117,16 +118,6 @@ def _name_json_outputs(graph: Path) -> None:
             attributes = {attribute["N"]: attribute["AT"] for attribute in operation["A"]}
             attributes["name"]["D"] = OUTPUTS[attributes["col"]["D"]]
     graph.write_text(json.dumps(program, separators=(",", ":")))
-
-
-def _name_protobuf_outputs(graph: Path) -> None:
-    program = paddle.base.core.ProgramDesc(graph.read_bytes())
-    block = program.block(0)
-    for operation in map(block.op, range(block.op_size())):
-        if operation.type() == "fetch":
-            old, new = operation.input("X")[0], OUTPUTS[operation.attr("col")]
-            block._rename_var(old.encode(), new.encode())
-    graph.write_bytes(program.serialize_to_string())
 
 
 def _cause(error: Exception) -> str:

@@ -1,25 +1,18 @@
-"""The Ray actor around an acting agent."""
+"""The Ray actor around an `Explorer`."""
 
-import traceback
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import ray
 from gymnasium.envs.registration import load_env_creator
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.failures import failure_of
 from parl_dqn.distributed.cluster import require_same_version
 from parl_dqn.env.make import is_atari
 from parl_dqn.settings.schema import Settings
-
-
-class Fault(NamedTuple):
-    """In place of a shipment. It holds text, since not every exception survives pickling."""
-
-    cause: str
-    details: str = ""
 
 
 def recipe_for(settings: Settings) -> bytes:
@@ -38,35 +31,34 @@ def recipe_for(settings: Settings) -> bytes:
 
 
 class Actor:
-    """It builds its agent in the first call, so that any error comes back as a `Fault`."""
+    """It builds its explorer in the first call, so that any error comes back as a `Failure`."""
 
     def __init__(self, version: str, recipe: bytes, index: int, seed: int) -> None:
         warnings.filterwarnings("ignore", "No ccache found")
         self._version, self._recipe, self._index, self._seed = version, recipe, index, seed
-        self._agent: Any = None
+        self._explorer: Any = None
 
     def collect(self, learner_steps: int, publication: Any) -> Any:
         """A shipment. `publication` is None unless there are new weights."""
         try:
-            if self._agent is None:
+            if self._explorer is None:
                 self._build()
             if publication is not None:
-                self._agent.adopt(publication)
-            return self._agent.collect(learner_steps, ray.get_runtime_context().is_canceled)
+                self._explorer.adopt(publication)
+            return self._explorer.collect(learner_steps, ray.get_runtime_context().is_canceled)
         except Exception as error:
-            name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            return Fault(f"{name}{error}", traceback.format_exc())
+            return failure_of(error)
 
     def close(self) -> None:
         """A simulator may hold processes or licences of its own."""
-        if self._agent is not None:
-            self._agent.env.close()
+        if self._explorer is not None:
+            self._explorer.env.close()
 
     def _build(self) -> None:
-        from parl_dqn.distributed.acting import acting_agent
+        from parl_dqn.distributed.acting import Explorer
 
         require_same_version(self._version)
         settings, spec = ray.cloudpickle.loads(self._recipe)
         if spec is not None:
             gymnasium.registry[spec.id] = spec
-        self._agent = acting_agent(settings, self._index, self._seed)
+        self._explorer = Explorer(settings, self._index, self._seed)

@@ -11,7 +11,7 @@ import ray
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.signals import deferred
+from parl_dqn._common.signals import STOPS, deferred
 from parl_dqn.distributed import joining, local_ray
 
 _LOCAL = "local"
@@ -72,7 +72,7 @@ def require_same_version(drivers: str) -> None:
 def _connect(address: str, local_cpus: int) -> None:
     # A half-started Ray would leave processes. This also undoes the SIGTERM handler that Ray sets,
     # which exits at once, where a run would save first.
-    with deferred(signal.SIGINT, signal.SIGTERM) as signals:
+    with deferred(*STOPS) as signals:
         if address == _LOCAL:
             _ours.stack.enter_context(local_ray.start(local_cpus))
         else:

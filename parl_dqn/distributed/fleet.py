@@ -2,6 +2,7 @@
 
 import warnings
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +11,11 @@ import ray
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import ActorsFailed
-from parl_dqn.distributed.actor import Actor, Fault, recipe_for
+from parl_dqn._common.failures import Failure
+from parl_dqn.distributed.acting import Shipment
+from parl_dqn.distributed.actor import Actor, recipe_for
 from parl_dqn.distributed.cluster import cpus_an_actor
-from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
-from parl_dqn.distributed.shipment import Shipment
+from parl_dqn.memory.storage import Storage
 from parl_dqn.settings.schema import Settings
 
 _ORDERS_AN_ACTOR = 2  # it works on one while the other travels; this is the only queue
@@ -26,7 +28,7 @@ _SECONDS_TO_WAIT, _SECONDS_TO_CLOSE, _SECONDS_BEFORE_NOTICE = 0.2, 10, 120
 class _Member:
     index: int
     handle: Any
-    frames: FrameReceiver
+    link: Storage
     failures: int  # of those before it in this place, since one was healthy
     orders: deque[Any] = field(default_factory=deque)
     published: Any = None  # the weights it was last sent
@@ -34,10 +36,10 @@ class _Member:
 
 
 class Fleet:
-    """An actor works only to order, so it can never run ahead of the learner by much."""
+    """An actor collects a batch only when the learner asks for one, so it cannot run far ahead."""
 
-    def __init__(self, settings: Settings, layout: Layout, steps: int) -> None:
-        self._settings, self._layout = settings, layout
+    def __init__(self, settings: Settings, new_link: Callable[[], Storage], steps: int) -> None:
+        self._settings, self._new_link = settings, new_link
         self._recipe = recipe_for(settings)
         self._seeds = np.random.default_rng([settings.seed, steps, 1])
         self._published: Any = None
@@ -48,8 +50,8 @@ class Fleet:
     def publish(self, publication: dict[str, Any]) -> None:
         self._published = ray.put(publication)
 
-    def receive(self, learner_steps: int) -> tuple[Shipment, np.ndarray] | None:
-        """The next shipment and its observations, or None after a short wait for one."""
+    def receive(self, learner_steps: int) -> Shipment | None:
+        """The next shipment, with its observations back in its rows; or None after a short wait."""
         if not self._ready:
             self._wait(learner_steps)
         if not self._ready:
@@ -58,17 +60,20 @@ class Fleet:
         try:
             result = ray.get(member.orders.popleft())
         except ray.exceptions.RayTaskError as error:  # such as a node without parl_dqn
-            result = Fault(repr(error.cause), error.traceback_str)
+            result = Failure(repr(error.cause), details=error.traceback_str)
         except ray.exceptions.RayError as error:
-            result = Fault(f"its process or node was lost ({type(error).__name__})", str(error))
-        if isinstance(result, Fault):
+            result = Failure(
+                f"its process or node was lost ({type(error).__name__})", details=str(error)
+            )
+        if isinstance(result, Failure):
             self._replace(member, result)
             return None
         self._order(member, learner_steps)
-        member.steps += len(result.action)
-        if result.episodes or member.steps >= _STEPS_THAT_PROVE_HEALTH:
+        member.steps += len(result.rows.action)
+        if result.rows.ended.any() or member.steps >= _STEPS_THAT_PROVE_HEALTH:
             member.failures = 0
-        return result, member.frames.unpack(result.observations)
+        obs, next_obs = member.link.receive(result.observations)
+        return result._replace(rows=result.rows._replace(obs=obs, next_obs=next_obs))
 
     def close(self) -> None:
         self._dismiss(self._members)
@@ -100,17 +105,17 @@ class Fleet:
         cpus = cpus_an_actor(self._settings.actors)
         placed = ray.remote(Actor).options(num_cpus=cpus, scheduling_strategy="SPREAD")
         handle = placed.remote(__version__, self._recipe, index, int(self._seeds.integers(2**31)))
-        return _Member(index, handle, FrameReceiver(self._layout), failures)
+        return _Member(index, handle, self._new_link(), failures)
 
-    def _replace(self, member: _Member, fault: Fault) -> None:
+    def _replace(self, member: _Member, failure: Failure) -> None:
         self._dismiss([member])
         failures, name = member.failures + 1, f"actor {member.index}"
         if failures >= _FAILURES_IN_A_ROW:
-            warnings.warn(f"{name} failed again:\n{fault.details.rstrip()}", stacklevel=1)
-            raise ActorsFailed(f"{name} failed {failures} times in a row: {fault.cause}")
+            warnings.warn(f"{name} failed again:\n{failure.details.rstrip()}", stacklevel=1)
+            raise ActorsFailed(f"{name} failed {failures} times in a row: {failure.cause}")
         self._members[member.index] = self._start(member.index, failures)
         when = f"after {member.steps:,} steps"
-        warnings.warn(f"{name} failed {when}, and is replaced: {fault.cause}", stacklevel=1)
+        warnings.warn(f"{name} failed {when}, and is replaced: {failure.cause}", stacklevel=1)
 
     def _dismiss(self, members: list[_Member]) -> None:
         try:

@@ -10,12 +10,8 @@ from typing import IO, Any, NamedTuple
 
 from parl_dqn._common.workers import Worker
 from parl_dqn.distributed.cluster import require_same_version
-from parl_dqn.sweeps.plan import Trial
-from parl_dqn.sweeps.trial import SCORES_NAME
 
 CHUNK_BYTES = 2**24  # a checkpoint can be larger than Ray's object store
-# The order in which a run writes them. Copied so, a folder can be resumed at any moment.
-_FIRST, _LAST = ["settings.yaml", "checkpoint.npz"], ["summary.json", SCORES_NAME]
 
 
 class News(NamedTuple):
@@ -23,13 +19,6 @@ class News(NamedTuple):
     outcome: Any
     changed: list[str]  # to be read to their ends, in this order
     removed: list[str]
-
-
-def files_of(folder: Path) -> list[str]:
-    """A run's files, without its lock and what is still being written."""
-    names = {path.name for path in folder.glob("[!.]*") if path.is_file()}
-    ordered = [*_FIRST, *sorted(names - {*_FIRST, *_LAST}), *_LAST]
-    return [name for name in ordered if name in names]
 
 
 class Host:
@@ -53,10 +42,11 @@ class Host:
             file.write(chunk)
         self._copied[name] = self._state(name)
 
-    def start(self, function: Callable[[Trial], Any], trial: Trial) -> None:
+    def start(self, function: Callable[[Any], Any], trial: Any) -> None:
         if self._worker is None or not self._worker.process.is_alive():
             self._worker = Worker()
-        self._worker.submit(function, replace(trial, path=self._folder))
+        self._trial = replace(trial, path=self._folder)
+        self._worker.submit(function, self._trial)
 
     def news(self, seconds: float, stop: bool) -> News:
         """After the trial has ended, or that many seconds. `stop` asks it to save and end."""
@@ -67,7 +57,7 @@ class Host:
         done = worker.pipe.poll(seconds) or not worker.process.is_alive()
         outcome = worker.result() if done else None
         # An open file outlasts its replacement. Last to first, so none is ahead of an earlier one.
-        self._reading, names = {}, files_of(self._folder)
+        self._reading, names = {}, self._trial.files()
         for name in reversed(names):
             with suppress(FileNotFoundError):
                 if (state := self._state(name)) != self._copied.get(name):

@@ -13,13 +13,13 @@ from ray.exceptions import RayError, RayTaskError
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.failures import Failure, failure_of
 from parl_dqn._common.files import atomic_write
-from parl_dqn._common.workers import Failure, failure_of
 from parl_dqn.distributed.cluster import cluster_cpus, connected
-from parl_dqn.distributed.sweep_host import CHUNK_BYTES, Host, files_of
+from parl_dqn.distributed.sweep_host import CHUNK_BYTES, Host
 from parl_dqn.fused.threads import usable_cores
-from parl_dqn.settings.schema import PARTS
-from parl_dqn.sweeps.plan import Trial
+
+Trial = Any  # a dataclass with `path`, `folder` and `files()`
 
 _TRIES = 3  # of a trial whose node is lost, and of a host that does not start
 _SECONDS_BETWEEN_COPIES, _SECONDS_TO_WAIT, _SECONDS_TO_CLOSE = 2, 0.2, 10
@@ -50,7 +50,7 @@ class RayWorkers:
         if not (trials := list(items)):
             return
         if not self._threads:
-            self._connect(trials)
+            self._connect()
         for trial in trials:
             self._jobs.put(_Job(function, trial))
         count = self._count or max(1, cluster_cpus() // self._cpus_each)
@@ -66,8 +66,7 @@ class RayWorkers:
             for thread in self._threads:
                 thread.join()
 
-    def _connect(self, trials: list[Trial]) -> None:
-        _import_own_code(trials)
+    def _connect(self) -> None:
         cpus = self._count * self._cpus_each if self._count else usable_cores()
         self._connection.enter_context(connected(self._address, max(cpus, self._cpus_each)))
 
@@ -144,7 +143,7 @@ class RayWorkers:
     def _run(self, host: Any, job: _Job) -> Any:
         folder = job.trial.path
         ray.get(host.clear.remote())
-        for name in files_of(folder):
+        for name in job.trial.files():
             with (folder / name).open("rb") as file:
                 for chunk in iter(partial(file.read, CHUNK_BYTES), b""):
                     ray.get(host.append.remote(name, chunk))
@@ -159,17 +158,3 @@ class RayWorkers:
                         pass
             if news.done:
                 return news.outcome
-
-
-def _import_own_code(trials: list[Trial]) -> None:
-    """What has been imported goes to the cluster. A fault is met again, and logged, by its runs."""
-    for settings in {trial.variant: trial.settings for trial in trials}.values():
-        if any(":" in str(getattr(settings, name)) for name in ("env", *PARTS)):
-            from parl_dqn.runs.factory import light_agent
-
-            try:
-                light_agent(settings).env.close()
-            except InputError:
-                raise
-            except Exception:
-                continue

@@ -14,22 +14,34 @@ _NOOP_MAX = 30
 class _CompiledGame(gymnasium.Env):
     """One game on ale-py's C++ vector environment, which is faster than Gymnasium's wrappers.
 
-    As an ordinary environment it can be seeded for each episode, which keeps a resume short.
+    Each has a thread of its own, so several games step in parallel after `begin_step`.
     """
 
     def __init__(self, game: str, **options: Any) -> None:
-        self._vector = AtariVectorEnv(game, 1, **options)
+        self._emulator = AtariVectorEnv(game, 1, **options)
         self.stack_size = options["stack_num"]
-        self.observation_space = self._vector.single_observation_space
-        self.action_space = self._vector.single_action_space
+        self.observation_space = self._emulator.single_observation_space
+        self.action_space = self._emulator.single_action_space
+        self._max_episode_steps = _MAX_FRAMES // options["frameskip"]
+        self._stepping = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        obs, info = self._vector.reset(seed=seed)
+        if self._stepping:  # begun, and then broken off
+            self.step(0)
+        obs, info = self._emulator.reset(seed=seed)
         return obs[0], _only(info)
 
+    def begin_step(self, action: Any) -> None:
+        """The next `step` returns the result."""
+        self._emulator.send(np.array([action]))
+        self._stepping = True
+
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self._vector.step(np.array([action]))
+        if not self._stepping:
+            self.begin_step(action)
+        self._stepping = False
+        obs, reward, terminated, truncated, info = self._emulator.recv()
         return obs[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), _only(info)
 
 
@@ -52,9 +64,8 @@ def make_atari(
     registered = gymnasium.spec(env_id.removeprefix("ale_py:")).kwargs
     if sticky_actions is None:
         sticky_actions = registered["repeat_action_probability"]
-    env: gymnasium.Env
     if render_mode is None and not game_options:
-        env = _CompiledGame(
+        return _CompiledGame(
             registered["game"],
             repeat_action_probability=sticky_actions,
             frameskip=action_repeat,
@@ -65,9 +76,9 @@ def make_atari(
             use_fire_reset=False,
             max_num_frames_per_episode=_MAX_FRAMES,
         )
-    else:  # The C++ environment neither renders nor takes a game's modes.
-        options = {"frameskip": 1, "repeat_action_probability": sticky_actions, **game_options}
-        env = gymnasium.make(env_id, render_mode=render_mode, **options)
-        env = wrappers.AtariPreprocessing(env, _NOOP_MAX, action_repeat)
-        env = wrappers.FrameStackObservation(env, history, padding_type="zero")
+    # The C++ environment neither renders nor takes a game's modes.
+    options = {"frameskip": 1, "repeat_action_probability": sticky_actions, **game_options}
+    env: gymnasium.Env = gymnasium.make(env_id, render_mode=render_mode, **options)
+    env = wrappers.AtariPreprocessing(env, _NOOP_MAX, action_repeat)
+    env = wrappers.FrameStackObservation(env, history, padding_type="zero")
     return wrappers.TimeLimit(env, _MAX_FRAMES // action_repeat)

@@ -62,6 +62,21 @@ def spaces_of(env: Any) -> tuple[gymnasium.Space, gymnasium.Space]:
     return env.observation_space, env.action_space
 
 
+def stack_size(env: Any) -> int | None:
+    """How many frames an observation holds, if the environment stacks them."""
+    if is_atari_vector(env):  # it has no attribute for that
+        return env.unwrapped.single_observation_space.shape[0]
+    return wrapper_attribute(env, "stack_size")
+
+
+def is_atari_game(env: Any) -> bool:
+    return hasattr(env.unwrapped, "ale") or type(env.unwrapped).__module__ == "parl_dqn.env.atari"
+
+
+def is_atari_vector(env: Any) -> bool:
+    return type(env.unwrapped).__name__ == "AtariVectorEnv"
+
+
 def wrapper_attribute(env: Any, name: str) -> Any:
     """The attribute of the outermost wrapper that has it, or None.
 

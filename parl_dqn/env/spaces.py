@@ -1,24 +1,14 @@
-"""From an environment's own observations and actions to a network's, one fixed way."""
+"""From an environment's own observations to a network's, one fixed way."""
 
 import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import iterate
 
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError
-
-
-def discrete_actions(space: spaces.Space) -> tuple[int, int]:
-    """The number of actions, and the environment's name for the first."""
-    if not isinstance(space, spaces.Discrete):
-        raise InputError(
-            f"DQN needs a Discrete action space, not {' '.join(str(space).split())}; wrap the "
-            "environment to offer a fixed set of actions (gymnasium.wrappers.DiscretizeAction), "
-            "or use a continuous-control method such as SAC"
-        )
-    return int(space.n), int(space.start)
 
 
 def is_image(space: spaces.Space) -> bool:
@@ -39,7 +29,7 @@ class ObservationEncoder:
 
     def __init__(self, space: spaces.Space, form: str) -> None:
         self.space = space
-        self._raw_shape = space.shape
+        self._raw_shape = space.shape or ()
         self.axes: tuple[int, ...] | None = None  # a transpose that comes before the reshape
         self.dtype: np.dtype = np.dtype(np.float32)
         self.is_box = isinstance(space, spaces.Box)
@@ -61,20 +51,25 @@ class ObservationEncoder:
             self.dtype = np.dtype(np.uint8 if space.high.max() > 1 else bool)
 
     def __call__(self, obs: Any) -> np.ndarray:
-        if not self.is_box:
-            return self._flatten(obs)
-        if self.dtype.kind != "f" and np.asarray(obs).dtype.kind == "f":
-            raise InputError(f"the observation is float, but its space says {self.space.dtype}")
-        try:
-            array = np.array(obs, self.dtype)  # a copy: some environments reuse one array
-        except (TypeError, ValueError, OverflowError):
-            raise self._misfit(obs) from None
-        if array.shape != self._raw_shape:
-            raise self._misfit(obs)
-        require_finite("the observation", array)
-        if self.axes is not None:
-            array = array.transpose(self.axes)
-        return array if array.shape == self.shape else array.reshape(self.shape)
+        return self._from_box(obs, ()) if self.is_box else self._flatten(obs)
+
+    def batch(self, observations: Any, env: Any) -> np.ndarray:
+        """Those of a vector environment, as [N, *shape]."""
+        if self.is_box:
+            return self._from_box(observations, (env.num_envs,))
+        return np.stack([*map(self._flatten, iterate(env.observation_space, observations))])
+
+    def one_hot_parts(self) -> list[int] | None:
+        """The size of each one-hot code in the vector and 1 for each number, if it has codes."""
+        sizes: list[int] = []
+        for _, leaf in self._leaves:
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                sizes += np.ravel(
+                    leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+                ).tolist()
+            else:
+                sizes += [1] * spaces.flatdim(leaf)
+        return sizes if max(sizes, default=1) > 1 else None
 
     def guess_data_format(self) -> str:
         """Where an image's channels are: apart from two equal sides, or else on the shorter end."""
@@ -99,6 +94,20 @@ class ObservationEncoder:
             self.axes = (0, 3, 1, 2) if space.shape[3] <= space.shape[1] else (0, 1, 2, 3)
             stack, channels, height, width = (space.shape[axis] for axis in self.axes)
             self.shape = (stack * channels, height, width)
+
+    def _from_box(self, obs: Any, leading: tuple[int, ...]) -> np.ndarray:
+        if self.dtype.kind != "f" and np.asarray(obs).dtype.kind == "f":
+            raise InputError(f"the observation is float, but its space says {self.space.dtype}")
+        try:
+            array = np.array(obs, self.dtype, order="C")  # a copy: some environments reuse one
+        except (TypeError, ValueError, OverflowError):
+            raise self._misfit(obs) from None
+        if array.shape != leading + self._raw_shape:
+            raise self._misfit(obs)
+        require_finite("the observation", array)
+        if self.axes == (0, 3, 1, 2):
+            array = np.moveaxis(array, -1, -3)
+        return array if self.shape == self._raw_shape else array.reshape(leading + self.shape)
 
     def _flatten(self, obs: Any) -> np.ndarray:
         out, start = np.zeros(self.shape, np.float32), 0

@@ -1,25 +1,26 @@
-"""Bringing the fields of a transition into the form that is stored, or refusing them."""
+"""Bringing the fields of transitions into the form that is stored, or refusing them."""
 
 from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.arrays import require_finite
-from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.errors import InputError
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-def checked_obs(name: str, obs: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    if type(obs) is not np.ndarray or obs.dtype != dtype:
-        obs = as_numbers(name, obs)
-        if obs.dtype != dtype:
-            # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
-            if dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 3):
-                raise InputError(f"{name} is {obs.dtype}, but the memory holds {dtype}")
-            obs = obs.astype(dtype)
-    if obs.shape != shape:
-        if obs.shape or shape != (1,):
-            raise InputError(f"{name} has shape {obs.shape}, but the memory's is {shape}")
-        obs = obs.reshape(1)
+def checked_obs(name: str, obs: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Observations [N, *shape]."""
+    if obs.dtype != dtype:
+        # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
+        if dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 4):
+            raise InputError(f"{name} is {obs.dtype}, but the memory holds {dtype}")
+        obs = obs.astype(dtype)
+    if obs.shape[1:] != shape:
+        if obs.ndim != 1 or shape != (1,):
+            raise InputError(f"{name} has shape {obs.shape[1:]}, but the memory's is {shape}")
+        obs = obs[:, None]
     require_finite(name, obs)
     return obs
 
@@ -34,23 +35,44 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
     raise InputError(f"{name} must be an array of numbers, not {value!r:.80}")
 
 
-def as_int32(name: str, value: Any, least: int) -> int:
-    number = whole_number(name, as_scalar(name, value), least)
-    if number >= 2**31:
-        raise InputError(f"{name} must be below 2**31, not {number}")
-    return number
+def as_column(name: str, value: Any, count: int) -> np.ndarray:
+    column = as_numbers(name, value)
+    if column.size != count or (count > 1 and len(column) != count):
+        wanted = "one number" if count == 1 else f"one number for each of {count} transitions"
+        raise InputError(f"{name} must be {wanted}, not {value!r:.80}")
+    return column.reshape(count)
 
 
-def as_scalar(name: str, value: Any) -> Any:
-    array = np.asarray(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be one number, not {value!r}")
-    return array.item()
+def whole_numbers(name: str, value: Any, count: int, least: int) -> np.ndarray:
+    column = as_column(name, value, count)
+    fits = (least <= column) & (column < 2**31) & (column == np.floor(column, dtype=float))
+    if column.dtype == bool or not fits.all():
+        wrong = column[fits.argmin()].item()
+        raise InputError(f"{name} must be a whole number from {least} to 2**31 - 1, not {wrong}")
+    return column.astype(np.int64)
 
 
-def illegal_actions(mask: Any, stored: np.ndarray | None) -> np.ndarray:
-    """The mask's inverse. It must be as wide as those that are `stored`."""
-    illegal = np.logical_not(mask)
-    if illegal.ndim != 1 or (stored is not None and len(illegal) != stored.shape[1]):
-        raise InputError(f"next_mask must have one entry an action, not shape {illegal.shape}")
-    return illegal
+def checked_rewards(rewards: Any, count: int) -> np.ndarray:
+    column = as_column("the reward", rewards, count).astype(float)
+    if not column @ column <= _LARGEST_FLOAT32:  # quicker than looking at each
+        for reward in column.tolist():
+            checked_reward(reward)
+    return column
+
+
+def checked_reward(reward: Any) -> float:
+    if type(reward) is not float:
+        reward = float(as_column("the reward", reward, 1)[0])
+    if not abs(reward) <= _LARGEST_FLOAT32:
+        raise InputError(f"the reward is {reward}; a NaN or an infinite value cannot be learnt")
+    return reward
+
+
+def checked_masks(masks: Any, count: int, stored: np.ndarray | None) -> np.ndarray:
+    """They must be as wide as those that are `stored`."""
+    masks = as_numbers("next_mask", masks).astype(bool)
+    if masks.ndim != 2 or len(masks) != count:
+        raise InputError(f"next_mask must have a row for each transition, not shape {masks.shape}")
+    if stored is not None and masks.shape[1] != stored.shape[1]:
+        raise InputError(f"next_mask must have {stored.shape[1]} entries, not {masks.shape[1]}")
+    return masks

@@ -40,25 +40,29 @@ class SharedFrames(Storage):
         self._written_before = np.zeros(capacity, np.int64)
         self._recent_hashes = np.zeros(self.window, np.uint32)
         self._written = 0
-        channels_first = shape if self.data_format == "NCHW" else (shape[2], *shape[:2])
-        self._pair = np.zeros((2, *channels_first), np.uint8)
+        self._channels_first = shape if self.data_format == "NCHW" else (shape[2], *shape[:2])
 
     def put(self, slot: int, obs: np.ndarray, next_obs: np.ndarray) -> None:
-        pair = self._in_own_format(self._pair)
-        pair[0], pair[1] = obs, next_obs
-        self._written_before[slot] = self._written
+        slots = slice(slot, slot + len(obs))
         self._written = storage_kernels.intern_frames(
-            self._pair.reshape(-1, self._frames.shape[1]),
-            self._frames,
-            self._recent_hashes,
-            self._written,
-            self._positions[slot],
+            *(self._as_frames(obs), self._as_frames(next_obs), self._frames, self._recent_hashes),
+            *(self._written, self._positions[slots], self._written_before[slots]),
         )
 
     def get(self, slots: np.ndarray) -> np.ndarray:
-        positions = self._positions[slots].reshape(len(slots), 2, -1).swapaxes(0, 1)
-        frames = self._frames.take(positions, axis=0)
-        return self._in_own_format(frames.reshape(2, len(slots), *self._pair.shape[1:]))
+        return self._as_stacks(self._positions[slots])
+
+    def send(self, obs: np.ndarray, next_obs: np.ndarray) -> Any:
+        """Each frame travels once. The ring must have room for all that the message names."""
+        before = self._written
+        self.put(0, obs, next_obs)
+        new = np.arange(before, self._written) % len(self._frames)
+        return new, self._frames[new], self._positions[: len(obs)].astype(np.int32)
+
+    def receive(self, message: Any) -> np.ndarray:
+        new, frames, positions = message
+        self._frames[new] = frames
+        return self._as_stacks(positions)
 
     def holds(self, slot: int) -> bool:
         oldest_possible = max(0, self._written_before[slot] - len(self._recent_hashes))
@@ -91,8 +95,14 @@ class SharedFrames(Storage):
             "recent_hashes": self._recent_hashes,
         }
 
-    def _in_own_format(self, channels_first: np.ndarray) -> np.ndarray:
-        return channels_first if self.data_format == "NCHW" else np.moveaxis(channels_first, -3, -1)
+    def _as_frames(self, stacks: np.ndarray) -> np.ndarray:
+        stacks = stacks if self.data_format == "NCHW" else np.moveaxis(stacks, -1, -3)
+        return np.ascontiguousarray(stacks).reshape(-1, self.history, self._frames.shape[1])
+
+    def _as_stacks(self, positions: np.ndarray) -> np.ndarray:
+        frames = self._frames.take(positions.reshape(-1, 2, self.history).swapaxes(0, 1), axis=0)
+        stacks = frames.reshape(2, len(positions), *self._channels_first)
+        return stacks if self.data_format == "NCHW" else np.moveaxis(stacks, -3, -1)
 
     def _ring_shape(
         self, capacity: int, shape: tuple[int, ...], dtype: np.dtype

@@ -6,7 +6,7 @@ import numpy as np
 
 from parl_dqn._common.errors import positive_number
 from parl_dqn.memory import tree_kernels
-from parl_dqn.memory.sampler import Prioritized
+from parl_dqn.memory.sampler import Prioritized, require_pairs
 from parl_dqn.memory.sum_tree import SumTree
 
 _TINY = 1e-300  # a priority of exactly 0 would mean an empty slot
@@ -21,6 +21,7 @@ class Proportional(Prioritized):
     """
 
     bytes_per_transition = 12
+    saved_attributes = (*Prioritized.saved_attributes, "epsilon", "max_error")
 
     def __init__(
         self,
@@ -39,28 +40,29 @@ class Proportional(Prioritized):
 
     # The memory has checked ids and errors, so these go straight to the tree's kernels.
 
-    def add(self, id: int) -> None:
-        tree_kernels.write_largest(*self.tree._arrays, id % self.tree._capacity)
+    def add_range(self, ids: range) -> None:
+        slot = ids.start % self.tree.capacity
+        tree_kernels.write_largest(*self.tree.kernel_arrays, slot, slot + len(ids))
 
     def remove(self, id: int) -> None:
         self.tree.update(id % self.tree.capacity, 0)
 
     def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
-        self._require_pairs(ids, errors)
+        require_pairs(ids, errors)
         sizes = errors + self.epsilon
         if self.max_error is not None:
             np.minimum(sizes, self.max_error, out=sizes)
         priorities = np.maximum(sizes**self.alpha, _TINY)
-        tree_kernels.write(*self.tree._arrays, ids % self.tree._capacity, priorities)
+        tree_kernels.write(*self.tree.kernel_arrays, ids % self.tree.capacity, priorities)
 
     def draw(
         self, count: int, ids: range, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         slots, weights = np.empty(count, np.int64), np.empty(count, np.float32)
         tree_kernels.draw_stratified(
-            *self.tree._arrays, rng.random(count), self._next_beta(), slots, weights
+            *self.tree.kernel_arrays, rng.random(count), self.next_beta(), slots, weights
         )
-        return ids.start + (slots - ids.start) % self.tree._capacity, weights
+        return ids.start + (slots - ids.start) % self.tree.capacity, weights
 
     def state_dict(self) -> dict[str, Any]:
         slots = np.flatnonzero(self.tree.priorities)

@@ -8,17 +8,19 @@ import numpy as np
 
 from parl_dqn._common.arrays import require_finite, require_like
 from parl_dqn._common.errors import InputError, whole_number
-from parl_dqn._common.stock import stock
-from parl_dqn.memory import storage_kernels
+from parl_dqn._common.stock import is_stock, stock
+from parl_dqn.memory import checks, storage_kernels
 from parl_dqn.memory.budget import require_fits
-from parl_dqn.memory.checks import as_int32, as_numbers, as_scalar, checked_obs, illegal_actions
-from parl_dqn.memory.sampler import Sampler, Uniform
+from parl_dqn.memory.sampler import Sampler, Uniform, require_pairs
 from parl_dqn.memory.storage import Storage
+from parl_dqn.memory.transitions import EXTRAS, Columns, Transitions
+from parl_dqn.state import version1
+from parl_dqn.state.archive import require_version
 
+_VERSION = 2  # of `state_dict`
 _ROW = np.dtype(
     [("action", "i4"), ("reward", "f4"), ("steps", "i4"), ("terminal", "?")], align=True
 )
-_FLOAT32, _LARGEST_FLOAT32 = np.dtype(np.float32), float(np.finfo(np.float32).max)
 
 
 class Sample(NamedTuple):
@@ -32,7 +34,7 @@ class Sample(NamedTuple):
     steps: np.ndarray
     weight: np.ndarray
     ids: np.ndarray
-    next_mask: np.ndarray | None
+    next_mask: np.ndarray | None = None
 
 
 class ReplayMemory:
@@ -70,10 +72,9 @@ class ReplayMemory:
         self._rng = np.random.default_rng(self._seed)
         self._shape: tuple[int, ...] | None = None
         self._dtype: np.dtype | None = None  # set when the storage is allocated
-        self._masks: np.ndarray | None = None  # true where an action is illegal
+        self._extras = Columns(self.max_size)
         self._first = self._end = 0  # the ids that are stored
         self._slots_used = 0
-        self._storage_bytes = 0
 
         if obs_dim is not None:
             sizes = obs_dim if isinstance(obs_dim, Sequence) else [obs_dim]
@@ -97,9 +98,11 @@ class ReplayMemory:
     @property
     def nbytes(self) -> int:
         """The RAM that the memory takes once it is full."""
-        masks = 0 if self._masks is None else self._masks.nbytes
         per_row = _ROW.itemsize + self.sampler.bytes_per_transition
-        return self.max_size * per_row + self._storage_bytes + masks
+        total = self.max_size * per_row + sum(column.nbytes for column in self._extras.values())
+        if self._shape is None or self._dtype is None:
+            return total
+        return total + self._allocated().bytes_needed(self.max_size, self._shape, self._dtype)
 
     @stock
     def append(
@@ -114,58 +117,49 @@ class ReplayMemory:
         next_mask: Any = None,
     ) -> None:
         """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
-        shape, dtype = self._shape, self._dtype
-        if shape is None or dtype is None:
-            first = as_numbers("obs", obs)
-            compact = first.ndim > 1 and first.dtype in (np.uint8, bool)
-            shape, dtype = shape or first.shape, first.dtype if compact else _FLOAT32
-        obs = checked_obs("obs", obs, shape, dtype)
-        next_obs = checked_obs("next_obs", next_obs, shape, dtype)
+        # Plain numbers are checked here, since NumPy would take several times as long.
         if type(act) is not int or not 0 <= act < 2**31:
-            act = as_int32("act", act, 0)
-        if type(reward) is not float:
-            reward = float(as_scalar("reward", reward))
-        if not abs(reward) <= _LARGEST_FLOAT32:
-            raise InputError(f"reward is {reward}; a NaN or an infinite value cannot be learnt")
+            act = checks.whole_numbers("act", act, 1, 0)
         if type(steps) is not int or not 1 <= steps < 2**31:
-            steps = as_int32("steps", steps, 1)
+            steps = checks.whole_numbers("steps", steps, 1, 1)  # type: ignore[assignment]
         if type(terminal) is not bool:
-            terminal = bool(
-                terminal if type(terminal) is np.bool_ else as_scalar("terminal", terminal)
-            )
-        illegal = None if next_mask is None else illegal_actions(next_mask, self._masks)
+            terminal = checks.as_column("terminal", terminal, 1)
+        obs, next_obs = checks.as_numbers("obs", obs), checks.as_numbers("next_obs", next_obs)
+        mask = None if next_mask is None else [next_mask]
+        reward = checks.checked_reward(reward)
+        self._store(self._admitted(obs[None], act, reward, next_obs[None], terminal, steps, mask))
 
-        if self._dtype is None:
-            self._allocate(shape, dtype)
-        if illegal is not None and self._masks is None:
-            self._masks = np.zeros((self.max_size, len(illegal)), bool)
-        self._store(obs, act, reward, next_obs, terminal, steps, illegal)
-
-    def _store(
+    @stock
+    def extend(
         self,
-        obs: np.ndarray,
-        act: int,
-        reward: float,
-        next_obs: np.ndarray,
-        terminal: bool,
-        steps: int,
-        illegal: np.ndarray | None = None,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        *,
+        steps: Any = 1,
+        next_mask: Any = None,
     ) -> None:
-        """`append` without the checks, for an agent that has made them already."""
-        slot = self._end % self.max_size
-        self._rows[slot] = act, reward, steps, terminal
-        if self._masks is not None:
-            self._masks[slot] = False if illegal is None else illegal
-        storage = self._allocated()
-        storage.put(slot, obs, next_obs)
-        self.sampler.add(self._end)
-        self._end += 1
-        if slot >= self._slots_used:
-            self._slots_used = slot + 1
-        if self._end - self._first > self.max_size:
-            self._first += 1
-        while not storage.holds(self._first % self.max_size):
-            self._drop_oldest()
+        """`append` for N transitions, oldest first. If any is refused, none is stored.
+
+        obs, next_obs: [N, ...]. action, reward, terminal: [N] or [N, 1].
+        steps: likewise, or one number for all. next_mask: [N, actions].
+        """
+        obs, next_obs = checks.as_numbers("obs", obs), checks.as_numbers("next_obs", next_obs)
+        if not obs.ndim or obs.shape[:1] != next_obs.shape[:1]:
+            raise InputError(
+                f"obs and next_obs must have a row for each transition, not shapes {obs.shape} "
+                f"and {next_obs.shape}"
+            )
+        count = len(obs)
+        action = checks.whole_numbers("action", action, count, 0)
+        reward = checks.checked_rewards(reward, count)
+        terminal = checks.as_column("terminal", terminal, count)
+        steps = checks.as_numbers("steps", steps)
+        steps = checks.whole_numbers("steps", steps if steps.ndim else [steps] * count, count, 1)
+        if count:
+            self._store(self._admitted(obs, action, reward, next_obs, terminal, steps, next_mask))
 
     @stock
     def sample(self, batch_size: int) -> Sample:
@@ -187,8 +181,7 @@ class ReplayMemory:
         if ids.dtype.kind not in "iu" and len(ids):
             raise InputError(f"ids must be those of a sample, not {ids.dtype} values")
         ids = ids.astype(np.int64, copy=False)
-        if len(ids) != len(errors):
-            raise InputError(f"got {len(ids)} ids but {len(errors)} errors")
+        require_pairs(ids, errors)
         require_finite("errors", errors)
         stored = (ids - self._first).view(np.uint64) < self._end - self._first
         self.sampler.update(ids[stored], errors[stored])
@@ -203,18 +196,21 @@ class ReplayMemory:
         """Views of the arrays, not copies: write them out before the memory changes."""
         used = self._slots_used
         return {
+            "version": _VERSION,
             "kind": self._kind(),
             "first": self._first,
             "end": self._end,
             "rng": self._rng.bit_generator.state,
             "rows": {name: self._rows[name][:used] for name in _ROW.names or ()},
-            "masks": None if self._masks is None else self._masks[:used],
+            "extras": self._extras.read(slice(used)),
             "storage": self._allocated().state_dict(used) if self._dtype is not None else None,
             "sampler": self.sampler.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes a `state_dict`, or raises and changes nothing."""
+        state = state if "version" in state else version1.upgrade_memory(state)
+        require_version("the memory's state", state["version"], _VERSION)
         kind, used = state["kind"], len(state["rows"]["action"])
         if self._dtype is None and kind["obs_dtype"] is not None:
             self._allocate(self._shape or tuple(kind["obs_shape"]), np.dtype(kind["obs_dtype"]))
@@ -227,10 +223,8 @@ class ReplayMemory:
         columns = {name: self._rows[name][:used] for name in _ROW.names or ()}
         for name, own in columns.items():
             require_like(f"the memory's {name}", state["rows"][name], own.shape, own.dtype)
-        masks = None
-        if state["masks"] is not None:
-            masks = np.zeros((self.max_size, state["masks"].shape[1]), bool)
-            masks[:used] = state["masks"]
+        extras = Columns(self.max_size)
+        extras.write(0, used, {name: state["extras"].get(name) for name in EXTRAS})
         if used or state["storage"] is not None:
             self._allocated().check_state_dict(state["storage"], used)
         rng = np.random.default_rng()
@@ -242,22 +236,54 @@ class ReplayMemory:
         for name, own in columns.items():
             own[...] = state["rows"][name]
         self._first, self._end, self._slots_used = first, end, used
-        self._masks, self._rng = masks, rng
+        self._extras, self._rng = extras, rng
 
-    def _adopt(
-        self, shape: tuple[int, ...], dtype: np.dtype, storage: Storage | None, seed: Any
-    ) -> None:
-        """An agent supplies what the memory's maker left open, so that a misfit shows at once."""
-        if self._shape not in (None, shape):
-            raise InputError(
-                f"the memory holds observations of shape {self._shape}, but the agent's are {shape}"
-            )
+    def _admitted(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        steps: Any,
+        mask: Any,
+    ) -> Transitions:
+        """Checks what depends on the memory's form, which the first transition may decide."""
+        shape, dtype = self._shape or obs.shape[1:], self._dtype
+        if dtype is None:
+            compact = obs.ndim > 2 and obs.dtype in (np.uint8, bool)
+            dtype = obs.dtype if compact else np.dtype(np.float32)
+        obs = checks.checked_obs("obs", obs, shape, dtype)
+        next_obs = checks.checked_obs("next_obs", next_obs, shape, dtype)
+        if mask is not None:
+            mask = checks.checked_masks(mask, len(obs), self._extras.get("next_mask"))
         if self._dtype is None:
-            self._allocate(shape, dtype, storage)
-        elif self._dtype != dtype and len(shape) > 1:
-            raise InputError(f"the memory holds {self._dtype}, but the agent's images are {dtype}")
-        if self._seed is None:
-            self._rng = np.random.default_rng(seed)
+            self._allocate(shape, dtype)
+        return Transitions(obs, action, reward, next_obs, terminal, steps, mask)
+
+    def _store(self, rows: Transitions) -> None:
+        capacity, storage = self.max_size, self._allocated()
+        slot = self._end % capacity
+        stop = slot + len(rows.obs)
+        if stop > capacity:  # in pieces, at the ring's end
+            for start in range(-slot, len(rows.obs), capacity):
+                self._store(rows.select(slice(max(start, 0), start + capacity)))
+            return
+        storage.put(slot, rows.obs, rows.next_obs)
+        kept = self._rows[slot:stop]
+        kept["action"], kept["reward"] = rows.action, rows.reward
+        kept["steps"], kept["terminal"] = rows.steps, rows.terminal
+        self._extras.write(slot, stop, {name: getattr(rows, name) for name in EXTRAS})
+        ids = range(self._end, self._end + stop - slot)
+        if is_stock(self.sampler.add):
+            self.sampler.add_range(ids)
+        else:
+            for id in ids:
+                self.sampler.add(id)
+        self._first, self._end = max(self._first, ids.stop - capacity), ids.stop
+        self._slots_used = max(self._slots_used, stop)
+        while not storage.holds(self._first % capacity):
+            self._drop_oldest()
 
     def _allocate(
         self, shape: tuple[int, ...], dtype: np.dtype, default: Storage | None = None
@@ -266,7 +292,7 @@ class ReplayMemory:
         needed = storage.bytes_needed(self.max_size, shape, dtype)
         require_fits(self.max_size, self.nbytes + needed, known_in_full=True)
         storage.allocate(self.max_size, shape, dtype)
-        self._storage, self._shape, self._dtype, self._storage_bytes = storage, shape, dtype, needed
+        self._storage, self._shape, self._dtype = storage, shape, dtype
 
     def _allocated(self) -> Storage:
         assert self._storage is not None
@@ -308,5 +334,48 @@ class ReplayMemory:
                 f"{self._end - 1}, and one weight for each"
             )
         pairs = self._allocated().get(slots)
-        mask = None if self._masks is None else ~self._masks[slots]
-        return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
+        extras = self._extras.read(slots)
+        return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, **extras)
+
+
+# For the rest of the package. They are functions so as to take no names from users' subclasses.
+
+
+def fit_to_agent(
+    memory: ReplayMemory, shape: tuple[int, ...], dtype: np.dtype, storage: Storage, seed: Any
+) -> None:
+    """An agent supplies what the memory's maker left open, so that a misfit shows at once."""
+    if memory._shape not in (None, shape):
+        raise InputError(
+            f"the memory holds observations of shape {memory._shape}, but the agent's are {shape}"
+        )
+    if memory._dtype is None:
+        memory._allocate(shape, dtype, storage)
+    elif memory._dtype != dtype and len(shape) > 1:
+        raise InputError(f"the memory holds {memory._dtype}, but the agent's images are {dtype}")
+    if memory._seed is None:
+        memory._rng = np.random.default_rng(seed)
+
+
+def store(memory: ReplayMemory, rows: Transitions) -> None:
+    """Takes a source's transitions, which are checked already. An override still sees each one."""
+    obs, mask = rows.obs, rows.next_mask
+    if not is_stock(memory.append):
+        for i, (action, reward, terminal, steps) in enumerate(
+            zip(*(c.tolist() for c in (rows.action, rows.reward, rows.terminal, rows.steps)))
+        ):
+            given = obs[i].copy(), action, reward, rows.next_obs[i].copy(), terminal
+            memory.append(*given, steps=steps, next_mask=None if mask is None else mask[i].copy())
+    elif is_stock(memory.extend) and (memory._dtype, memory._shape) == (obs.dtype, obs.shape[1:]):
+        if mask is not None:
+            checks.checked_masks(mask, len(obs), memory._extras.get("next_mask"))
+        memory._store(rows)
+    else:
+        memory.extend(*rows[:5], steps=rows.steps, next_mask=mask)
+    if rows.priority is not None:
+        memory.update_priorities(np.arange(memory._end - len(obs), memory._end), rows.priority)
+
+
+def sample_slots(memory: ReplayMemory, slots: np.ndarray) -> Sample:
+    ids = memory._first + (slots.astype(np.int64) - memory._first) % memory.max_size
+    return memory._gather(ids, np.ones(len(ids), np.float32))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in
+from parl_dqn._common.stock import stock
 from parl_dqn.memory import storage_kernels
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
@@ -21,8 +22,13 @@ class Sampler:
     def reset(self, capacity: int) -> None:
         """Starts empty. The memory calls it when it is built or cleared."""
 
+    @stock
     def add(self, id: int) -> None:
         """A transition was stored, in place of whatever its slot held."""
+        self.add_range(range(id, id + 1))
+
+    def add_range(self, ids: range) -> None:
+        """In place of `add`, unless that is overridden. The ids are in consecutive slots."""
 
     def remove(self, id: int) -> None:
         """A transition left before its slot was needed."""
@@ -58,17 +64,18 @@ class Prioritized(Sampler):
     """The exponents that both samplers of Schaul et al. (2016) have."""
 
     prioritized = True
+    saved_attributes: tuple[str, ...] = ("alpha", "beta", "beta_increment")
 
     def __init__(self, alpha: float, beta: float, beta_increment: float) -> None:
         self.alpha = number_in("alpha", alpha, 0)
         self.beta = number_in("beta", beta, 0, 1)
         self.beta_increment = number_in("beta_increment", beta_increment, 0, 1)
 
-    @staticmethod
-    def _require_pairs(ids: np.ndarray, errors: np.ndarray) -> None:
-        if len(ids) != len(errors):  # the kernels would read past the shorter one
-            raise InputError(f"got {len(ids)} ids but {len(errors)} errors")
-
-    def _next_beta(self) -> float:
+    def next_beta(self) -> float:
         beta, self.beta = self.beta, min(1.0, self.beta + self.beta_increment)
         return float(beta)
+
+
+def require_pairs(ids: np.ndarray, errors: np.ndarray) -> None:
+    if len(ids) != len(errors):  # the kernels would read past the shorter one
+        raise InputError(f"got {len(ids)} ids but {len(errors)} errors")

@@ -20,7 +20,7 @@ class SumTree:
         while parents[-1] > 1:
             parents.append(math.ceil(parents[-1] / FANOUT))
         ends = np.cumsum([0, *(FANOUT * count for count in parents[1:])], dtype=np.int64)
-        self._arrays = np.zeros(FANOUT * parents[0]), np.zeros((ends[-1] + 1, 3)), ends
+        self.kernel_arrays = np.zeros(FANOUT * parents[0]), np.zeros((ends[-1] + 1, 3)), ends
 
     @property
     def capacity(self) -> int:
@@ -28,12 +28,12 @@ class SumTree:
 
     @property
     def total(self) -> float:
-        return float(self._arrays[1][-1, SUM])
+        return float(self.kernel_arrays[1][-1, SUM])
 
     @property
     def priorities(self) -> np.ndarray:
         """The leaves, read-only."""
-        leaves = self._arrays[0][: self._capacity]
+        leaves = self.kernel_arrays[0][: self._capacity]
         leaves.flags.writeable = False
         return leaves
 
@@ -49,7 +49,7 @@ class SumTree:
         require_finite("priorities", priorities)
         if priorities.min() < 0:
             raise InputError(f"priorities must not be negative, but one is {priorities.min()}")
-        tree_kernels.write(*self._arrays, slots.astype(np.int64), priorities)
+        tree_kernels.write(*self.kernel_arrays, slots.astype(np.int64), priorities)
 
     def find(self, masses: Any) -> np.ndarray:
         """The slot that each mass, from 0 to `total`, falls in. It is never an empty one."""
@@ -58,5 +58,5 @@ class SumTree:
         if not self.total:
             raise InputError("the sum tree is empty")
         slots = np.empty(masses.size, np.int64)
-        tree_kernels.find(*self._arrays, masses.ravel(), slots)
+        tree_kernels.find(*self.kernel_arrays, masses.ravel(), slots)
         return slots.reshape(masses.shape)

@@ -52,11 +52,15 @@ def write(
 
 
 @kernel
-def write_largest(leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, slot: int) -> None:
+def write_largest(
+    leaves: np.ndarray, nodes: np.ndarray, starts: np.ndarray, start: int, stop: int
+) -> None:
     largest = nodes[starts[-1], MAX]
-    leaves[slot] = largest if largest > 0 else 1.0
+    leaves[start:stop] = largest if largest > 0 else 1.0
     for level in range(len(starts)):
-        _sum_up(leaves, nodes, starts, level, slot >> (_FANOUT_BITS * (level + 1)))
+        shift = _FANOUT_BITS * (level + 1)
+        for node in range(start >> shift, ((stop - 1) >> shift) + 1):
+            _sum_up(leaves, nodes, starts, level, node)
 
 
 @kernel

@@ -29,7 +29,7 @@ class Dueling(Model):
         self.trunk = network.trunk
         self.embedding = network.embedding
         self.advantage = network.head
-        self.value = network._new_stream(1)
+        self.value = network.new_stream(1)
 
     @stock
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:

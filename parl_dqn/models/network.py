@@ -49,9 +49,9 @@ class Network(Model):
         self.embedding = None
         if self.atoms and self.cosines:
             self.embedding = FractionEmbedding(self.head_sizes[0], self.atoms, self.cosines)
-        self.head = self._new_stream(self.act_dim)
+        self.head = self.new_stream(self.act_dim)
 
-    def _new_stream(self, actions: int) -> nn.Sequential:
+    def new_stream(self, actions: int) -> nn.Sequential:
         each = self.atoms if self.atoms and not self.cosines else 1
         return stream(self.head_sizes, actions * each, self.noisy)
 

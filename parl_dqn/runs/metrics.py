@@ -1,16 +1,12 @@
 """metrics.csv: one row for each logging period, with means over that period."""
 
 import csv
-from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
-
-if TYPE_CHECKING:
-    from parl_dqn.agents.dqn_agent import DQNAgent
 
 COLUMNS = (
     "step",
@@ -42,10 +38,12 @@ class Metrics:
     def write_all(self) -> None:
         write_text(self._path, "".join(self._lines))
 
-    def add_row(self, agent: "DQNAgent", seconds: float, eval_return: float | None) -> Row:
+    def add_row(
+        self, agent: Any, totals: dict[str, Any], seconds: float, eval_return: float | None
+    ) -> Row:
         history = agent.history
         now = {"step": agent.steps, "episodes": len(history.returns), "seconds": seconds}
-        now.update(asdict(agent._totals))
+        now.update(totals)
         change = {name: value - self._before.get(name, 0) for name, value in now.items()}
         new = slice(self._before.get("episodes", 0), None)
         row: Row = {
@@ -86,7 +84,7 @@ def read_metrics(path: Path) -> list[Row]:
         raise InputError(f"cannot read the metrics in {path}: {error}") from None
 
 
-def _epsilon(agent: "DQNAgent") -> float | None:
+def _epsilon(agent: Any) -> float | None:
     if agent.steps < agent.warmup_steps:
         return 1.0
     epsilon = getattr(agent.exploration, "epsilon", None)

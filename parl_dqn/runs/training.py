@@ -14,8 +14,9 @@ import numpy as np
 from parl_dqn import __version__
 from parl_dqn._common.errors import ActorsFailed, InputError
 from parl_dqn._common.files import write_text
-from parl_dqn._common.signals import deferred
+from parl_dqn._common.signals import STOPS, deferred
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
+from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.progress import Progress
 from parl_dqn.core.model import get_weights, set_weights
@@ -84,6 +85,7 @@ class Run:
         self.settings_text = settings_text(settings)
         self._board = Board(folder, settings.visualdl)
         self.agent = build_agent(settings)
+        self._loop = loop_of(self.agent)
         self._eval_env = _Interruptible(single_env(settings))
         self._log = Log(folder.log)
         self._metrics = Metrics(folder.metrics)
@@ -100,7 +102,7 @@ class Run:
             raise InputError(
                 f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
             )
-        load_agent_state(self.agent, state["agent"], path)
+        load_agent_state(self._loop, state["agent"], path)
         self._metrics.load_state_dict(state["run"]["metrics"])
         self._best = best = state["run"]["best"]
         if best["weights"] is not None:  # a mapped array would keep the old file on the disk
@@ -108,7 +110,7 @@ class Run:
         self._started = time.monotonic() - state["run"]["seconds"]
 
     def go(self, deadline: float) -> dict[str, Any]:
-        with deferred(signal.SIGINT, signal.SIGTERM) as signals, self._log.taking_warnings():
+        with deferred(*STOPS) as signals, self._log.taking_warnings():
             self._eval_env.signals = signals
             try:
                 self._begin()
@@ -146,9 +148,7 @@ class Run:
         self._write_best()
         self._summarize("running")
         settings, alg = self.settings, self.agent.alg
-        backend = getattr(alg, "backend", "paddle")
-        if backend == "paddle" and hasattr(alg, "_backend"):
-            backend += f" ({alg._backend.reason})"
+        backend = self._loop.policy.greedy.adapter.describe_backend()
         if settings.actors:
             backend += f", {settings.actors} actor{'s' * (settings.actors > 1)}"
         self._log.say(
@@ -161,7 +161,7 @@ class Run:
         bar = Progress(agent.steps, settings.steps)
         save_at = time.monotonic() + settings.checkpoint_seconds
 
-        def must_pause(_: Any) -> bool:
+        def must_pause() -> bool:
             return bool(signals) or time.monotonic() >= pause_at
 
         try:
@@ -170,11 +170,14 @@ class Run:
                 periods, last = (settings.log_every, settings.eval_every), self._metrics.last_step
                 row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
                 pause_at = min(deadline, save_at, time.monotonic() + _SECONDS_BETWEEN_PROGRESS)
-                agent.fit(row_at - agent.steps, callbacks=[must_pause], progress=False)
+                self._loop.run(row_at - agent.steps, pause=must_pause)
                 if agent.steps == row_at:
                     due = row_at % settings.eval_every == 0 or row_at == settings.steps
                     eval_return = self._evaluate_and_keep_best() if due else None
-                    self._board.add(self._metrics.add_row(agent, self._seconds(), eval_return))
+                    totals = self._loop.policy.totals.state_dict()
+                    self._board.add(
+                        self._metrics.add_row(agent, totals, self._seconds(), eval_return)
+                    )
                 bar.show(agent.steps, agent.history)
                 if time.monotonic() >= save_at:
                     self._save()
@@ -222,15 +225,16 @@ class Run:
             "best": self._best,
             "seconds": self._seconds(),
         }
-        state = {"agent": agent_state(self.agent), "run": run}
+        state = {"agent": agent_state(self._loop), "run": run}
         write_archive(self.folder.checkpoint, "checkpoint", state)
         write_archive(self.folder.last, "weights", get_weights(self.agent.alg.model))
         self._summarize("running")
 
     def _stop(self, cause: str) -> dict[str, Any]:
+        how = "" if self._loop.source.exact else ", from new episodes,"
         self._log.say(
             f"stopped at step {self.agent.steps:,} ({cause}); "
-            f"go on with: {self.folder.resume_command}"
+            f"go on{how} with: {self.folder.resume_command}"
         )
         return self._summarize("stopped", stopped_by=cause)
 

@@ -13,37 +13,25 @@ _CATEGORICAL = ("c51", "rainbow")
 _QUANTILE = ("qrdqn", "iqn")
 _DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
 # Where a preset, which is tuned for Double DQN, does not serve an algorithm.
-_CHANGES: dict[tuple[str, str], dict[str, Any]] = {
+BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
     # These presets count on MSE to weigh a rare end heavily; a quantile loss has a bounded slope.
-    **{("CartPole-v1", algo): {"lr": 1e-2, "n_step": 10} for algo in _QUANTILE},
-    **{("Acrobot-v1", algo): {"n_step": 5} for algo in _QUANTILE},
-    # On the deep network, or with short returns, its noise often never finds the goal.
-    ("Acrobot-v1", "rainbow"): {
-        "hidden": (256,),
-        "n_step": 5,
-        "lr": 3e-3,
-        "learn_every": 4,
-        "sync_every": 50,
+    "CartPole-v1": {algo: {"lr": 1e-2, "n_step": 10} for algo in _QUANTILE},
+    "Acrobot-v1": {
+        **{algo: {"n_step": 5} for algo in _QUANTILE},
+        # On the deep network, or with short returns, its noise often never finds the goal.
+        "rainbow": {"hidden": (256,), "n_step": 5, "lr": 3e-3, "learn_every": 4, "sync_every": 50},
     },
 }
 
 
-def for_algorithm(
-    values: Mapping[str, Any], chosen: Mapping[str, Any], tuned: bool
+def algorithm_additions(
+    values: Mapping[str, Any], chosen: Mapping[str, Any], by_algorithm: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`values` as their algorithm needs them. What the user has `chosen` stays as it is.
-
-    `tuned`: whether the preset is the one that the changes above were tuned on.
-    """
-
-    def value(name: str) -> Any:
-        return values.get(name, Settings.model_fields[name].default)
-
-    algo, added = value("algo"), dict[str, Any]()
+    """What the algorithm in `values` needs changed in them, but for what the user has `chosen`."""
+    algo, added = values["algo"], dict[str, Any]()
     if algo == "rainbow":
-        added.update(RAINBOW, n_step=max(value("n_step"), _RAINBOW_LEAST_N_STEP))
-    if tuned:
-        added.update(_CHANGES.get((value("preset"), algo), {}))
+        added.update(RAINBOW, n_step=max(values["n_step"], _RAINBOW_LEAST_N_STEP))
+    added.update(by_algorithm.get(algo, {}))
     if algo in _DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(
@@ -51,17 +39,17 @@ def for_algorithm(
                 "of its own; leave loss out"
             )
         added["loss"] = Settings.model_fields["loss"].default
-    if value("actors") > 1:
+    if values["actors"] > 1:
         added["epsilon_end"] = _APEX_EPSILON
-    if chosen.get("noisy", added.get("noisy", value("noisy"))):
+    if chosen.get("noisy", added.get("noisy", values["noisy"])):
         added.update(epsilon_start=chosen.get("epsilon_end", 0.0), epsilon_end=0.0)
     if algo in _CATEGORICAL or algo not in ALGORITHMS:  # a user's class may be a C51
-        ends = _value_range(value("preset"), value("gamma"), value("clip_rewards"))
-        added.update({k: end for k, end in zip(("v_min", "v_max"), ends) if value(k) is None})
-    values = {**values, **{name: new for name, new in added.items() if name not in chosen}}
-    if value("actors") and value("replay") == "auto":
-        values["replay"] = "proportional"
-    return values
+        ends = _value_range(values["preset"] or "", values["gamma"], values["clip_rewards"])
+        added.update({k: end for k, end in zip(("v_min", "v_max"), ends) if values[k] is None})
+    added = {name: new for name, new in added.items() if name not in chosen}
+    if values["actors"] and added.get("replay", values["replay"]) == "auto":
+        added["replay"] = "proportional"
+    return added
 
 
 def _value_range(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_atari, make_env
-from parl_dqn.settings.schema import Settings
+from parl_dqn.settings.schema import Settings, values_of
 
 
 def single_env(settings: Settings, **options: Any) -> gymnasium.Env:
@@ -15,8 +15,7 @@ def single_env(settings: Settings, **options: Any) -> gymnasium.Env:
     if settings.env is None:
         raise InputError("no environment is named; give an id such as CartPole-v1")
     if is_atari(settings.env):
-        names = "sticky_actions", "action_repeat", "history"
-        atari = {name: getattr(settings, name) for name in names}
+        atari = values_of(settings, "sticky_actions", "action_repeat", "history")
         return make_env(settings.env, settings.env_args, **atari, **options)
     return with_history(make_env(settings.env, settings.env_args, **options), settings.history)
 

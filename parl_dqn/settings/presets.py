@@ -1,12 +1,11 @@
 """Tuned settings by environment, and how they combine with a user's own."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.make import is_atari
-from parl_dqn.settings.algorithm_presets import for_algorithm
-from parl_dqn.settings.earlier_presets import EARLIER_PRESETS
+from parl_dqn.settings.algorithm_presets import BY_ALGORITHM, algorithm_additions
 from parl_dqn.settings.schema import Settings, validate
 
 _ATARI: dict[str, Any] = {
@@ -165,29 +164,36 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def resolve(given: Mapping[str, Any], earlier: bool = False) -> Settings:
-    """The defaults, then the preset, then what was given."""
+class Preset(NamedTuple):
+    values: dict[str, Any]  # of every setting
+    by_algorithm: dict[str, dict[str, Any]]
+
+
+def current_preset(name: str) -> Preset:
+    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, BY_ALGORITHM.get(name, {}))
+
+
+def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
+    """The defaults, then the preset, then what was given. `preset` stands in for today's."""
     own = validate(given)
     chosen = {name: getattr(own, name) for name in own.model_fields_set}
-    name = _preset_name(own)
-    earlier = earlier and name in EARLIER_PRESETS
-    preset = (EARLIER_PRESETS if earlier else PRESETS)[name]
-    values = {**preset, **chosen, "preset": name}
+    base, by_algorithm = preset or current_preset(preset_name(own))
+    values = {**dict(own), **base, **chosen, "preset": preset_name(own)}
     if "steps" in chosen or own.env_args:  # asked for an exact length, or for another task
         values["stop_return"] = own.stop_return
     if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
         values["sync_every"] = chosen.get("sync_every", 1)
     if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's
         values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
-    if "lr" in chosen and "lr_end" not in chosen and values.get("lr_end"):
-        values["lr_end"] *= own.lr / preset["lr"]  # the preset's fall, in proportion
-    if values.get("lr_end") is not None and values.get("lr_decay_steps") is None:
+    if "lr" in chosen and "lr_end" not in chosen and values["lr_end"]:
+        values["lr_end"] *= own.lr / base["lr"]  # the preset's fall, in proportion
+    if values["lr_end"] is not None and values["lr_decay_steps"] is None:
         # Written out, so that extending the run does not bend the schedule.
-        values["lr_decay_steps"] = values.get("steps", own.steps)
-    return validate(for_algorithm(values, chosen, tuned=not earlier))
+        values["lr_decay_steps"] = values["steps"]
+    return validate({**values, **algorithm_additions(values, chosen, by_algorithm)})
 
 
-def _preset_name(settings: Settings) -> str:
+def preset_name(settings: Settings) -> str:
     if settings.preset is not None:
         names = {name.lower(): name for name in PRESETS}
         if settings.preset.lower() not in names:

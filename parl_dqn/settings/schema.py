@@ -192,6 +192,10 @@ class Settings(pydantic.BaseModel):
         return values
 
 
+def values_of(settings: Settings, *names: str) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in names}
+
+
 def first_difference(old: Settings, new: Settings) -> str | None:
     """Why a run that began with `old` cannot go on with `new`, if it cannot."""
     if bool(old.actors) != bool(new.actors):  # only their number can change

@@ -11,10 +11,11 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn.state import version1
 
 State = dict[str, Any]  # nested dicts and lists of JSON values and NumPy arrays
 
-VERSIONS = {"checkpoint": 1, "weights": 1}
+VERSIONS = {"checkpoint": 2, "weights": 1}
 _MANIFEST = "manifest.json"
 _ARRAY = "$array"
 _MAP_FROM_BYTES = 1 << 24
@@ -39,7 +40,10 @@ def write_archive(path: PathLike, kind: str, state: State) -> None:
 
 
 def read_archive(path: PathLike, kind: str) -> State:
-    """Verifies every checksum first. Large arrays come back mapped from the file, read-only."""
+    """Verifies every checksum first. Large arrays come back mapped from the file, read-only.
+
+    A file of an earlier version comes back in the form of the newest.
+    """
     with _refusing_damage(path, kind), zipfile.ZipFile(path) as archive:
         text = archive.read(_MANIFEST)
         manifest = json.loads(text)
@@ -52,7 +56,10 @@ def read_archive(path: PathLike, kind: str) -> State:
         def fetch(value: dict[str, Any]) -> Any:
             return _read_array(path, archive, value[_ARRAY]) if _ARRAY in value else value
 
-        return json.loads(text, object_hook=fetch)["state"]
+        state = json.loads(text, object_hook=fetch)["state"]
+        if (kind, manifest["version"]) == ("checkpoint", 1):
+            return version1.upgrade_checkpoint(state)
+        return state
 
 
 def require_version(path: PathLike, version: Any, newest: int) -> None:

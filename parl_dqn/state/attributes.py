@@ -1,4 +1,4 @@
-"""Saving the plain attributes of a part that a user wrote, so that it resumes with no more code."""
+"""Saving the numbers and arrays of a part that users subclass, so that theirs need no code."""
 
 from typing import Any
 
@@ -6,10 +6,14 @@ import numpy as np
 
 
 def plain_attributes(part: Any) -> dict[str, Any]:
-    """The attributes that are numbers or arrays of numbers."""
+    """Those that our class lists in `saved_attributes`, and the user's, which are found by looking.
+
+    So a built-in part keeps no other number or array directly on itself.
+    """
+    listed = {name: getattr(part, name, None) for name in getattr(part, "saved_attributes", ())}
     return {
         name: value
-        for name, value in vars(part).items()
+        for name, value in {**listed, **vars(part)}.items()
         if isinstance(value, bool | int | float)
         or (isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf")
     }
@@ -17,6 +21,4 @@ def plain_attributes(part: Any) -> dict[str, Any]:
 
 def load_plain_attributes(part: Any, state: dict[str, Any]) -> None:
     for name, value in state.items():
-        if isinstance(value, np.ndarray):
-            value = np.array(value)
-        setattr(part, name, value)
+        setattr(part, name, np.array(value) if isinstance(value, np.ndarray) else value)

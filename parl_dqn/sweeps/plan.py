@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -11,10 +11,12 @@ from typing import Any
 from parl_dqn._common.errors import InputError
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import key_and_value
-from parl_dqn.settings.presets import resolve
+from parl_dqn.settings.presets import Preset, current_preset, preset_name, resolve
 from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.sweeps.kept_presets import preset_of_run, read_presets
 
 MOST_TRIALS = 10_000
+SCORES_NAME = "scores.json"
 _LONGEST_NAME = 100
 _NOT_VARIED = {
     "env": "a sweep has one",
@@ -31,10 +33,21 @@ class Trial:
     variant: str
     settings: Settings
     path: Path
+    preset: Preset | None = None  # None where the settings are taken from earlier runs
 
     @property
     def folder(self) -> RunFolder:
         return RunFolder(self.path)
+
+    def files(self) -> list[str]:
+        """In the order in which a run writes them. Copied so, a folder can always be resumed."""
+        folder = self.folder
+        first, last = (
+            [folder.settings.name, folder.checkpoint.name],
+            [folder.summary.name, SCORES_NAME],
+        )
+        names = {path.name for path in self.path.glob("[!.]*") if path.is_file()}
+        return [name for name in (*first, *sorted(names - {*first, *last}), *last) if name in names]
 
     def __str__(self) -> str:
         return f"{self.variant}, seed {self.settings.seed}"
@@ -78,30 +91,38 @@ def plan_trials(
     seeds: Sequence[int],
     out: Path,
 ) -> list[Trial]:
-    """Seed by seed, so that a sweep that is stopped early has tried every variant.
+    """Seed by seed, so that a sweep that is stopped early has tried every variant."""
+    kept, variants = read_presets(out), dict[str, tuple[dict[str, Any], Settings, Preset | None]]()
+    for algo, *values in product(algos or [""], *varied.values()):
+        choice = dict(zip(varied, map(str, values)))
+        flags = _with_choice({**given, "algo": algo} if algo else given, choice)
+        name = preset_name(validate(flags))
+        preset = kept.get(name) or current_preset(name)
+        settings = resolve(flags, preset)
+        variants.setdefault(_variant_name(settings, choice), (flags, settings, preset))
+        _require_few(len(variants) * len(seeds))
 
-    A sweep that began before its preset was retuned keeps the earlier one.
-    """
-
-    def plan(earlier: bool) -> list[Trial]:
-        variants: dict[str, Settings] = {}
-        for algo, *values in product(algos or [""], *varied.values()):
-            named, choice = {"algo": algo} if algo else {}, dict(zip(varied, map(str, values)))
-            variant, settings = _variant({**given, **named}, choice, earlier)
-            variants.setdefault(variant, settings)
-            _require_few(len(variants) * len(seeds))
-        return [
-            Trial(
-                name, settings.model_copy(update={"seed": seed}), out / _safe(name) / f"seed{seed}"
-            )
-            for seed in seeds
-            for name, settings in variants.items()
-        ]
-
-    trials = plan(earlier=False)
-    if not _all_fit(trials) and _all_fit(as_before := plan(earlier=True)):
-        return as_before
-    return trials
+    # Without kept presets, a run that differs from its plan is taken to be older than a retuning.
+    runs = (
+        {} if kept else {name: run for name in variants if (run := _first_run(out / _safe(name)))}
+    )
+    if any(
+        first_difference(run, variants[name][1].model_copy(update={"seed": run.seed}))
+        for name, run in runs.items()
+    ):
+        for name, (flags, _, _) in variants.items():
+            preset = preset_of_run(runs.get(name) or next(iter(runs.values())), name in runs)
+            variants[name] = flags, resolve(flags, preset), None
+    return [
+        Trial(
+            name,
+            settings.model_copy(update={"seed": seed, "threads": settings.threads or 1}),
+            out / _safe(name) / f"seed{seed}",
+            used,
+        )
+        for seed in seeds
+        for name, (_, settings, used) in variants.items()
+    ]
 
 
 def default_out(env: str) -> Path:
@@ -123,19 +144,12 @@ def require_fitting_folder(trial: Trial) -> None:
         raise InputError(f"{folder.path} holds a run with {difference}; choose another --out")
 
 
-def _all_fit(trials: Sequence[Trial]) -> bool:
-    try:
-        for trial in trials:
-            require_fitting_folder(trial)
-    except InputError:
-        return False
-    return True
+def _first_run(variant: Path) -> Settings | None:
+    runs = (RunFolder(path.parent) for path in sorted(variant.glob("seed*/settings.yaml")))
+    return next((run.read_settings() for run in runs), None)
 
 
-def _variant(
-    given: Mapping[str, Any], choice: Mapping[str, str], earlier: bool
-) -> tuple[str, Settings]:
-    """Named by the values as they were understood, so 1e-3 and 0.001 are one variant."""
+def _with_choice(given: Mapping[str, Any], choice: Mapping[str, str]) -> dict[str, Any]:
     values = dict(given)
     for name, text in choice.items():
         setting, _, key = name.partition(".")
@@ -144,15 +158,18 @@ def _variant(
             values[setting] = {**(values.get(setting) or {}), key: value}
         else:
             values[setting] = text
-    settings = resolve(values, earlier)
-    settings = validate({**dict(settings), "threads": settings.threads or 1})
+    return values
+
+
+def _variant_name(settings: Settings, choice: Iterable[str]) -> str:
+    """By the values as they were understood, so 1e-3 and 0.001 are one variant."""
     words = [str(settings.algo)]
     for name in choice:
         setting, _, key = name.partition(".")
         value = getattr(settings, setting)[key] if key else getattr(settings, setting)
         text = ",".join(re.findall(r"\d+", str(value))) if isinstance(value, tuple) else value
         words.append(f"{name}={text}")
-    return " ".join(words), settings
+    return " ".join(words)
 
 
 def _safe(name: str) -> str:

@@ -1,31 +1,36 @@
 """A sweep: trials are checked, handed to workers, and summed up in a table and a picture."""
 
-import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn._common.failures import Failure
 from parl_dqn._common.files import write_text
-from parl_dqn._common.workers import Failure, LocalWorkers, Workers
+from parl_dqn._common.signals import STOPS, Stopped, deferred
+from parl_dqn._common.workers import LocalWorkers, Workers
 from parl_dqn.fused.threads import usable_cores
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.sweeps.kept_presets import keep_presets
 from parl_dqn.sweeps.plan import Trial, require_fitting_folder
 from parl_dqn.sweeps.table import markdown_table, score_text
-from parl_dqn.sweeps.trial import OUTPUT_NAME, Scores, check_trial, run_trial, stored_scores
+from parl_dqn.sweeps.trial import (
+    OUTPUT_NAME,
+    Scores,
+    check_trial,
+    import_own_code,
+    run_trial,
+    stored_scores,
+)
 
 TABLE_NAME = "sweep.md"
 PICTURE_NAME = "sweep.png"
 
 Outcomes = dict[Path, Scores | Failure | None]  # by run folder; None while there is work left
-
-
-class _Stopped(BaseException):
-    """Its argument is the signal."""
 
 
 def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | None) -> Workers:
@@ -38,6 +43,8 @@ def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | N
     import_extra("ray", "ray")
     from parl_dqn.distributed.sweep_workers import RayWorkers
 
+    for trial in {trial.variant: trial for trial in trials}.values():
+        import_own_code(trial.settings)
     gpu = any(trial.settings.device != "cpu" for trial in trials)
     return RayWorkers(ray_address, count, cores, gpu)
 
@@ -50,16 +57,19 @@ def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -
     outcomes: Outcomes = {trial.path: stored_scores(trial, episodes) for trial in trials}
     left = [trial for trial in trials if outcomes[trial.path] is None]
     try:
-        with _stopping_on_signals(), closing(workers):
+        with deferred(*STOPS, raising=True), closing(workers):
             _check_each_variant(left, workers)
             with RunFolder(out).locked():
                 _say(f"{len(trials)} runs in {out}, {len(left)} of them left to do")
+                keep_presets(out, {str(t.settings.preset): t.preset for t in trials if t.preset})
+                if trials[0].preset is None:
+                    _say("they keep the settings that the sweep began with, not today's preset")
                 results = workers.map(partial(run_trial, episodes=episodes), left)
                 for done, (trial, outcome) in enumerate(results, len(trials) - len(left) + 1):
                     outcomes[trial.path] = outcome
                     _say(f"[{done}/{len(trials)}] {trial}: {_describe(outcome)}")
                 return _report(trials, outcomes, out, episodes)
-    except _Stopped as stop:
+    except Stopped as stop:
         _say("stopped; the same command goes on from here")
         return 128 + stop.args[0]
 
@@ -129,19 +139,3 @@ def _say(message: str) -> None:
     """Beside the table, not in it. A closed terminal is no reason to lose a sweep."""
     with suppress(OSError):
         print(message, file=sys.stderr, flush=True)
-
-
-@contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    def stop(number: int, frame: Any) -> None:
-        # While the runs save, only another Ctrl-C cuts them short.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        raise _Stopped(number)
-
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

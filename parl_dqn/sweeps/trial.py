@@ -11,12 +11,11 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
-from parl_dqn.settings.schema import CHANGEABLE
+from parl_dqn.settings.schema import CHANGEABLE, PARTS, Settings, values_of
 from parl_dqn.state.archive import require_version
-from parl_dqn.sweeps.plan import Trial
+from parl_dqn.sweeps.plan import SCORES_NAME, Trial
 
 SCORES_VERSION = 1
-SCORES_NAME = "scores.json"
 OUTPUT_NAME = "output.log"
 
 
@@ -36,6 +35,19 @@ def check_trial(trial: Trial) -> None:
     from parl_dqn.runs.training import Run
 
     Run(trial.settings, trial.folder).agent.env.close()
+
+
+def import_own_code(settings: Settings) -> None:
+    """What has been imported goes to a cluster. A fault is met again, and logged, by its runs."""
+    if any(":" in str(value) for value in values_of(settings, "env", *PARTS).values()):
+        from parl_dqn.runs.factory import light_agent
+
+        try:
+            light_agent(settings).env.close()
+        except InputError:
+            raise
+        except Exception:
+            return
 
 
 def run_trial(trial: Trial, episodes: int) -> Scores:
@@ -83,8 +95,7 @@ def _train(trial: Trial) -> None:
 
     (trial.path / SCORES_NAME).unlink(missing_ok=True)
     if trial.folder.settings.exists():
-        changes = {name: getattr(trial.settings, name) for name in CHANGEABLE}
-        summary = resume(trial.folder, **changes)
+        summary = resume(trial.folder, **values_of(trial.settings, *CHANGEABLE))
     else:
         summary = train(trial.settings, trial.folder)
     if summary["status"] == "stopped":

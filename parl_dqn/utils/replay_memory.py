@@ -10,6 +10,7 @@ from parl_dqn import memory
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn.memory.replay import sample_slots
 from parl_dqn.memory.storage import Storage
 from parl_dqn.state.archive import require_version
 
@@ -23,6 +24,7 @@ class ReplayMemory(memory.ReplayMemory):
     def __init__(self, max_size: int, obs_dim: int | Sequence[int], act_dim: int = 0) -> None:
         super().__init__(max_size, obs_dim, act_dim, storage=Storage())
         self.obs_dim, self.act_dim = obs_dim, act_dim
+        self._obs_shape = () if obs_dim is None else tuple(map(int, np.ravel(obs_dim)))
 
     def size(self) -> int:
         return len(self)
@@ -42,17 +44,16 @@ class ReplayMemory(memory.ReplayMemory):
         whole = slots.ndim == 1 and slots.dtype.kind in "iu"
         if not whole or (slots < 0).any() or (slots >= len(self)).any():
             raise InputError(f"batch_idx must list positions from 0 to below {len(self)}")
-        ids = self._first + (slots.astype(np.int64) - self._first) % self.max_size
-        rows = self._gather(ids, np.ones(len(ids), np.float32))
+        rows = sample_slots(self, slots)
         return rows.obs, rows.action.astype(np.int32), rows.reward, rows.next_obs, rows.terminal
 
     def save(self, pathname: PathLike) -> None:
         """Writes a file that PARL also loads. `.npz` is added to a name that lacks it."""
         state = self.state_dict()
         rows = state["rows"]
-        if state["masks"] is not None or (rows["steps"] != 1).any():
+        if state["extras"] or (rows["steps"] != 1).any():
             raise InputError("PARL's file cannot hold n-step returns or masks; save a checkpoint")
-        pairs = state["storage"]["pairs"] if len(self) else np.zeros((0, 2, *self._obs_shape()))
+        pairs = state["storage"]["pairs"] if len(self) else np.zeros((0, 2, *self._obs_shape))
         arrays = {
             "obs": pairs[:, 0],
             "next_obs": pairs[:, 1],
@@ -79,9 +80,9 @@ class ReplayMemory(memory.ReplayMemory):
     def _replace(self, columns: dict[str, np.ndarray], position: int) -> None:
         obs, size = columns["obs"], len(columns["obs"])
         for name in ("obs", "next_obs"):
-            if columns[name].shape[1:] != self._obs_shape():
+            if columns[name].shape[1:] != self._obs_shape:
                 raise ValueError(
-                    f"its {name} have shape {columns[name].shape[1:]}, not {self._obs_shape()}"
+                    f"its {name} have shape {columns[name].shape[1:]}, not {self._obs_shape}"
                 )
         if size == 0:
             self.clear()
@@ -95,11 +96,9 @@ class ReplayMemory(memory.ReplayMemory):
         rows = {**columns, "steps": np.ones(size)}
         state["kind"]["obs_dtype"] = dtype
         state["rows"] = {n: rows[n][order].astype(own.dtype) for n, own in state["rows"].items()}
-        state["storage"] = {"pairs": pairs.astype(dtype, casting="same_kind", copy=False)}
-        self.load_state_dict({**state, "first": first, "end": first + len(order), "masks": None})
-
-    def _obs_shape(self) -> tuple[int, ...]:
-        return self._shape or ()
+        pairs = pairs.astype(dtype, casting="same_kind", copy=False)
+        state["storage"] = {"pairs": pairs, "edges": None}
+        self.load_state_dict({**state, "first": first, "end": first + len(order), "extras": {}})
 
 
 def _read(path: PathLike) -> tuple[dict[str, np.ndarray], int]:

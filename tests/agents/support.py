@@ -6,6 +6,7 @@ import paddle
 
 from parl_dqn import MLP, DoubleDQN, DQNAgent, EpsilonGreedy, ReplayMemory
 from parl_dqn.agents.checkpoint import agent_state
+from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.env.make import spaces_of
 
 NEVER = 10**9
@@ -57,7 +58,7 @@ def outcome(agent):
 
 
 def whole_state(agent):
-    return copy.deepcopy(agent_state(agent))
+    return copy.deepcopy(agent_state(loop_of(agent)))
 
 
 def set_constant_q(model, values):

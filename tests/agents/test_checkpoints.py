@@ -72,7 +72,7 @@ def test_a_split_run_equals_an_unbroken_one(recipe, path):
     agent = build(recipe)
     for steps in 0, 100, 70:  # before the first step, mid-episode, and with a full memory
         fit(agent, steps).save_checkpoint(path)
-        assert steps == 0 or any(lane.length for lane in agent._collector.lanes)
+        assert steps == 0 or any(e["length"] for e in whole_state(agent)["source"]["episodes"])
         agent.env.close()
         agent = build(recipe, seed=9)
         agent.load_checkpoint(path)
@@ -198,7 +198,7 @@ MISFITS = {
     "max_size": lambda: {"memory": ReplayMemory(99)},
     "n_step": lambda: {"n_step": 2},
     "observation shape": lambda: {"env": "MountainCar-v0"},
-    "actions start at -1": lambda: {"env": Counter(first_action=-1)},
+    "first action is -1": lambda: {"env": Counter(first_action=-1)},
     "number of environments": lambda: {"env": SyncVectorEnv([Counter] * 2)},
 }
 
@@ -228,8 +228,9 @@ def test_a_damaged_checkpoint_is_refused(damage, path):
 
 EDITS = {
     "no memory": lambda state: state.pop("memory"),
-    "no lanes": lambda state: state["collector"].update(lanes=[]),
-    "unknown action": lambda state: state["collector"]["tapes"][0].update(actions=np.array([7])),
+    "no episodes": lambda state: state["source"].update(episodes=[]),
+    "unknown action": lambda state: state["source"]["recordings"][0].update(actions=np.array([7])),
+    "too many waiting": lambda state: state["returns"].update(counts=np.array([5, 0])),
     "rng overflow": lambda state: state["rng"]["state"].update(state=-1),
 }
 

@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 
 from parl_dqn import CNN, DQN, MLP, Algorithm, DQNAgent, Dueling, InputError, Model, load_agent
+from parl_dqn.agents.policy import Policy
 from parl_dqn.cli import main
 from parl_dqn.deploy.export import export_policy
 
@@ -105,8 +106,8 @@ def pixels(*shape):
     return spaces.Box(0, 255, shape, np.uint8)
 
 
-def agent_for(alg, space=VECTORS):
-    return DQNAgent(alg, Still(space), seed=0)
+def policy_of(alg, space=VECTORS):
+    return Policy(alg, space, spaces.Discrete(3, start=-1))
 
 
 def run(files, obs):
@@ -141,7 +142,7 @@ def test_scaling_and_the_action_offset_are_inside_the_graph(format, tmp_path):
     model = CNN((1, 1, 3), 3, convs=((1, 1, 1),), hidden=())
     identity = [np.ones((1, 1, 1, 1)), np.zeros(1), np.eye(3), np.zeros(3)]
     model.set_weights(dict(zip(model.get_weights(), identity)))
-    files = export_policy(agent_for(DQN(model), pixels(1, 3)), tmp_path, format)
+    files = export_policy(policy_of(DQN(model), pixels(1, 3)), tmp_path, format)
 
     action, q = run(files, np.array([[[255, 51, 0]], [[0, 102, 51]], [[0, 0, 51]]], np.uint8))
     assert action.tolist() == [-1, 0, 1]
@@ -168,16 +169,16 @@ POLICIES = {
 @pytest.mark.parametrize("name", POLICIES)
 def test_the_export_acts_as_the_agent_does(name, format, tmp_path):
     build, space = POLICIES[name]
-    agent = agent_for(build(), space)
-    files = export_policy(agent, tmp_path, format)
+    policy = policy_of(build(), space)
+    files = export_policy(policy, tmp_path, format)
 
     space.seed(0)
     obs = np.array([space.sample() for _ in range(7)])
     action, q = run(files, obs if obs.dtype == np.uint8 else obs.astype(np.float32))
-    assert action.tolist() == [agent.predict(one) for one in obs]
-    expected = agent.alg.predict(paddle.to_tensor(np.array([agent._encode(one) for one in obs])))
+    assert action.tolist() == [DQNAgent(policy.alg, Still(space)).predict(one) for one in obs]
+    expected = policy.alg.predict(paddle.to_tensor(np.array([policy.encoder(one) for one in obs])))
     np.testing.assert_allclose(q, expected.numpy(), atol=1e-5)
-    assert agent.alg.model.training
+    assert policy.alg.model.training
 
 
 def test_other_spaces_go_in_encoded_as_documented(tmp_path):
@@ -187,7 +188,7 @@ def test_other_spaces_go_in_encoded_as_documented(tmp_path):
     )
     model = MLP(4, 3, ())
     weight, bias = model.get_weights().values()
-    files = export_policy(agent_for(DQN(model), space), tmp_path, "paddle")
+    files = export_policy(policy_of(DQN(model), space), tmp_path, "paddle")
 
     _, q = run(files, np.array([[0, 1, 0, 0.5]], np.float32))
     np.testing.assert_allclose(q[0], weight[1] + 0.5 * weight[3] + bias, atol=1e-6)
@@ -195,39 +196,39 @@ def test_other_spaces_go_in_encoded_as_documented(tmp_path):
 
 @pytest.mark.parametrize("kind, cause", [(Noisy, "differs"), (ThroughNumpy, "Paddle operations")])
 def test_a_failed_export_leaves_nothing_and_keeps_the_last_one(kind, cause, format, tmp_path):
-    export_policy(agent_for(DQN(MLP(4, 3, ()))), tmp_path, format)
+    export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)
     before = contents(tmp_path)
     for out in (tmp_path, tmp_path / "new" / "policy"):
         with pytest.raises(InputError, match=cause):
-            export_policy(agent_for(kind(MLP(4, 3, ()))), out, format)
+            export_policy(policy_of(kind(MLP(4, 3, ()))), out, format)
     assert contents(tmp_path) == before
 
 
 def test_only_an_earlier_export_is_replaced(format, tmp_path):
-    agent = agent_for(DQN(MLP(4, 3, ())))
+    policy = policy_of(DQN(MLP(4, 3, ())))
     (tmp_path / "summary.json").write_text("mine")
     with pytest.raises(InputError, match="summary.json"):
-        export_policy(agent, tmp_path / "summary.json", format)
+        export_policy(policy, tmp_path / "summary.json", format)
     assert (tmp_path / "summary.json").read_text() == "mine"
 
-    first = export_policy(agent, tmp_path, format)[-1].read_bytes()
-    second = export_policy(agent_for(DQN(MLP(4, 3, ()))), tmp_path, format)[-1].read_bytes()
+    first = export_policy(policy, tmp_path, format)[-1].read_bytes()
+    second = export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)[-1].read_bytes()
     assert first != second
 
 
 def test_a_policy_that_the_default_runtime_gets_wrong_comes_with_a_warning(tmp_path):
-    agent, obs = agent_for(ScaledTwice(MLP(4, 3, (8,)))), np.ones((1, 4), np.float32)
+    policy, obs = policy_of(ScaledTwice(MLP(4, 3, (8,)))), np.ones((1, 4), np.float32)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        files = export_policy(agent, tmp_path, "paddle")
-    wrong = not np.allclose(run(files, obs)[1], agent.alg.predict(obs).numpy(), atol=1e-5)
+        files = export_policy(policy, tmp_path, "paddle")
+    wrong = not np.allclose(run(files, obs)[1], policy.alg.predict(obs).numpy(), atol=1e-5)
     assert any("disable_mkldnn" in str(warning.message) for warning in caught) == wrong
 
 
 def test_an_operation_that_onnx_lacks_is_an_error_not_a_crash(tmp_path):
     pytest.importorskip("paddle2onnx")
     with pytest.raises(InputError, match="unsupported operators"):
-        export_policy(agent_for(Exotic(MLP(4, 3, ()))), tmp_path, "onnx")
+        export_policy(policy_of(Exotic(MLP(4, 3, ()))), tmp_path, "onnx")
     assert not contents(tmp_path)
 
 
@@ -235,7 +236,7 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
     pytest.importorskip("paddle2onnx")
     monkeypatch.setitem(sys.modules, "paddle2onnx", None)
     with pytest.raises(InputError, match=r"pip install .*\[onnx\]"):
-        export_policy(agent_for(DQN(MLP(4, 3, ()))), tmp_path, "onnx")
+        export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, "onnx")
 
 
 def test_the_example_plays_the_agents_episode_without_parl_dqn(format, tmp_path):

@@ -10,8 +10,9 @@ import toy_envs
 
 from parl_dqn import DQN, Algorithm, make_agent
 from parl_dqn.agents.algorithm_state import acting_state
-from parl_dqn.distributed.acting import acting_agent
-from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
+from parl_dqn.agents.compatibility import encoder_for
+from parl_dqn.distributed.acting import Explorer, link_storage
+from parl_dqn.env.make import spaces_of
 from parl_dqn.settings.presets import resolve
 
 
@@ -24,12 +25,16 @@ def toys(monkeypatch):
 
 
 def actor(env, index=0, **given):
-    return acting_agent(resolve({"env": env, "actors": 2, "hidden": 8, **given}), index, seed=0)
+    settings = resolve({"env": env, "actors": 2, "hidden": 8, **given})
+    explorer = Explorer(settings, index, seed=0)
+    encoder = encoder_for(explorer.alg.model, spaces_of(explorer.env)[0])
+    explorer.far_end = link_storage(settings, explorer.env, encoder)
+    return explorer
 
 
-def pairs(shipment, receiver=None):
-    observations = (receiver or FrameReceiver(Layout(1, 0))).unpack(shipment.observations)
-    return observations[::2], observations[1::2]
+def arrived(explorer, shipment):
+    obs, next_obs = explorer.far_end.receive(shipment.observations)
+    return shipment.rows._replace(obs=obs, next_obs=next_obs)
 
 
 def test_epsilons_are_the_papers():
@@ -48,19 +53,20 @@ def test_the_largest_epsilon_is_the_settings(given, end):
 def test_returns_are_summed_and_episodes_end_at_their_last_transition():
     env_args = {"length": 3, "rewards": (1.0, 2.0, 4.0), "end": "truncated"}
     agent = actor("Counter", env_args=env_args, n_step=2, gamma=0.5, actor_batch=2)
-    receiver, shipments = FrameReceiver(Layout(1, 0)), [agent.collect(0) for _ in range(3)]
+    shipments = [arrived(agent, agent.collect(0)) for _ in range(3)]
     rows = [
         (obs.item(), next_obs.item(), *rest)
         for s in shipments
-        for obs, next_obs, *rest in zip(*pairs(s, receiver), s.reward, s.steps, s.terminal)
+        for obs, next_obs, *rest in zip(s.obs, s.next_obs, s.reward, s.steps, s.terminal)
     ]
     assert rows == [(0, 2, 2, 2, False), (1, 3, 4, 2, False), (2, 3, 4, 1, False)] * 2
-    assert [s.episodes for s in shipments] == [{}, {0: (7, 3)}, {1: (7, 3)}]
+    episodes = [{i: (s.score[i], s.length[i]) for i in s.ended.nonzero()[0]} for s in shipments]
+    assert episodes == [{}, {0: (7, 3)}, {1: (7, 3)}]
 
 
 def test_the_warm_up_goes_by_the_learners_steps():
     agent = actor("Counter", warmup_steps=500, n_step=1, actor_batch=10)
-    assert [agent.collect(steps).decisions for steps in (0, 0, 495, 900)] == [0, 0, 5, 10]
+    assert [agent.collect(steps).totals.decisions for steps in (0, 0, 495, 900)] == [0, 0, 5, 10]
 
 
 class Halved(DQN):
@@ -75,13 +81,12 @@ def test_first_priorities_are_those_of_an_update_with_the_published_weights(algo
     given = {"algo": algo, "backend": backend, "v_min": 0, "v_max": 5, "env_args": {"length": 7}}
     learner, agent = make_agent("Masked", hidden=8, seed=1, **given).alg, actor("Masked", **given)
     agent.adopt(acting_state(learner))
-    sent = agent.collect(5000)
-    obs, next_obs = pairs(sent)
+    sent = arrived(agent, agent.collect(5000))
     extras = {"steps": sent.steps, "next_mask": sent.next_mask}
     weights = learner.get_weights()
-    learner.learn(obs, sent.action, sent.reward, next_obs, sent.terminal, **extras)
+    learner.learn(*sent[:5], **extras)
     assert sent.priority == pytest.approx(learner.last_priority, rel=1e-4, abs=1e-6)
-    assert all(np.array_equal(weights[name], now) for name, now in agent.get_weights().items())
+    assert all(np.array_equal(weights[name], now) for name, now in agent.alg.get_weights().items())
 
 
 class Bare(Algorithm):
@@ -102,13 +107,13 @@ def test_any_other_algorithm_gets_the_plain_td_error_and_the_learners_numbers():
     learner = Bare(agent.alg.model, 0.5)
     learner.scale = 10.0
     agent.adopt(acting_state(learner))
-    sent = agent.collect(0)
+    sent = agent.collect(0).rows
     targets = np.array([1 + 0.5 * 20, 1 + 0.5 * 10, 1])  # the second state forbids action 2
     assert sent.priority == pytest.approx(abs(targets - 10 * sent.action))
 
 
 def test_uniform_replay_asks_for_no_priorities():
-    assert actor("Counter", replay="uniform").collect(0).priority is None
+    assert actor("Counter", replay="uniform").collect(0).rows.priority is None
 
 
 @pytest.mark.parametrize("num_envs", [1, 3])
@@ -120,12 +125,12 @@ def test_each_frame_travels_once(num_envs):
 
     made, gymnasium.registry["Film"].entry_point = [], Noise
     given = {"history": 4, "n_step": 5, "num_envs": num_envs, "env_args": {"length": 50}}
-    agent, receiver = actor("Film", actor_batch=20, **given), FrameReceiver(Layout(4, 0))
+    agent = actor("Film", actor_batch=20, **given)
     shipments = [agent.collect(0) for _ in range(10)]
 
-    sent = [frame.tobytes() for s in shipments for frame in s.observations.frames]
+    sent = [frame.tobytes() for s in shipments for frame in s.observations[1]]
     assert len(sent) == len(set(sent)) and set(sent) <= {frame.tobytes() for frame in made}
     assert sum(len(pickle.dumps(s)) for s in shipments) < 1.2 * 200 * 48 * 48
     if num_envs == 1:
-        obs, next_obs = [pairs(s, receiver) for s in shipments][1]
+        obs, _, _, next_obs, *_ = [arrived(agent, s) for s in shipments][1]
         assert np.array_equal(obs[0], made[17:21]) and np.array_equal(next_obs[0], made[22:26])

@@ -25,6 +25,7 @@ from parl_dqn import (
     load_agent,
     make_agent,
 )
+from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.deploy.export import export_policy
 from parl_dqn.settings.presets import PRESETS, resolve
 from parl_dqn.settings.schema import ALGORITHMS
@@ -70,7 +71,10 @@ def test_it_learns_resumes_exactly_and_exports(row, tmp_path):
     resumed.load_checkpoint(tmp_path / "half.npz")
     np.testing.assert_equal(outcome(fit(resumed, 25)), expected)
     # An export is written only if it gives the agent's own values.
-    assert all(file.exists() for file in export_policy(agent, tmp_path / "policy", "paddle"))
+    assert all(
+        file.exists()
+        for file in export_policy(loop_of(agent).policy.greedy, tmp_path / "policy", "paddle")
+    )
 
 
 @pytest.mark.parametrize("algo", ["rainbow", "iqn"])

@@ -13,7 +13,8 @@ import pytest
 from run_support import SMALL, cli, contents, outcome, summary, train
 
 from parl_dqn import load_agent
-from parl_dqn._common.workers import Failure, LocalWorkers, attempt
+from parl_dqn._common.failures import Failure
+from parl_dqn._common.workers import LocalWorkers, attempt
 from parl_dqn.settings.presets import PRESETS, resolve
 from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
 from parl_dqn.sweeps.table import bootstrap_interval, interquartile_mean, markdown_table

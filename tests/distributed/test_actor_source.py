@@ -1,5 +1,6 @@
-"""The learner, fed in turn by acting agents in this process."""
+"""An agent, fed in turn by actors' explorers in this process."""
 
+from contextlib import nullcontext
 from itertools import cycle
 
 import gymnasium
@@ -8,8 +9,7 @@ import pytest
 import toy_envs
 
 from parl_dqn import make_agent
-from parl_dqn.distributed.acting import acting_agent
-from parl_dqn.distributed.frame_stream import FrameReceiver, Layout
+from parl_dqn.distributed.acting import Explorer
 
 pytest.importorskip("ray")
 
@@ -20,19 +20,24 @@ class Noise(toy_envs.Film):
 
 
 class Nearby:
-    def __init__(self, learner):
-        settings, layout = learner.settings, Layout.of(learner.memory._storage)
-        self.learner, self.published_at, self.shipments = learner, [], []
-        actors = [acting_agent(settings, index, seed=index) for index in range(settings.actors)]
-        self.turns = cycle([(actor, FrameReceiver(layout)) for actor in actors])
+    """In place of the fleet."""
+
+    def start(self, settings, new_link, steps):
+        self.published_at, self.shipments = [], []
+        self.turns = cycle([(Explorer(settings, i, i), new_link()) for i in range(settings.actors)])
+        return self
 
     def publish(self, publication):
-        self.published_at.append(self.learner.alg.updates)
+        self.published_at.append(publication["attributes"]["updates"])
 
     def receive(self, steps):
-        actor, frames = next(self.turns)
-        self.shipments.append(actor.collect(steps))
-        return self.shipments[-1], frames.unpack(self.shipments[-1].observations)
+        actor, link = next(self.turns)
+        self.shipments.append(shipment := actor.collect(steps))
+        obs, next_obs = link.receive(shipment.observations)
+        return shipment._replace(rows=shipment.rows._replace(obs=obs, next_obs=next_obs))
+
+    def close(self):
+        pass
 
 
 @pytest.fixture
@@ -41,10 +46,12 @@ def fed(monkeypatch):
         spec = gymnasium.envs.registration.EnvSpec(kind.__name__, kind, disable_env_checker=True)
         monkeypatch.setitem(gymnasium.registry, spec.id, spec)
 
+    fleet = Nearby()
+    monkeypatch.setattr("parl_dqn.distributed.actor_source.Fleet", fleet.start)
+    monkeypatch.setattr("parl_dqn.distributed.actor_source.connected", lambda *_: nullcontext())
+
     def build(env, **settings):
-        learner = make_agent(env, hidden=8, batch_size=4, memory_size=1000, **settings)
-        learner._link.depth, learner._link.fleet = 1, Nearby(learner)
-        return learner, learner._link.fleet
+        return make_agent(env, hidden=8, batch_size=4, memory_size=1000, **settings), fleet
 
     return build
 
@@ -52,13 +59,13 @@ def fed(monkeypatch):
 def test_the_memory_keeps_a_frame_once_though_actors_take_turns(fed):
     learner, _ = fed("Noise", actors=5, actor_batch=10, history=4, env_args={"length": 10**6})
     learner.fit(300, progress=False)
-    assert learner.memory._storage._written == 300 + 5 * learner.n_step
+    assert learner.memory.state_dict()["storage"]["written"] == 300 + 5 * learner.n_step
 
 
 def test_rows_keep_their_masks_and_first_priorities(fed):
     learner, fleet = fed("Masked", actors=2, actor_batch=7, replay_args={"max_error": None})
     learner.fit(20, progress=False)
-    sent = np.concatenate([shipment.priority for shipment in fleet.shipments])[:20]
+    sent = np.concatenate([shipment.rows.priority for shipment in fleet.shipments])[:20]
     assert learner.memory.sampler.tree.priorities[:20] == pytest.approx((sent + 0.01) ** 0.6)
     batch = learner.memory.sample(30)
     assert batch.terminal.all() and not batch.next_mask.any()

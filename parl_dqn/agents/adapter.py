@@ -9,24 +9,25 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stock import is_built_in, is_own_stock
-from parl_dqn.algorithms import DQN
 from parl_dqn.algorithms.backend import predict_array
 from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.algorithms.chance import is_noisy
+from parl_dqn.algorithms.dqn import machinery_of
 from parl_dqn.memory.replay import Sample
+from parl_dqn.memory.transitions import Transitions
 from parl_dqn.models.inputs import evaluating, to_model_input
 
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
 _DEFAULT_SYNC_EVERY = 200
 
 
-class Driver:
+class Adapter:
     """`learn` gets those of `weight`, `steps` and `next_mask` that its signature names.
 
     One that names none is in PARL's style, and gets [B, 1] columns with int32 actions.
     """
 
-    def __init__(self, alg: Any, prioritized: bool, n_step: int) -> None:
+    def __init__(self, alg: Any) -> None:
         if not all(hasattr(alg, name) for name in ("learn", "predict", "model")):
             raise InputError(
                 f"expected an algorithm such as DQN(model), not a {type(alg).__name__}: "
@@ -34,7 +35,8 @@ class Driver:
             )
         self.alg = alg
         self.noisy = is_noisy(alg.model)
-        if self.noisy and getattr(alg, "_chance", None) is None:
+        self._backend, self._noise, self._update = machinery_of(alg)
+        if self.noisy and self._noise is None:
             raise InputError(
                 "noisy layers get their noise from a DQN, or a subclass, that was built with them; "
                 f"under this {type(alg).__name__} they would never explore"
@@ -42,6 +44,9 @@ class Driver:
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
+
+    def require_support(self, prioritized: bool, n_step: int) -> None:
+        alg = self.alg
         if prioritized:
             self._require("weight")
         if n_step > 1:
@@ -55,21 +60,21 @@ class Driver:
 
     def q_values(self, obs: np.ndarray) -> np.ndarray:
         """[B, A]. The next call may overwrite it."""
-        if isinstance(self.alg, DQN):
-            return self.alg._backend.q_array(obs)
+        if self._backend is not None:
+            return self._backend.q_array(obs)
         with evaluating(self.alg.model):
             return predict_array(self.alg, obs)
 
-    def exploring_q_values(self, obs: np.ndarray) -> np.ndarray:
+    def noisy_q_values(self, obs: np.ndarray) -> np.ndarray:
         """`q_values` under fresh noise, for a model with noisy layers."""
-        return self.alg._chance.exploring(self.q_values, obs)
+        return self._noise.exploring(self.q_values, obs)
 
     def learn(self, sample: Sample, checked: bool) -> Any:
         """`checked`: the sample is as our memory made it, which checks all that goes in."""
         alg = self.alg
         if is_own_stock(alg, alg.learn):
-            if checked:
-                return alg._update(trusted_arrays(*sample[:7], sample.next_mask, alg.gamma))
+            if checked and self._update is not None:
+                return self._update(trusted_arrays(*sample[:7], sample.next_mask, alg.gamma))
             return alg.learn(
                 *sample[:5], weight=sample.weight, steps=sample.steps, next_mask=sample.next_mask
             )
@@ -90,8 +95,8 @@ class Driver:
 
     def left_alone_by(self, *parts: Any) -> AbstractContextManager[None]:
         """Lets the backend watch less while only these parts run, if none is a user's."""
-        if isinstance(self.alg, DQN) and all(map(is_built_in, (self.alg, *parts))):
-            return self.alg._backend.left_alone()
+        if self._backend is not None and all(map(is_built_in, (self.alg, *parts))):
+            return self._backend.left_alone()
         return nullcontext()
 
     def priorities(self) -> np.ndarray:
@@ -102,13 +107,18 @@ class Driver:
             )
         return np.asarray(self.alg.last_priority)
 
-    def first_priorities(self, sample: Sample) -> np.ndarray:
+    def describe_backend(self) -> str:
+        name = getattr(self.alg, "backend", "paddle")
+        return f"{name} ({self._backend.reason})" if self._backend and name == "paddle" else name
+
+    def first_priorities(self, rows: Transitions) -> np.ndarray:
         """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""
-        alg = self.alg
-        arrays = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma)
-        if isinstance(alg, DQN):
-            work = alg._backend.priorities
-            return alg._chance.learning(work, arrays) if alg._chance else work(arrays)
+        rows = rows._replace(reward=rows.reward.astype(np.float32))
+        weight = np.ones(len(rows.action), np.float32)
+        arrays = trusted_arrays(*rows[:6], weight, rows.next_mask, self.alg.gamma)
+        if self._backend is not None:
+            work = self._backend.priorities
+            return self._noise.learning(work, arrays) if self._noise else work(arrays)
         next_q = self.q_values(arrays.next_obs)
         if arrays.next_mask is not None:
             next_q = np.where(arrays.next_mask, next_q, -np.inf)

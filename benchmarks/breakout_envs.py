@@ -1,0 +1,27 @@
+"""The share of a bare `AtariVectorEnv`'s rate that is left with 8 Breakout games in the warm-up."""
+
+import gymnasium
+from cartpole_envs import bare
+from harness import compare, seconds
+
+STEPS = 16_000
+
+
+def bare_breakout() -> float:
+    """With the preprocessing of `--num-envs 8`."""
+    options = {"reward_clipping": False, "use_fire_reset": False}
+    return bare(gymnasium.make_vec("ale_py:ALE/Breakout-v5", 8, **options), STEPS)
+
+
+def breakout_agent() -> float:
+    """The `atari` preset in its warm-up. As for the bare one, the first reset is not timed."""
+    from parl_dqn import make_agent
+
+    agent = make_agent("ALE/Breakout-v5", num_envs=8, warmup_steps=10 * STEPS)
+    agent.fit(80, progress=False)
+    return STEPS / seconds(lambda: agent.fit(STEPS, progress=False))
+
+
+if __name__ == "__main__":
+    contestants = {"peer: 8 bare games": bare_breakout, "an agent on 8 games": breakout_agent}
+    compare(contestants, "steps/s", more_is_better=True)

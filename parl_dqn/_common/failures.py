@@ -1,0 +1,21 @@
+"""An error in another process, on its way back."""
+
+import traceback
+from dataclasses import dataclass, field
+
+from parl_dqn._common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Failure:
+    """In place of a result. It holds text, since not every exception survives pickling."""
+
+    cause: str
+    bad_input: bool = False
+    details: str = field(default="", compare=False)
+
+
+def failure_of(error: BaseException) -> Failure:
+    bad_input, text = isinstance(error, InputError), " ".join(str(error).split())
+    details = "".join(traceback.format_exception(error))
+    return Failure(text if bad_input else f"{type(error).__name__}: {text}", bad_input, details)

@@ -1,0 +1,73 @@
+"""Summing the raw steps of any number of environments into n-step transitions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.memory import n_step_kernels
+from parl_dqn.memory.transitions import EXTRAS, FROM_LAST_STEP, Columns, Transitions
+
+
+class NStepReturns:
+    """Holds the steps that still wait for rewards. `also` names more columns to pass on."""
+
+    def __init__(self, n: int, envs: int, also: Sequence[str] = ()) -> None:
+        self._n, self._envs = n, envs
+        self._names = ("obs", "action", "reward", "next_obs", "terminal", *EXTRAS, *also)
+        self.load_state_dict({"counts": [0] * envs, "rows": {}})
+
+    def push(
+        self, steps: Transitions, alg: Any, clip_rewards: bool, terminal_on_life_loss: bool
+    ) -> Transitions:
+        """The transitions that these steps complete, discounted by `alg.gamma`.
+
+        A termination, a truncation or a new episode completes all that wait in that environment.
+        """
+        if clip_rewards:
+            steps = steps._replace(reward=np.sign(steps.reward))
+        if terminal_on_life_loss:
+            steps = steps._replace(terminal=steps.terminal | steps.life_lost)
+        if self._n == 1:
+            return steps
+        count = len(steps.action)
+        if self._end + count > self._held.capacity:
+            self._put_in_front(self._waiting_rows(), count)
+        held, start = self._held, self._end
+        self._end += count
+        held.write(start, self._end, {name: getattr(steps, name) for name in self._names})
+        done = n_step_kernels.sum_returns(
+            *(steps.env, steps.length, steps.terminal, steps.ended, start, float(alg.gamma)),
+            *(held["reward"], self._waiting, self._counts, self._spans),
+        )
+        first, last = self._spans[0, :done], self._spans[1, :done]
+        columns = {
+            name: column.take(last if name in FROM_LAST_STEP else first, 0)
+            for name, column in held.items()
+        }
+        return Transitions(steps=self._spans[2, :done], **columns)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each environment's waiting steps in turn, oldest first, with their returns so far."""
+        return {"counts": self._counts, "rows": self._waiting_rows() if self._counts.any() else {}}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        counts = np.array(state["counts"], np.int64)
+        if counts.shape != (self._envs,) or counts.min() < 0 or counts.max() >= self._n:
+            raise InputError("its waiting steps do not match its n_step and environments")
+        self._counts, self._held = counts, Columns(0)
+        self._put_in_front(state["rows"], 1)
+
+    def _waiting_rows(self) -> dict[str, np.ndarray]:
+        return self._held.read(self._waiting[np.arange(self._n) < self._counts[:, None]])
+
+    def _put_in_front(self, waiting: Mapping[str, np.ndarray], more: int) -> None:
+        """Leaves room for many `more`, so that the waiting rows are seldom copied."""
+        self._end = int(self._counts.sum())
+        if self._held.capacity < 4 * (self._end + more):
+            self._held = Columns(5 * (self._end + more) + 64)
+            self._spans = np.zeros((3, self._held.capacity), np.int64)
+        self._held.write(0, self._end, waiting)
+        self._waiting = np.zeros((self._envs, self._n), np.int64)
+        self._waiting[np.arange(self._n) < self._counts[:, None]] = np.arange(self._end)

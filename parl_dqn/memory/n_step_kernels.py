@@ -1,0 +1,48 @@
+"""The loop of n-step returns. It moves no observation, and only says which rows belong together."""
+
+import numpy as np
+
+from parl_dqn._common.jit import helper, kernel
+
+
+@helper(inline="always")
+def _complete(rows: np.ndarray, count: int, oldest: int, spans: np.ndarray, done: int) -> int:
+    for i in range(oldest):
+        spans[0, done + i], spans[1, done + i] = rows[i], rows[count - 1]
+        spans[2, done + i] = count - i
+    for i in range(count - oldest):
+        rows[i] = rows[i + oldest]
+    return done + oldest
+
+
+@kernel
+def sum_returns(
+    env: np.ndarray,
+    length: np.ndarray,
+    terminal: np.ndarray,
+    ended: np.ndarray,
+    start: int,
+    gamma: float,
+    returns: np.ndarray,
+    waiting: np.ndarray,
+    counts: np.ndarray,
+    spans: np.ndarray,
+) -> int:
+    """Adds the rewards from row `start` on to the `returns` of the rows that wait, [envs, n].
+
+    Fills `spans` with the first row, last row and steps of each complete transition; counts them.
+    """
+    done = 0
+    for i in range(len(env)):
+        rows, count = waiting[env[i]], counts[env[i]]
+        if length[i] == 1:  # whatever waits is of an episode that was broken off
+            done, count = _complete(rows, count, count, spans, done), 0
+        discounted = returns[start + i]
+        for age in range(count):
+            discounted *= gamma
+            returns[rows[count - 1 - age]] += discounted
+        rows[count] = start + i
+        count += 1
+        oldest = count if terminal[i] or ended[i] else int(count == len(rows))
+        done, counts[env[i]] = _complete(rows, count, oldest, spans, done), count - oldest
+    return done

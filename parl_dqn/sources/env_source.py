@@ -1,0 +1,164 @@
+"""Environments in this process, and bringing them back to where a checkpoint left them.
+
+An environment cannot be saved, so its seed and actions are, and are replayed.
+"""
+
+import time
+import warnings
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.memory.transitions import Transitions
+from parl_dqn.sources.source import Act, Source
+
+MOST_REPLAYED_STEPS = 50_000
+_SECONDS_OF_REPLAY = 0.1  # between chances to stop
+
+Position = dict[str, Any]  # an episode's obs, length and score; obs is None between episodes
+
+
+@dataclass(slots=True)
+class Recording:
+    """A seeded reset and every action since, or no seed: before a reset, or after too many."""
+
+    seed: int | None = None
+    actions: array = field(default_factory=lambda: array("i"))
+    steps: int = 0
+
+    def add(self, actions: list[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
+        if self.steps < limit and self.seed is not None:
+            self.actions.extend(actions)
+        elif self.seed is not None:
+            self.seed, self.actions = None, array("i")
+        self.steps += steps
+
+
+class EnvSource(Source):
+    """A subclass steps the environments, and keeps `recordings` as it goes."""
+
+    recordings: list[Recording]
+
+    def __init__(self, env: Any, encoder: ObservationEncoder, seed: Any) -> None:
+        super().__init__(env, encoder)
+        self._rng = np.random.default_rng(seed)
+        self._saved: list[Position] = []
+        self._replaying: Iterator[None] | None = None
+        self.start_over()
+
+    def play(self, policy: Act) -> None:
+        """One step of every environment, into the queue."""
+        raise NotImplementedError
+
+    def replay(self) -> Iterator[None]:
+        """Plays the recordings from their seeds, a step at a time."""
+        raise NotImplementedError
+
+    def start_over(self) -> None:
+        """Forgets the episodes under way, and their recordings."""
+        raise NotImplementedError
+
+    def positions(self) -> list[Position]:
+        raise NotImplementedError
+
+    def raw_observations(self) -> list[Any]:
+        """Those that the policy is being asked about, as the environments gave them."""
+        raise NotImplementedError
+
+    @property
+    def exact(self) -> bool:  # type: ignore[override]
+        return all(r.seed is not None or not r.steps for r in self.recordings)
+
+    def new_recording(self) -> Recording:
+        return Recording(int(self._rng.integers(2**31 - 2**16)))
+
+    def advance(self, policy: Act) -> None:
+        try:
+            self.play(policy)
+        except BaseException:
+            self.start_over()  # no telling how far the environments got
+            raise
+
+    def lend(self, env: Any) -> None:
+        members = getattr(self.env.unwrapped, "envs", [self.env])
+        if any(env.unwrapped is member.unwrapped for member in members):
+            self._saved = self._saved if self.displaced else self.positions()
+            self.displaced, self._replaying = True, None
+
+    def catch_up(self) -> None:
+        cause = f"the environment's last seed is more than {MOST_REPLAYED_STEPS:,} steps back"
+        if self.exact:
+            cause = "the environment did not repeat itself from its seed and actions"
+            try:
+                if not self._replay_a_while():
+                    return
+                if all(map(_same_position, self._saved, self.positions())):
+                    cause = ""
+            except Exception:  # on another course, it may refuse the old actions
+                pass
+        self.displaced = False
+        if cause:
+            self.start_over()
+            warnings.warn(
+                f"{cause}, so training goes on from a new episode and will differ from an "
+                "unbroken run",
+                stacklevel=1,
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rng": self._rng.bit_generator.state,
+            "episodes": self._saved if self.displaced else self.positions(),
+            "recordings": [
+                {"seed": r.seed, "actions": np.array(r.actions), "steps": r.steps}
+                for r in self.recordings
+            ],
+            "queue": self.queue.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any] | None) -> None:
+        self.queue, self.displaced, self._replaying = self.new_queue(), False, None
+        if state is None:  # it was saved with actors
+            self.start_over()
+            return
+        recordings, envs = state["recordings"], state["queue"].get("env", np.zeros(0))
+        same = len(state["episodes"]) == self.envs and len(recordings) == len(self.recordings)
+        if not same or ((envs < 0) | (envs >= self.envs)).any():
+            raise InputError("its episodes do not match its number of environments")
+        if any(
+            ((r["actions"] < 0) | (r["actions"] >= self.actions.count)).any() for r in recordings
+        ):
+            raise InputError("its episodes hold actions that the environment does not have")
+        if state["queue"]:
+            self.queue.put(Transitions(**state["queue"]))
+        self._rng = np.random.default_rng()
+        self._rng.bit_generator.state = state["rng"]
+        self.recordings = [
+            Recording(r["seed"], array("i", r["actions"].tolist()), r["steps"]) for r in recordings
+        ]
+        self._saved, self.displaced = state["episodes"], True
+
+    def _replay_a_while(self) -> bool:
+        """Whether it is done. After an error or Ctrl-C, it would begin again."""
+        replaying, self._replaying = self._replaying or self.replay(), None
+        deadline = time.perf_counter() + _SECONDS_OF_REPLAY
+        for _ in replaying:
+            if time.perf_counter() > deadline:
+                self._replaying = replaying
+                return False
+        return True
+
+
+def require_legal(mask: np.ndarray | None, actions: Any) -> None:
+    """For a replay: an illegal action could end a worker process, not just raise."""
+    if mask is not None and not mask[np.arange(len(mask)), actions].all():
+        raise InputError("a recorded action is no longer legal")
+
+
+def _same_position(saved: Position, now: Position) -> bool:
+    return all(np.array_equal(saved[key], now[key]) for key in ("obs", "length", "score"))

@@ -1,0 +1,100 @@
+"""Ordinary environments, one or several. Each episode has a seed, so only the last is replayed."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from parl_dqn.env.make import is_atari_game
+from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.memory.checks import checked_reward
+from parl_dqn.sources.env_source import (
+    MOST_REPLAYED_STEPS,
+    EnvSource,
+    Position,
+    Recording,
+    require_legal,
+)
+from parl_dqn.sources.episode import Episode
+from parl_dqn.sources.queue import TransitionQueue
+from parl_dqn.sources.source import Act
+
+# Seeding a game reloads its ROM, which takes as long as hundreds of steps.
+ATARI_STEPS_BETWEEN_SEEDS = 10_000
+
+
+class PlainSource(EnvSource):
+    def __init__(
+        self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
+    ) -> None:
+        self._members, self.envs = members, len(members)
+        self._in_parallel = self.envs > 1 and all(hasattr(type(m), "begin_step") for m in members)
+        atari = all(map(is_atari_game, members))
+        self._steps_between_seeds = ATARI_STEPS_BETWEEN_SEEDS if atari else 0
+        self._most_replayed = math.inf if atari else MOST_REPLAYED_STEPS  # every game ends
+        super().__init__(env, encoder, seed)
+
+    def start_over(self) -> None:
+        self._episodes = [Episode() for _ in self._members]
+        self.recordings = [Recording() for _ in self._members]
+
+    def positions(self) -> list[Position]:
+        return [episode.position() for episode in self._episodes]
+
+    def raw_observations(self) -> list[Any]:
+        return [episode.raw_obs for episode in self._episodes]
+
+    def play(self, policy: Act) -> None:
+        episodes, recordings = self._episodes, self.recordings
+        for index, episode in enumerate(episodes):
+            if episode.obs is None:
+                if recordings[index].seed is None:
+                    recordings[index] = self.new_recording()
+                self._reset(index, None if recordings[index].steps else recordings[index].seed)
+        actions = dict(enumerate(policy(*self._batch()).tolist()))
+        self._step(actions, self.queue)
+        for index, action in actions.items():
+            recordings[index].add([action], 1, self._most_replayed)
+            if episodes[index].obs is None and recordings[index].steps >= self._steps_between_seeds:
+                recordings[index] = Recording()
+
+    def replay(self) -> Iterator[None]:
+        self._episodes = [Episode() for _ in self._members]
+        for time in range(max(len(recording.actions) for recording in self.recordings)):
+            actions = {
+                i: r.actions[time] for i, r in enumerate(self.recordings) if time < len(r.actions)
+            }
+            for index, action in actions.items():
+                if self._episodes[index].obs is None:
+                    self._reset(index, None if time else self.recordings[index].seed)
+                require_legal(self._episodes[index].mask, action)
+            self._step(actions, None)
+            yield
+
+    def _batch(self) -> tuple[np.ndarray, np.ndarray | None]:
+        episodes = self._episodes
+        if len(episodes) == 1:
+            return episodes[0].obs[None], episodes[0].mask
+        obs = np.array([episode.obs for episode in episodes])
+        if all(episode.mask is None for episode in episodes):
+            return obs, None
+        all_legal = np.ones((1, self.actions.count), bool)
+        return obs, np.concatenate([all_legal if e.mask is None else e.mask for e in episodes])
+
+    def _reset(self, index: int, seed: int | None) -> None:
+        obs, info = self._members[index].reset(seed=seed)
+        mask = self.actions.mask(info.get("action_mask"))
+        self._episodes[index] = Episode(self.encoder(obs), 0, 0.0, obs, mask, info.get("lives", 0))
+
+    def _step(self, actions: Mapping[int, int], queue: TransitionQueue | None) -> None:
+        first = self.actions.first
+        if self._in_parallel:
+            for index, action in actions.items():
+                self._members[index].begin_step(action + first)
+        for index, action in actions.items():
+            obs, reward, terminal, truncated, info = self._members[index].step(action + first)
+            episode, ended = self._episodes[index], bool(terminal or truncated)
+            episode.raw_obs, mask = obs, self.actions.mask(info.get("action_mask"))
+            result = checked_reward(reward), self.encoder(obs), bool(terminal), ended
+            episode.move(queue, index, action, *result, mask, info.get("lives", episode.lives))

@@ -1,0 +1,69 @@
+"""The seam between an agent and whatever makes its transitions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from parl_dqn.env.actions import Actions
+from parl_dqn.env.make import spaces_of
+from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.memory.transitions import Transitions, blank_steps
+from parl_dqn.sources.queue import TransitionQueue
+
+# From observations [N, ...] and masks [N, A], or None, to actions [N].
+Act = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+
+_CHUNK_STEPS, _CHUNK_BYTES = 256, 2**18  # a chunk should stay in the processor's cache
+
+
+class Source:
+    """Steps under a policy, and yields transitions. A subclass writes `advance`."""
+
+    stepping = "one by one"  # with `envs`, what a checkpoint must have in common with it
+    envs = 1
+    exact = False  # whether a checkpoint made now would go on as if there had been no stop
+    displaced = False  # whether it must `catch_up` before it can step
+
+    def __init__(self, env: Any, encoder: ObservationEncoder) -> None:
+        self.env, self.encoder, self.actions = env, encoder, Actions(spaces_of(env)[1])
+        obs_bytes = math.prod(encoder.shape) * encoder.dtype.itemsize
+        self.chunk_steps = max(self.envs, min(_CHUNK_STEPS, _CHUNK_BYTES // obs_bytes))
+        self.queue = self.new_queue()
+
+    def new_queue(self) -> TransitionQueue:
+        queue = TransitionQueue()
+        queue.put(blank_steps(0, self.encoder.shape, self.encoder.dtype))
+        return queue
+
+    def step(self, policy: Act, limit: int) -> int:
+        """Readies at most `limit` more transitions for `take`, and counts them. It may be none."""
+        if not len(self.queue):
+            self.advance(policy)
+        return self.queue.release(limit)
+
+    def take(self) -> Transitions:
+        return self.queue.take()
+
+    def advance(self, policy: Any) -> None:
+        """Puts transitions in the queue, or else returns soon, so that a run can be stopped."""
+        raise NotImplementedError
+
+    def catch_up(self) -> None:
+        """Does a moment's work toward where a checkpoint left it."""
+
+    def lend(self, env: Any) -> None:
+        """Somebody else is about to step `env`, which may be one of its own."""
+
+    def state_dict(self) -> dict[str, Any] | None:
+        return None
+
+    def load_state_dict(self, state: dict[str, Any] | None) -> None:
+        """Replaces attributes and alters none in place, so that it can be tried on a copy."""
+
+    def __enter__(self) -> None:
+        """Processes that it needs last until the outermost block ends."""
+
+    def __exit__(self, *error: object) -> None:
+        pass
