@@ -4,6 +4,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.stock import is_stock, stock
+from parl_dqn.agents.exploration_kernels import epsilon_greedy
 
 
 class Exploration:
@@ -44,15 +45,10 @@ def choose_all(
     rule: Exploration, q: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """An action for each row of `q`, and the sum of the rows' best values."""
-    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_stock(rule.choose):
-        actions = q.argmax(1)
-        best = float(q[np.arange(len(q)), actions].sum(dtype=float))
-        (rows,) = (rng.random(len(q)) < rule.epsilon(step)).nonzero()
-        actions[rows] = random_actions(
-            len(rows), q.shape[1], None if mask is None else mask[rows], rng
-        )
-        return actions, best
     actions, best = np.empty(len(q), np.int64), 0.0
+    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_stock(rule.choose):
+        q = np.ascontiguousarray(q, np.float32)
+        return actions, epsilon_greedy(q, rng.random(len(q)), float(rule.epsilon(step)), actions)
     for row in range(len(q)):
         values = q[row]
         best += values.item(values.argmax())

@@ -11,7 +11,7 @@ from parl_dqn._common.errors import InputError, number_in
 from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned, with_atoms
-from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.distributional import Distributional, next_atoms
 from parl_dqn.algorithms.ops import pick
 
 
@@ -49,7 +49,7 @@ class C51(Distributional):
     @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
         """Moves each atom by the Bellman update, and shares its chance between its neighbours."""
-        chances = softmax(self._next_atoms(batch))
+        chances = softmax(next_atoms(self, batch))
         support = self._support(chances.shape[1])
         moved = batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * support
         distance = moved.clip(self.v_min, self.v_max).unsqueeze(1) - support.unsqueeze(1)

@@ -22,8 +22,9 @@ class Distributional(DQN):
             )
         super().__init__(model, *args, **options)
 
-    def _next_atoms(self, batch: Batch) -> paddle.Tensor:
-        """The target network's output for the next action, [B, atoms]."""
-        out = self.target_model(batch.next_obs)
-        action = self.next_action(batch, self.q_values(out))
-        return pick(out, returned("next_action", action, len(batch)))
+
+def next_atoms(alg: Distributional, batch: Batch) -> paddle.Tensor:
+    """The target network's output for the next action, [B, atoms]."""
+    out = alg.target_model(batch.next_obs)
+    action = alg.next_action(batch, alg.q_values(out))
+    return pick(out, returned("next_action", action, len(batch)))

@@ -9,7 +9,7 @@ from parl_dqn._common.errors import number_in
 from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned_samples, with_atoms
-from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.distributional import Distributional, next_atoms
 from parl_dqn.algorithms.ops import huber, pick
 from parl_dqn.models.heads import midpoints
 
@@ -40,7 +40,7 @@ class QRDQN(Distributional):
 
     @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
-        return batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * self._next_atoms(batch)
+        return batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * next_atoms(self, batch)
 
     @stock
     def td_loss(

@@ -21,6 +21,8 @@ class Actions:
         self.space, self.count, self.first = space, int(space.n), int(space.start)
 
     def index(self, action: Any) -> int:
+        if type(action) is int and 0 <= action - self.first < self.count:
+            return action - self.first
         given = np.asarray(action)
         if given.size == 1 and given.dtype.kind in "biuf":
             index = given.item() - self.first

@@ -273,7 +273,9 @@ class ReplayMemory:
         kept = self._rows[slot:stop]
         kept["action"], kept["reward"] = rows.action, rows.reward
         kept["steps"], kept["terminal"] = rows.steps, rows.terminal
-        self._extras.write(slot, stop, {name: getattr(rows, name) for name in EXTRAS})
+        for name in EXTRAS:
+            if (values := getattr(rows, name)) is not None or name in self._extras:
+                self._extras.write(slot, stop, {name: values})
         ids = range(self._end, self._end + stop - slot)
         if is_stock(self.sampler.add):
             self.sampler.add_range(ids)
@@ -334,7 +336,7 @@ class ReplayMemory:
                 f"{self._end - 1}, and one weight for each"
             )
         pairs = self._allocated().get(slots)
-        extras = self._extras.read(slots)
+        extras = self._extras.read(slots) if self._extras else {}
         return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, **extras)
 
 

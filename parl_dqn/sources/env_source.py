@@ -6,7 +6,7 @@ An environment cannot be saved, so its seed and actions are, and are replayed.
 import time
 import warnings
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +31,7 @@ class Recording:
     actions: array = field(default_factory=lambda: array("i"))
     steps: int = 0
 
-    def add(self, actions: list[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
+    def add(self, actions: Iterable[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
         if self.steps < limit and self.seed is not None:
             self.actions.extend(actions)
         elif self.seed is not None:

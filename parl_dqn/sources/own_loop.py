@@ -24,7 +24,7 @@ class OwnLoop(Source):
             self.actions.mask(mask),
         )
         # A loop may leave an episode without saying so; returns must not run into the next.
-        if self._episode.obs is None or not (obs == self._episode.obs).all():
+        if self._episode.obs is None or obs.tobytes() != self._episode.obs.tobytes():
             self._episode = Episode(obs)
         self._episode.move(
             self.queue, self._index, action, reward, next_obs, terminal, ended, mask, 0

@@ -1,7 +1,7 @@
 """Ordinary environments, one or several. Each episode has a seed, so only the last is replayed."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,11 +52,13 @@ class PlainSource(EnvSource):
                 if recordings[index].seed is None:
                     recordings[index] = self.new_recording()
                 self._reset(index, None if recordings[index].steps else recordings[index].seed)
-        actions = dict(enumerate(policy(*self._batch()).tolist()))
-        self._step(actions, self.queue)
-        for index, action in actions.items():
-            recordings[index].add([action], 1, self._most_replayed)
-            if episodes[index].obs is None and recordings[index].steps >= self._steps_between_seeds:
+        actions = policy(*self._batch()).tolist()
+        if self._in_parallel:
+            self._begin_steps(enumerate(actions))
+        for index, action in enumerate(actions):
+            recordings[index].add((action,), 1, self._most_replayed)
+            ended = self._step(index, action, self.queue)
+            if ended and recordings[index].steps >= self._steps_between_seeds:
                 recordings[index] = Recording()
 
     def replay(self) -> Iterator[None]:
@@ -69,7 +71,10 @@ class PlainSource(EnvSource):
                 if self._episodes[index].obs is None:
                     self._reset(index, None if time else self.recordings[index].seed)
                 require_legal(self._episodes[index].mask, action)
-            self._step(actions, None)
+            if self._in_parallel:
+                self._begin_steps(actions.items())
+            for index, action in actions.items():
+                self._step(index, action, None)
             yield
 
     def _batch(self) -> tuple[np.ndarray, np.ndarray | None]:
@@ -87,14 +92,19 @@ class PlainSource(EnvSource):
         mask = self.actions.mask(info.get("action_mask"))
         self._episodes[index] = Episode(self.encoder(obs), 0, 0.0, obs, mask, info.get("lives", 0))
 
-    def _step(self, actions: Mapping[int, int], queue: TransitionQueue | None) -> None:
-        first = self.actions.first
-        if self._in_parallel:
-            for index, action in actions.items():
-                self._members[index].begin_step(action + first)
-        for index, action in actions.items():
-            obs, reward, terminal, truncated, info = self._members[index].step(action + first)
-            episode, ended = self._episodes[index], bool(terminal or truncated)
-            episode.raw_obs, mask = obs, self.actions.mask(info.get("action_mask"))
-            result = checked_reward(reward), self.encoder(obs), bool(terminal), ended
-            episode.move(queue, index, action, *result, mask, info.get("lives", episode.lives))
+    def _begin_steps(self, actions: Iterable[tuple[int, int]]) -> None:
+        for index, action in actions:
+            self._members[index].begin_step(action + self.actions.first)
+
+    def _step(self, index: int, action: int, queue: TransitionQueue | None) -> bool:
+        """Whether the episode ended."""
+        episode, env = self._episodes[index], self._members[index]
+        episode.raw_obs, reward, terminal, truncated, info = env.step(action + self.actions.first)
+        mask, lives = None, episode.lives
+        if info:
+            mask, lives = self.actions.mask(info.get("action_mask")), info.get("lives", lives)
+        obs, ended = self.encoder(episode.raw_obs), bool(terminal or truncated)
+        episode.move(
+            queue, index, action, checked_reward(reward), obs, bool(terminal), ended, mask, lives
+        )
+        return ended

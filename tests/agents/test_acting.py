@@ -6,6 +6,7 @@ from paddle import nn
 from toy_envs import Counter, Masked, Samples
 
 from parl_dqn import DQN, MLP, DQNAgent, EpsilonGreedy, InputError, Model
+from parl_dqn.agents.exploration import choose_all
 
 OBS = np.zeros(1)
 
@@ -48,6 +49,17 @@ def test_epsilon_falls_in_a_line(step, epsilon):
     rule, rng = EpsilonGreedy(1.0, 0.2, 100), np.random.default_rng(0)
     chosen = [rule.choose(np.array([0.0, 1.0]), step, rng) for _ in range(4000)]
     assert chosen.count(0) / 4000 == pytest.approx(epsilon / 2, abs=0.025)
+
+
+def test_a_batch_explores_evenly_over_each_rows_legal_actions():
+    q = np.tile(
+        np.float32([[-np.inf, 1, 5, -np.inf, 0], [2, -np.inf, -np.inf, 1, -np.inf]]), (6000, 1)
+    )
+    actions, best = choose_all(EpsilonGreedy(0.3, 0.3), q, q > -9, 0, np.random.default_rng(0))
+    first, second = (np.bincount(actions[row::2], minlength=5) / 6000 for row in (0, 1))
+    assert first == pytest.approx([0, 0.1, 0.8, 0, 0.1], rel=0.15)
+    assert second == pytest.approx([0.85, 0, 0, 0.15, 0], rel=0.15)
+    assert best == 6000 * (5 + 2)
 
 
 @pytest.mark.parametrize("epsilon", [0, 1])

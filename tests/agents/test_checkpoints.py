@@ -80,6 +80,7 @@ def test_a_split_run_equals_an_unbroken_one(recipe, path):
         np.testing.assert_equal(outcome(fit(agent, 30)), expected)
 
 
+@pytest.mark.slow
 def test_a_new_process_goes_on_to_the_same_weights(tmp_path):
     expected = {}
     for recipe in "fused", "paddle", "dropout", "rmsprop", "rank", "native":

@@ -4,6 +4,8 @@ import pytest
 
 from parl_dqn import DQN, MLP, PERDQN, DoubleDQN, DQNAgent, Dueling, EpsilonGreedy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("dueling", [False, True], ids=["plain", "dueling"])
 @pytest.mark.parametrize("algorithm", [DQN, DoubleDQN, PERDQN])

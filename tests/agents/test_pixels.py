@@ -56,6 +56,7 @@ def assert_resumes_exactly(agent, twin, path, more):
 
 
 @pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.slow
 def test_minatar_trains_and_resumes(tmp_path):
     pytest.importorskip("minatar")
     agent, twin = (make_agent("MinAtar/Breakout-v0", **QUICK) for _ in range(2))
@@ -86,6 +87,7 @@ def test_atari_scores_are_raw_and_for_whole_games(tmp_path):
     assert set(rewards) == {0, 1} and score >= 25 * rewards.sum()  # the least that it pays
 
 
+@pytest.mark.filterwarnings("ignore:ale-py.s vector environment clips")
 def test_ale_pys_own_vector_env_shares_frames():
     vector_env = pytest.importorskip("ale_py.vector_env")
     agent = fit(make_agent(vector_env.AtariVectorEnv("pong", 2), n_step=1, **TINY_ATARI), 60)

@@ -62,6 +62,7 @@ def stopped(tmp_path_factory, unbroken):
     return outputs
 
 
+@pytest.mark.slow
 def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch):
     author, out = tmp_path / "author", tmp_path / "task with spaces"
     (author / "maps").mkdir(parents=True)
@@ -93,6 +94,12 @@ def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch
     assert result.returncode == 0, result.stderr
     assert not {*b"\r\x1b"} & {*result.stdout, *result.stderr}
     assert summary(tmp_path / "kept/seed0")["eval_mean"] == -17
+
+
+def test_the_module_that_released_task_folders_start_is_still_there(monkeypatch):
+    monkeypatch.setattr("parl_dqn.aistudio.task.main", lambda: 7)
+    with pytest.raises(SystemExit, match="7"):
+        runpy.run_module("parl_dqn.runs.aistudio.task", run_name="__main__")
 
 
 def test_a_folder_in_use_is_not_written_to(bundle, capsys):

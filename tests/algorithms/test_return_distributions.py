@@ -15,6 +15,8 @@ FIRST, SECOND = STATES = np.eye(2, dtype=np.float32)
 ROWS = [(FIRST, action, reward, SECOND, False) for action in (0, 1) for reward in (0, 4)]
 ROWS += [(SECOND, 0, reward, FIRST, True) for reward in (0, 4)] + [(SECOND, 1, 1, FIRST, True)] * 2
 
+pytestmark = pytest.mark.slow
+
 
 def trained(kind, updates, head, **options):
     paddle.seed(0)

@@ -167,6 +167,7 @@ POLICIES = {
 
 
 @pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.slow
 def test_the_export_acts_as_the_agent_does(name, format, tmp_path):
     build, space = POLICIES[name]
     policy = policy_of(build(), space)
@@ -239,6 +240,7 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
         export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, "onnx")
 
 
+@pytest.mark.slow
 def test_the_example_plays_the_agents_episode_without_parl_dqn(format, tmp_path):
     folder, out = str(tmp_path / "run"), str(tmp_path / "deploy" / f"v1.{format}")
     quick = ["--steps", "20", "--eval-episodes", "1", "--backend", "paddle"]

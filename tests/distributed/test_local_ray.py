@@ -19,6 +19,8 @@ from parl_dqn.state.archive import read_archive
 
 pytest.importorskip("ray")
 
+pytestmark = pytest.mark.slow
+
 
 def listening(processes):
     for process in processes:

@@ -11,6 +11,8 @@ from run_support import rows, summary, weights
 
 pytest.importorskip("ray")
 
+pytestmark = pytest.mark.slow
+
 
 def node_of(pid):
     return next(parent.pid for parent in psutil.Process(pid).parents() if parent.name() == "raylet")

@@ -16,6 +16,8 @@ target(q, q, np.zeros((0, 0), bool), one, one, out)
 print(out[0], len(target.stats.cache_hits))
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def install(tmp_path):

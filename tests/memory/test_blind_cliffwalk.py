@@ -2,8 +2,11 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "blind_cliffwalk.py"))
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_task_is_the_papers():

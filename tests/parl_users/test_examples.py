@@ -8,6 +8,8 @@ import parl_dqn
 # Steps to the goal from each open cell, counted on the map.
 DISTANCE = {0: 6, 1: 5, 2: 4, 3: 5, 4: 5, 6: 3, 8: 4, 9: 3, 10: 2, 13: 2, 14: 1}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("learner, tolerance", [("learn_table", 0.02), ("learn_network", 0.08)])
 def test_table_and_network_both_find_the_discounted_distance(learner, tolerance, capsys):

@@ -7,6 +7,8 @@ from parl_users.support import ROOT
 nbformat = pytest.importorskip("nbformat")
 nbclient = pytest.importorskip("nbclient")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def notebook():

@@ -45,6 +45,7 @@ def test_every_example_is_under_15_lines():
     assert max(len([line for line in part.splitlines() if line]) for part in PARTS) < 15
 
 
+@pytest.mark.slow
 def test_the_commands_run_as_typed_and_each_part_gets_its_settings(my_file, tmp_path):
     for line in "".join(blocks("variants.md", "sh")).splitlines():
         command(line.removeprefix("parl-dqn "))

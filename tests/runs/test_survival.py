@@ -43,6 +43,7 @@ def kill_after_calls(number):
     sys.setprofile(count)
 
 
+@pytest.mark.slow
 def test_runs_killed_at_random_moments_end_like_the_unbroken_one(tmp_path, unbroken):
     rng, seen = random.Random(0), Counter()
     wanted = Counter(kills=30, before_any_checkpoint=3, during_a_write=3, after_a_checkpoint=10)

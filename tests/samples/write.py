@@ -15,6 +15,9 @@ import numpy as np
 from parl_dqn import CNN, PERDQN, DQNAgent, Proportional, ReplayMemory, SharedFrames, load_agent
 from parl_dqn.cli import main
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.settings.file import settings_text
+from parl_dqn.sweeps.kept_presets import keep_presets
+from parl_dqn.sweeps.plan import plan_trials
 from parl_dqn.sweeps.trial import run_trial
 
 RUN = (
@@ -59,6 +62,14 @@ def write_run_with_actors(path):
         (path / name).unlink()
 
 
+def write_sweep(path):
+    """As it stands just before its first run trains."""
+    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], path)
+    trial.path.mkdir(parents=True)
+    trial.folder.settings.write_text(settings_text(trial.settings))
+    keep_presets(path, {trial.settings.preset: trial.preset})
+
+
 def write(folder):
     folder.mkdir()
     main([*RUN.split(), "--out", str(folder / "run")])
@@ -72,6 +83,7 @@ def write(folder):
     shutil.rmtree(folder / "longer")
 
     write_run_with_actors(folder / "actors_run")
+    write_sweep(folder / "sweep")
 
     agent = frames_agent()
     agent.fit(38, progress=False)

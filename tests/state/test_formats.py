@@ -1,4 +1,4 @@
-"""Files that version 1 wrote still open, and training goes on from them as it did then."""
+"""Files that each version wrote still open, and training goes on from them as it did then."""
 
 import json
 import shutil
@@ -11,16 +11,19 @@ import numpy as np
 import paddle
 import pytest
 from run_support import cli, rows, summary
+from samples import agents
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
-from parl_dqn import InputError, load_agent
+from parl_dqn import InputError, ReplayMemory, load_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
 from parl_dqn.runs.training import Run
+from parl_dqn.state.archive import read_archive
 from parl_dqn.sweeps.plan import plan_trials
 from parl_dqn.sweeps.trial import stored_scores
 
 V1 = Path(__file__).parents[1] / "samples/v1"
+V2 = V1.with_name("v2")
 FACTS = json.loads((V1 / "facts.json").read_text())
 
 
@@ -90,6 +93,65 @@ def test_a_checkpoint_with_shared_frames_and_priorities_resumes():
     assert agent.memory.sampler.tree.total == then("total priority")
     agent.fit(20, progress=False)
     assert q_values(agent, FRAMES_OBS) == then("agent at 58")
+
+
+@pytest.mark.parametrize("build", agents.AGENTS)
+@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
+@pytest.mark.filterwarnings("error:.*will differ from an unbroken run")
+def test_every_kind_of_state_resumes(version, build):
+    if build is agents.atari:
+        pytest.importorskip("ale_py")
+    facts = json.loads((version / "agents/facts.json").read_text())[build.__name__]
+    agent = build()
+    agent.load_checkpoint(version / f"agents/{build.__name__}.npz")
+    agents.go_on(agent, agents.MORE)
+    found = agents.facts_of(agent)
+    for name, values in facts.items():
+        assert found[name] == pytest.approx(values, rel=1e-3, abs=1e-5), name
+
+
+def key_paths(state, path=""):
+    if isinstance(state, dict | list):
+        for key, value in state.items() if isinstance(state, dict) else enumerate(state):
+            yield f"{path}/{key}"
+            yield from key_paths(value, f"{path}/{key}") if isinstance(value, dict) else ()
+
+
+@pytest.mark.parametrize("build", [agents.native_vector, agents.own_loop])
+def test_a_checkpoint_has_the_samples_keys_and_no_private_name_of_ours(build, tmp_path):
+    """If this fails, the format has changed: see docs/formats.md."""
+    agent = build()
+    agents.go_on(agent, agents.SAVED_AT)
+    agent.save_checkpoint(tmp_path / "now.npz")
+    now, then = (
+        set(key_paths(read_archive(path, "checkpoint")))
+        for path in (tmp_path / "now.npz", V2 / f"agents/{build.__name__}.npz")
+    )
+    assert {key for key in now ^ then if "global_rngs/" not in key} == set()
+    assert {key for key in now if "/_" in key} <= {"/agent/attributes/_lessons"}  # the user's own
+
+
+def test_a_memory_takes_the_state_dict_that_version_1_gave():
+    state = read_archive(V1 / "agents/own_loop.npz", "checkpoint")["agent"]["memory"]
+    memory = ReplayMemory(24, 9)
+    memory.load_state_dict(state)
+    batch = memory.sample(50)
+    assert "version" not in state and len(memory) == 24
+    assert (batch.next_obs.argmax(1) == (batch.obs.argmax(1) + batch.steps) % 9).all()
+    assert (batch.next_mask.sum(1) == 2).all()
+
+
+def test_a_run_folder_of_version_2_resumes(tmp_path):
+    run = shutil.copytree(V2 / "run", tmp_path / "run")
+    facts = json.loads((V2 / "facts.json").read_text())
+    assert cli("resume", run, "--steps", 160) == 0
+    q = q_values(load_agent(run, "last"), RUN_OBS)
+    assert q == pytest.approx(facts["run at 160"], rel=1e-4, abs=1e-6)
+
+
+def test_a_sweeps_kept_presets_open():
+    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], V2 / "sweep")
+    assert trial.settings == trial.folder.read_settings()
 
 
 def test_a_checkpoints_frames_are_the_environments():

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from run_support import SMALL, cli, contents, outcome, summary, train
 
-from parl_dqn import load_agent
+from parl_dqn import InputError, load_agent
 from parl_dqn._common.failures import Failure
 from parl_dqn._common.workers import LocalWorkers, attempt
 from parl_dqn.settings.presets import PRESETS, resolve
@@ -121,6 +121,37 @@ def test_the_grid_has_each_combination_once_on_top_of_the_preset():
     assert (first.n_step, first.threads) == (PRESETS["CartPole-v1"]["n_step"], 1)
 
 
+def test_a_sweep_outlasts_the_retuning_of_its_preset(in_process, monkeypatch, capsys):
+    def sweep(*more):
+        return cli("sweep", "CartPole-v1", "--steps", 40, "--episodes", 1, "--out", "o", *more)
+
+    def plan():
+        return plan_trials({"env": "CartPole-v1", "steps": 40}, ["dqn", "per"], {}, [1], Path("o"))
+
+    assert sweep("--algos", "dqn", "--seeds", 0, "--eval-episodes", 1) == 0
+    before = [trial.settings for trial in plan()]
+    monkeypatch.setitem(PRESETS, "CartPole-v1", {**PRESETS["CartPole-v1"], "n_step": 2, "lr": 0.5})
+    assert [trial.settings for trial in plan()] == before
+    assert sweep("--algos", "dqn", "per", "--seeds", "0-1", "--eval-episodes", 1) == 0
+    assert load_agent("o/per/seed1").n_step == before[0].n_step != 2
+
+    Path("o/presets.json").unlink()  # as sweeps of the first release are
+    capsys.readouterr()
+    assert sweep("--algos", "dqn", "--seeds", "0-2", "--eval-episodes", 1) == 0
+    assert "preset" in "".join(capsys.readouterr())
+    assert load_agent("o/dqn/seed2").n_step == before[0].n_step
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("{", "Expecting"), ("[]", "list"), ('{"format_version": 9}', "format version 9")],
+)
+def test_kept_presets_that_cannot_be_read_are_named(text, cause, tmp_path):
+    (tmp_path / "presets.json").write_text(text)
+    with pytest.raises(InputError, match=f"presets.json.*{cause}"):
+        plan_trials({"env": "CartPole-v1"}, [], {}, [0], tmp_path)
+
+
 def test_any_value_gets_a_folder_of_its_own_inside_the_sweep(tmp_path):
     varied = {"env_args.map": ["../../a", "..:..:a", "x" * 400, "x" * 401]}
     paths = {t.path.resolve() for t in plan_trials({"env": "E"}, [], varied, [0], tmp_path)}
@@ -130,6 +161,7 @@ def test_any_value_gets_a_folder_of_its_own_inside_the_sweep(tmp_path):
         path.mkdir(parents=True)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home, capsys):
     assert sweep("--algos dqn per --seeds 1 2") == 0
     saved = (home / "out/sweep.md").read_text()
@@ -147,6 +179,7 @@ def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home,
         assert float(shown) == pytest.approx(np.mean(means), abs=0.051)
 
 
+@pytest.mark.slow
 def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, home, capsys):
     run = home / "out/double/seed0"
     assert sweep("--seeds 0") == 0
@@ -237,6 +270,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_one(
     in_process, home
 ):
@@ -269,6 +303,7 @@ def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_
     assert outcome(run) == outcome(home / "unbroken")
 
 
+@pytest.mark.slow
 def test_a_sweep_carries_on_past_a_run_that_takes_its_process_with_it(home, capsys):
     assert sweep("--algos own_sweep:Crashes dqn --seeds 0 --workers 1") == 1
     assert "own_sweep:Crashes, seed 0: failed: its process died (Killed" in capsys.readouterr().err

@@ -8,10 +8,12 @@ from agents.support import NEVER, fit, outcome, rows, small_agent, stored
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import FrameStackObservation
+from gymnasium.wrappers.vector import DictInfoToList
 from toy_envs import Counter, Film, InPlace, Masked, Samples
 
 from parl_dqn import CNN, Proportional
 
+TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
 MODES = pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.name)
 
 
@@ -110,3 +112,13 @@ def test_frames_are_shared_and_replay_rebuilds_each_stack(kind, mode):
     for stacks, last in (sample.obs, now), (sample.next_obs, now + sample.steps):
         expected = np.maximum(last[:, None] + np.arange(-3, 1), now[:, None] // 10 * 10)
         assert (stacks == expected[:, :, None, None]).all()
+
+
+@MODES
+@pytest.mark.parametrize("infos", [VectorWrapper, DictInfoToList])
+def test_taxis_masks_are_obeyed_in_either_form_of_infos(infos, mode):
+    makers = [partial(gymnasium.make, TAXI, max_episode_steps=limit) for limit in (5, 8)]
+    sample = stored(fit(small_agent(infos(SyncVectorEnv(makers, autoreset_mode=mode))), 150).memory)
+    legal_in = makers[0]().unwrapped.action_mask
+    assert all(legal_in(state)[a] for state, a in zip(sample.obs.argmax(1), sample.action))
+    np.testing.assert_equal(sample.next_mask, [*map(legal_in, sample.next_obs.argmax(1))])
