@@ -22,9 +22,21 @@ class ReplayMemory(memory.ReplayMemory):
     """Uniform replay. As in PARL, `np.random.seed` fixes what `sample_batch` draws."""
 
     def __init__(self, max_size: int, obs_dim: int | Sequence[int], act_dim: int = 0) -> None:
-        super().__init__(max_size, obs_dim, act_dim, storage=Storage())
+        if act_dim not in (0, 1):
+            raise InputError(f"act_dim must be 0, or 1 for actions as a column, not {act_dim}")
+        super().__init__(max_size, obs_dim, storage=Storage())
         self.obs_dim, self.act_dim = obs_dim, act_dim
         self._obs_shape = () if obs_dim is None else tuple(map(int, np.ravel(obs_dim)))
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        """PARL's arrays of `max_size` rows, as read-only copies."""
+        if name not in _COLUMNS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        stored = self._columns()[name]
+        column = np.zeros((self.max_size, *stored.shape[1:]), stored.dtype)
+        column[: len(stored)] = stored
+        column.flags.writeable = False
+        return column
 
     def size(self) -> int:
         return len(self)
@@ -45,7 +57,7 @@ class ReplayMemory(memory.ReplayMemory):
         if not whole or (slots < 0).any() or (slots >= len(self)).any():
             raise InputError(f"batch_idx must list positions from 0 to below {len(self)}")
         rows = sample_slots(self, slots)
-        return rows.obs, rows.action.astype(np.int32), rows.reward, rows.next_obs, rows.terminal
+        return rows.obs, self._shaped(rows.action), rows.reward, rows.next_obs, rows.terminal
 
     def save(self, pathname: PathLike) -> None:
         """Writes a file that PARL also loads. `.npz` is added to a name that lacks it."""
@@ -53,11 +65,8 @@ class ReplayMemory(memory.ReplayMemory):
         rows = state["rows"]
         if state["extras"] or (rows["steps"] != 1).any():
             raise InputError("PARL's file cannot hold n-step returns or masks; save a checkpoint")
-        pairs = state["storage"]["pairs"] if len(self) else np.zeros((0, 2, *self._obs_shape))
-        arrays = {
-            "obs": pairs[:, 0],
-            "next_obs": pairs[:, 1],
-            **{name: rows[name] for name in ("action", "reward", "terminal")},
+        arrays: dict[str, Any] = {
+            **self._columns(),
             "other": np.array([len(self), state["end"] % self.max_size]),
             _VERSION_KEY: _VERSION,
         }
@@ -76,6 +85,21 @@ class ReplayMemory(memory.ReplayMemory):
             raise
         except Exception as error:  # a damaged zip can raise nearly anything
             raise InputError(f"{path} cannot be loaded as a replay memory: {error}") from None
+
+    def _shaped(self, actions: np.ndarray) -> np.ndarray:
+        return actions.astype(np.int32).reshape(-1, *[1] * self.act_dim)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        """The rows in use, by their places in the ring."""
+        state = self.state_dict()
+        empty = np.zeros((0, 2, *self._obs_shape), np.float32)
+        rows, pairs = state["rows"], state["storage"]["pairs"] if len(self) else empty
+        return {
+            "obs": pairs[:, 0],
+            "next_obs": pairs[:, 1],
+            "action": self._shaped(rows["action"]),
+            **{name: rows[name] for name in ("reward", "terminal")},
+        }
 
     def _replace(self, columns: dict[str, np.ndarray], position: int) -> None:
         obs, size = columns["obs"], len(columns["obs"])
@@ -106,6 +130,9 @@ def _read(path: PathLike) -> tuple[dict[str, np.ndarray], int]:
         require_version("it", int(file.get(_VERSION_KEY, _VERSION)), _VERSION)
         size, position = (whole_number("`other`", count, 0) for count in file["other"])
         columns = {name: file[name][:size] for name in _COLUMNS}
+    action = columns["action"]
+    if action.shape[1:] == (1,) and (action == action.round()).all():  # saved with act_dim=1
+        columns["action"] = action[:, 0].astype(np.int64)
     for name, column in columns.items():
         require_finite(name, column)
         if len(column) != size or (column.ndim != 1 and "obs" not in name):

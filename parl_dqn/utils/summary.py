@@ -11,14 +11,20 @@ __all__ = ["add_histogram", "add_scalar", "close", "flush"]
 _writers: dict[str, Any] = {}
 
 
-def add_scalar(tag: str, value: Any, step: int, *args: Any, **kwargs: Any) -> None:
-    _writer().add_scalar(tag, float(value), int(step), *args, **kwargs)
+def add_scalar(tag: str, value: Any = None, step: Any = None, *args: Any, **kwargs: Any) -> None:
+    """It also takes tensorboardX's names, as PARL's does: `scalar_value` and `global_step`."""
+    value, step = kwargs.pop("scalar_value", value), _step(step, kwargs)
+    _writer().add_scalar(tag, float(value), step, *args, **kwargs)
     flush()
 
 
-def add_histogram(tag: str, values: Any, step: int, *args: Any, **kwargs: Any) -> None:
-    _writer().add_histogram(tag, values, int(step), *args, **kwargs)
+def add_histogram(tag: str, values: Any, step: Any = None, *args: Any, **kwargs: Any) -> None:
+    _writer().add_histogram(tag, values, _step(step, kwargs), *args, **kwargs)
     flush()
+
+
+def _step(step: Any, kwargs: dict[str, Any]) -> int:
+    return int(kwargs.pop("global_step", step) or 0)
 
 
 def flush() -> None:
