@@ -25,16 +25,19 @@ if TYPE_CHECKING:
         Batch,
         DoubleDQN,
         MunchausenDQN,
+        best_legal,
+        pick,
     )
     from parl_dqn.algorithms.parl_adapter import as_parl_algorithm
+    from parl_dqn.compiler.cpu.threads import set_num_threads
     from parl_dqn.core import Agent, Algorithm, Model
-    from parl_dqn.fused.threads import set_num_threads
     from parl_dqn.memory import (
         Proportional,
         RankBased,
         ReplayMemory,
         Sampler,
         SharedFrames,
+        Storage,
         SumTree,
         Uniform,
     )
@@ -48,11 +51,11 @@ _HOMES = {
     "agents.evaluation": "Evaluation",
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
-    "algorithms": "C51 DDQN DQN IQN PERDQN QRDQN Batch DoubleDQN MunchausenDQN",
+    "algorithms": "C51 DDQN DQN IQN PERDQN QRDQN Batch DoubleDQN MunchausenDQN best_legal pick",
     "algorithms.parl_adapter": "as_parl_algorithm",
     "core": "Agent Algorithm Model",
-    "fused.threads": "set_num_threads",
-    "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames SumTree Uniform",
+    "compiler.cpu.threads": "set_num_threads",
+    "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
     "models": "CNN MLP Dueling NoisyLinear",
     "runs.factory": "load_agent make_agent",
     "settings.schema": "Settings",

@@ -17,6 +17,11 @@ def require_finite(name: str, values: np.ndarray) -> None:
         raise InputError(f"{name} holds a NaN or an infinite value")
 
 
+def all_below(values: np.ndarray, count: int) -> bool:
+    """Whether each is from 0 to below `count`."""
+    return bool(values.min() >= 0 and values.max() < count)
+
+
 def require_like(name: str, stored: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if stored.shape != shape or stored.dtype != dtype:
         raise InputError(

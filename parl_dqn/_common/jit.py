@@ -2,20 +2,26 @@
 
 import functools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numba
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compiles `function` on first use. It checks no bounds, so its callers must."""
+def kernel(
+    function: Callable[..., Any] | None = None, built_from: Sequence[str] = (), **options: Any
+) -> Any:
+    """Compiles `function` on first use. It checks no bounds, so its callers must.
+
+    built_from: the files that shape it, other than the `*kernels.py` beside its own.
+    """
     if function is None:
-        return functools.partial(kernel, **options)
+        return functools.partial(kernel, built_from=built_from, **options)
     # Numba notices edits to a function's own file only, not to the files of what it calls.
-    function.__qualname__ += f"_{_source_checksum(Path(function.__code__.co_filename).parent):x}"
-    options.update(nogil=True, error_model="numpy")
+    folder = Path(function.__code__.co_filename).parent
+    function.__qualname__ += f"_{_source_checksum(folder, *built_from):x}"
+    options = {"nogil": True, "error_model": "numpy", **options}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
@@ -29,5 +35,6 @@ def helper(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 @functools.cache
-def _source_checksum(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*kernels.py"))))
+def _source_checksum(folder: Path, *others: str) -> int:
+    paths = [*sorted(folder.glob("*kernels.py")), *map(Path, others)]
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))

@@ -8,17 +8,20 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.stock import is_built_in, is_own_stock
+from parl_dqn._common.ownership import is_library_code, is_own
 from parl_dqn.algorithms.backend import predict_array
 from parl_dqn.algorithms.batch import trusted_arrays
-from parl_dqn.algorithms.chance import is_noisy
 from parl_dqn.algorithms.dqn import machinery_of
+from parl_dqn.algorithms.noise import is_noisy
+from parl_dqn.core.model import evaluating
+from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.memory.replay import Sample
 from parl_dqn.memory.transitions import Transitions
-from parl_dqn.models.inputs import evaluating, to_model_input
+from parl_dqn.models.inputs import to_model_input
 
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
 _DEFAULT_SYNC_EVERY = 200
+_UNTRACED = "learn", "after_update", "sync_target"
 
 
 class Adapter:
@@ -59,9 +62,9 @@ class Adapter:
             raise InputError(f"tau below 1 needs {type(alg).__name__}.sync_target to take `decay`")
 
     def q_values(self, obs: np.ndarray) -> np.ndarray:
-        """[B, A]. The next call may overwrite it."""
+        """[B, A]."""
         if self._backend is not None:
-            return self._backend.q_array(obs)
+            return self._backend.forward(obs)
         with evaluating(self.alg.model):
             return predict_array(self.alg, obs)
 
@@ -72,7 +75,7 @@ class Adapter:
     def learn(self, sample: Sample, checked: bool) -> Any:
         """`checked`: the sample is as our memory made it, which checks all that goes in."""
         alg = self.alg
-        if is_own_stock(alg, alg.learn):
+        if is_own(alg.learn, alg):
             if checked and self._update is not None:
                 return self._update(trusted_arrays(*sample[:7], sample.next_mask, alg.gamma))
             return alg.learn(
@@ -94,10 +97,13 @@ class Adapter:
         return alg.learn(obs, action, reward, next_obs, terminal, **keywords)
 
     def left_alone_by(self, *parts: Any) -> AbstractContextManager[None]:
-        """Lets the backend watch less while only these parts run, if none is a user's."""
-        if self._backend is not None and all(map(is_built_in, (self.alg, *parts))):
-            return self._backend.left_alone()
-        return nullcontext()
+        """Lets the backend check less while only these parts run, if none is a user's."""
+        if self._backend is None:
+            return nullcontext()
+        alg = self.alg
+        own = all(is_own(getattr(alg, name), alg) for name in _UNTRACED)
+        alone = own and scheduler_of(alg.optimizer) is None and all(map(is_library_code, parts))
+        return self._backend.watch.left_alone(alone)
 
     def priorities(self) -> np.ndarray:
         if getattr(self.alg, "last_priority", None) is None:
@@ -108,8 +114,7 @@ class Adapter:
         return np.asarray(self.alg.last_priority)
 
     def describe_backend(self) -> str:
-        name = getattr(self.alg, "backend", "paddle")
-        return f"{name} ({self._backend.reason})" if self._backend and name == "paddle" else name
+        return self._backend.announce() if self._backend else getattr(self.alg, "backend", "paddle")
 
     def first_priorities(self, rows: Transitions) -> np.ndarray:
         """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""
@@ -118,7 +123,8 @@ class Adapter:
         arrays = trusted_arrays(*rows[:6], weight, rows.next_mask, self.alg.gamma)
         if self._backend is not None:
             work = self._backend.priorities
-            return self._noise.learning(work, arrays) if self._noise else work(arrays)
+            with evaluating(self.alg.model):
+                return self._noise.learning(work, arrays) if self._noise else work(arrays)
         next_q = self.q_values(arrays.next_obs)
         if arrays.next_mask is not None:
             next_q = np.where(arrays.next_mask, next_q, -np.inf)

@@ -8,7 +8,7 @@ from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
-from parl_dqn.algorithms.chance import Chance
+from parl_dqn.algorithms.noise import Noise
 from parl_dqn.algorithms.optimizers import LearningRate
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import get_weights, set_weights
@@ -16,7 +16,7 @@ from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 # Saved under keys that no rename can change. A user's parts go by their attributes' names.
-_OUR_PARTS = {LearningRate: "lr schedule", Chance: "noise"}
+_OUR_PARTS = {LearningRate: "lr schedule", Noise: "noise"}
 
 
 def algorithm_state(alg: Any) -> dict[str, Any]:

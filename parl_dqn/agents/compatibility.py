@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.env.actions import Actions
@@ -26,12 +26,13 @@ _SHARED_FROM_BYTES = 2048  # smaller single frames are not worth an index
 def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
     if pixels_layer(model) is not None:
         return ObservationEncoder(space, "image")
-    return ObservationEncoder(space, "vector" if isinstance(model, MLP | Dueling) else "own")
+    flat = isinstance(model, MLP | Dueling) and model.obs_shape is not None
+    return ObservationEncoder(space, "vector" if flat else "own")
 
 
 def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int) -> None:
     model = adapter.alg.model
-    if is_stock(model.forward) and model.obs_shape != encode.shape:
+    if is_own(model.forward) and model.obs_shape not in (None, encode.shape):
         if len(encode.shape) == 1:
             remedy = f"obs_dim={encode.shape[0]}"
         else:

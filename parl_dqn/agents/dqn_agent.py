@@ -8,7 +8,6 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.files import PathLike
-from parl_dqn._common.stock import stock
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.compatibility import evaluation_env, storage_for
 from parl_dqn.agents.evaluation import Evaluation, play_episodes
@@ -18,7 +17,7 @@ from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.policy import ExploringPolicy, Policy
-from parl_dqn.algorithms.chance import is_noisy
+from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.core import Agent
 from parl_dqn.env.make import as_env, spaces_of
 from parl_dqn.memory import Proportional, ReplayMemory
@@ -99,7 +98,6 @@ class DQNAgent(Agent):
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
 
-    @stock
     def sample(self, obs: Any, mask: Any = None) -> int:
         """An exploring action. The environment's own observation goes in, its own action out."""
         return _act(self._dqn_loop.policy, self._dqn_loop.source, obs, mask)

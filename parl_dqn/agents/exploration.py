@@ -3,7 +3,7 @@
 import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
-from parl_dqn._common.stock import is_stock, stock
+from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.exploration_kernels import epsilon_greedy
 
 
@@ -33,7 +33,6 @@ class EpsilonGreedy(Exploration):
             return self.end
         return self.start + (self.end - self.start) * step / self.decay_steps
 
-    @stock
     def choose(self, q: np.ndarray, step: int, rng: np.random.Generator) -> int:
         if rng.random() < self.epsilon(step):
             (legal,) = (q != -np.inf).nonzero()
@@ -45,18 +44,17 @@ def choose_all(
     rule: Exploration, q: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """An action for each row of `q`, and the sum of the rows' best values."""
-    actions, best = np.empty(len(q), np.int64), 0.0
-    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_stock(rule.choose):
-        q = np.ascontiguousarray(q, np.float32)
-        return actions, epsilon_greedy(q, rng.random(len(q)), float(rule.epsilon(step)), actions)
-    for row in range(len(q)):
-        values = q[row]
-        best += values.item(values.argmax())
-        action = rule.choose(values, step, rng)
+    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_own(rule.choose):
+        q, out = np.ascontiguousarray(q, np.float32), np.empty(len(q), np.int64)
+        return out, epsilon_greedy(q, rng.random(len(q)), float(rule.epsilon(step)), out)
+    actions, best = [], 0.0
+    for row, values in enumerate(q.tolist()):
+        action = rule.choose(q[row], step, rng)
         if not 0 <= action < len(values) or (mask is not None and not mask[row, action]):
             raise InputError(f"{type(rule).__name__} chose illegal action {action}")
-        actions[row] = action
-    return actions, best
+        best += max(values)
+        actions.append(action)
+    return np.array(actions, np.int64), best
 
 
 def random_actions(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.history import Totals
 from parl_dqn.memory.n_step import NStepReturns
@@ -48,7 +48,7 @@ class ReplayLearner:
     def update(self) -> float:
         memory, adapter, totals = self._agent.memory, self._adapter, self._totals
         sample = memory.sample(self._agent.batch_size)
-        loss = adapter.learn(sample, checked=is_stock(memory.sample))
+        loss = adapter.learn(sample, checked=is_own(memory.sample))
         if type(loss) is not float:
             loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
         if memory.sampler.prioritized:

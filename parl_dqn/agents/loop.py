@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
-from parl_dqn._common.stock import is_stock
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.policy import ExploringPolicy
@@ -50,10 +50,12 @@ class Loop:
         most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        adapter, memory = self.policy.greedy.adapter, agent.memory
+        parts = agent, agent.exploration, memory, memory.sampler, *self.source.parts(), *callbacks
         with (
             deferred(*[signal.SIGINT] * by_default) as interrupts,
             self.source,
-            self.policy.greedy.adapter.left_alone_by(agent, agent.exploration, *callbacks),
+            adapter.left_alone_by(*parts),
         ):
             try:
                 while (left := start + steps - agent.steps) > 0 and not (stop or interrupts):
@@ -64,7 +66,8 @@ class Loop:
                     if not taken:
                         continue
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
-                        evaluation[1]()
+                        with adapter.left_alone_by(evaluation):  # which it never is
+                            evaluation[1]()
                     for callback in callbacks:
                         verdict = callback(agent)
                         stop = stop or verdict is True or verdict is np.True_
@@ -119,7 +122,7 @@ class Loop:
 
     def _policy_in_use(self) -> Act:
         agent, source, actions = self.agent, self.source, self.source.actions
-        if is_stock(agent.sample) or not isinstance(source, EnvSource):
+        if is_own(agent.sample) or not isinstance(source, EnvSource):
             return self.policy
 
         def by_sample(obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

@@ -28,7 +28,7 @@ class Policy:
         return self.q_values(obs, mask).argmax(1)
 
     def q_values(self, obs: np.ndarray, mask: Any = None, noisy: bool = False) -> np.ndarray:
-        """[N, A], with -inf for illegal actions. The next call may overwrite it."""
+        """[N, A], with -inf for illegal actions."""
         count = len(obs)
         # The backend keeps buffers for a few batch sizes, and N varies as episodes end.
         if count > 8 and (spare := -count % (1 << count.bit_length() - 3)):

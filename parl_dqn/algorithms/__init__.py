@@ -6,7 +6,20 @@ from parl_dqn.algorithms.double_dqn import DDQN, DoubleDQN
 from parl_dqn.algorithms.dqn import DQN
 from parl_dqn.algorithms.iqn import IQN
 from parl_dqn.algorithms.munchausen import MunchausenDQN
+from parl_dqn.algorithms.ops import best_legal, pick
 from parl_dqn.algorithms.per_dqn import PERDQN
 from parl_dqn.algorithms.qr_dqn import QRDQN
 
-__all__ = ["C51", "DDQN", "DQN", "IQN", "PERDQN", "QRDQN", "Batch", "DoubleDQN", "MunchausenDQN"]
+__all__ = [
+    "C51",
+    "DDQN",
+    "DQN",
+    "IQN",
+    "PERDQN",
+    "QRDQN",
+    "Batch",
+    "DoubleDQN",
+    "MunchausenDQN",
+    "best_legal",
+    "pick",
+]

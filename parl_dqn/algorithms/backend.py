@@ -1,138 +1,230 @@
 """The one seam between an algorithm and what does its arithmetic."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import logging
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import paddle
 
+from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
-from parl_dqn._common.stock import is_own_stock, is_stock
 from parl_dqn.algorithms.batch import Arrays
-from parl_dqn.algorithms.fused_update import fused_loss, fused_update
-from parl_dqn.algorithms.twins import Twin, twin_of
-from parl_dqn.algorithms.update import paddle_priorities, paddle_update
+from parl_dqn.algorithms.checks import finite_loss, require_finite_gradient
+from parl_dqn.compiler.frontend.autograd_use import takes_gradients
+from parl_dqn.compiler.frontend.compiled import Form, forms_of
+from parl_dqn.compiler.frontend.functions import Function
+from parl_dqn.compiler.frontend.networks import Networks
+from parl_dqn.compiler.frontend.syncing import Sync
+from parl_dqn.compiler.frontend.tracer import rule
+from parl_dqn.compiler.frontend.updates import Update
+from parl_dqn.compiler.frontend.watch import Watch
+from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
-from parl_dqn.fused.engine import Engine, Unsupported
-from parl_dqn.fused.watch import Watch
-from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.inputs import pixels_layer, to_model_input
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_HOOKS = "q_values", "next_action", "td_target", "td_loss"
+_log = logging.getLogger("parl_dqn")
 
 
 class Backend:
-    """Sends work to the fused engine where that is exactly applicable, and otherwise to Paddle.
+    """Takes the fastest of three ways whose numbers are Paddle's, and chooses again at each call.
 
-    The choice is made again whenever a model or the optimizer is altered or replaced.
+    1. The networks and the hooks are compiled. 2. Paddle runs the hooks. 3. Paddle runs it all.
+    `loss_of(alg, arrays)` gives the loss and the priorities; `step(alg, arrays)` is the third way.
     """
 
-    _settled: Engine | None  # the engine, for as long as `left_alone` lasts
-
-    def __init__(self, alg: Any, wanted: str) -> None:
-        self._alg = alg
-        self._wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
-        self.reason = "as asked"  # why Paddle is in use, when it is
-        self._forget()
-        self._engine_now()
-
-    def name(self) -> str:
-        return "paddle" if self._engine_now() is None else "fused"
-
-    def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
-        engine = self._engine_now()
-        if engine is None:
-            return paddle_update(self._alg, arrays)
-        return fused_update(self._alg, engine, arrays)
-
-    def priorities(self, arrays: Arrays) -> np.ndarray:
-        """Those that `update` would give, with no update made."""
-        engine = self._engine_now()
-        if engine is None:
-            return paddle_priorities(self._alg, arrays)
-        return fused_loss(self._alg, engine, engine.online.training_pass(arrays.obs), arrays)[1]
-
-    def q_array(self, obs: np.ndarray) -> np.ndarray:
-        """`predict` from array to array, for acting. The next call may overwrite the result."""
-        if self._settled is not None and self._watches[0].unmoved():
-            return self._settled_q(self._alg, self._settled.online.forward(obs))
-        alg = self._alg
-        engine = self._engine_now(acting=True)
-        if engine is not None and is_own_stock(alg, alg.predict):
-            out = engine.online.forward(obs)
-            if q_of := twin_of(alg, alg.q_values):
-                return q_of(alg, out)
-            with paddle.no_grad():
-                return alg.q_values(paddle.to_tensor(out)).numpy()
-        return predict_array(alg, obs)
-
-    def sync(self, decay: float) -> None:
-        model, target = self._alg.model, self._alg.target_model
-        engine = self._engine_now()
-        if engine is not None and is_stock(model.sync_weights_to):
-            engine.sync(decay)
-        elif hasattr(model, "sync_weights_to"):
-            model.sync_weights_to(target, decay=decay)
-        else:
-            sync_weights(model, target, decay)
-
-    @contextmanager
-    def left_alone(self) -> Iterator[None]:
-        """The caller promises that no user's code touches the algorithm in the meantime.
-
-        Only addresses are then watched, which saves a tenth of a small network's training time.
-        """
-        alg, engine = self._alg, self._engine_now()
-        q_of = twin_of(alg, alg.q_values)
-        if q_of and is_own_stock(alg, alg.predict):
-            self._settled_q: Twin = q_of
-            self._settled = engine
-        try:
-            yield
-        finally:
-            self._settled = None
+    def __init__(
+        self, alg: Any, wanted: str, loss_of: Callable[..., Any], step: Callable[..., Any]
+    ) -> None:
+        wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
+        self.__setstate__({"_alg": alg, "_wanted": wanted, "_loss_of": loss_of, "_step": step})
+        if wanted == "fused":
+            self.name()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not inherit the addresses of the original's weights."""
-        return {"_alg": self._alg, "_wanted": self._wanted, "reason": self.reason}
+        return {name: vars(self)[name] for name in ("_alg", "_wanted", "_loss_of", "_step")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._forget()
+        alg: Any = state["_alg"]
+        loss_of, patient = state["_loss_of"], state["_wanted"] == "fused"
+        self._alg, self._wanted, self._loss_of = alg, state["_wanted"], loss_of
+        self._step: Callable[..., Any] = state["_step"]
+        self.watch = watch = Watch()
 
-    def _forget(self) -> None:
-        self._engine: Engine | None = None
-        self._settled = None
-        self._model = self._target = self._optimizer = None
-        self._watches: tuple[Watch, ...] = ()
+        def from_columns(alg: Any, *columns: Any) -> Any:
+            return loss_of(alg, Arrays(*columns))
 
-    def _engine_now(self, acting: bool = False) -> Engine | None:
-        if self._settled and self._watches[0].unmoved() and self._watches[1].unmoved():
-            return self._settled
+        self._update = Update(from_columns, alg, watch, patient)
+        self._priorities = Function(lambda *args: from_columns(*args)[1], alg, watch)
+        self._forward, self._sync = Function(predict_tensor, alg, watch), Sync(alg, watch)
+        self._networks = Networks(alg, watch, patient)
+        self._methods: dict[tuple[Any, bool], Function] = {}
+        self._forms: tuple[Form, ...] | None = None  # of the last update
+        self._last_obs: np.ndarray | None = None
+        self._scanned: tuple[Unsupported | None, str] = None, ""
+        self._described = "fused"  # the best way goes without saying
+
+    def forward(self, obs: np.ndarray) -> np.ndarray:
+        """`predict` from array to array, for acting."""
+        self._last_obs = obs
+        q = None if self._wanted == "paddle" else self._forward(obs)
+        if q is not None:
+            return q
+        with self.watch.paddle_runs():
+            return predict_array(self._alg, obs)
+
+    def call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
+        """`method(alg, obs)`, compiled if that changes nothing for the caller."""
+        array = obs
+        if type(obs) is paddle.Tensor and obs.stop_gradient and obs.place.is_cpu_place():
+            array = obs.numpy() if obs.dtype != paddle.bfloat16 else None
+        usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
+        if usable and type(array) is np.ndarray and array.dtype.kind in "biuf":
+            if (key := (method, paddle.is_grad_enabled())) not in self._methods:
+                self._methods[key] = Function(partial(_called, *key), alg, self.watch)
+            if (result := self._methods[key].tensor(array)) is not None:
+                return result
+        return method(alg, obs)
+
+    def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
+        """The loss and the priorities."""
         if self._wanted == "paddle":
-            return None
-        if self._engine is not None and self._engine.serving_hooks:
-            return self._engine
-        alg = self._alg
-        if (
-            alg.model is self._model
-            and alg.target_model is self._target
-            and alg.optimizer is self._optimizer
-            and self._watches[0].unchanged()
-            and (acting or self._watches[1].unchanged())  # acting reads the online model alone
-        ):
-            return self._engine
-        self._forget()
-        try:
-            self._engine = Engine(alg.model, alg.target_model, alg.optimizer)
-        except Unsupported as error:
+            return self._step(self._alg, arrays)
+        self._forms = forms = forms_of(arrays)
+        found = self._update.find(forms)
+        self.watch.count_update()
+        if not isinstance(found, Unsupported):
+            if self._described != "fused":
+                self._note("fused")
+            if (result := self._update.run(found, arrays)) is not None:
+                return result
+        with self.watch.paddle_runs():
+            if not isinstance(found, Unsupported):
+                return self._step(self._alg, arrays)
+            return self._update_with_paddle(arrays, forms, found)
+
+    def _update_with_paddle(
+        self, arrays: Arrays, forms: tuple[Form, ...], found: Unsupported
+    ) -> tuple[float, np.ndarray]:
+        if (refusal := self._refusal(forms, found)) is not None:
             if self._wanted == "fused":
-                raise InputError(f"backend='fused' cannot be used: {error}") from None
-            self.reason = str(error)
-        self._model, self._target, self._optimizer = alg.model, alg.target_model, alg.optimizer
-        self._watches = Watch(alg.model), Watch(alg.target_model, alg.optimizer)
-        return self._engine
+                with paddle.enable_grad():  # a bad batch has an error of its own
+                    self._loss_of(self._alg, arrays)
+            self._note(self._description(found, refusal))
+            return self._step(self._alg, arrays)
+        self._note(self._description(found, None))
+        with paddle.enable_grad(), self._networks.serving([*models_of(self._alg).values()]):
+            loss, priority = self._loss_of(self._alg, arrays)
+        result = finite_loss(loss, priority)
+        self._alg.optimizer.clear_grad(set_to_zero=False)
+        loss.backward()
+        require_finite_gradient(self._networks.step())
+        return result
+
+    def priorities(self, arrays: Arrays) -> np.ndarray:
+        """Those that `update` would give, with no update made."""
+        priority = None if self._wanted == "paddle" else self._priorities(*arrays)
+        if priority is None:
+            models = [] if self._wanted == "paddle" else [*models_of(self._alg).values()]
+            with paddle.enable_grad(), self.watch.paddle_runs(), self._networks.serving(models):
+                return finite_loss(*self._loss_of(self._alg, arrays))[1]
+        require_finite("the priority from td_loss", priority)
+        return priority
+
+    def sync(self, decay: float) -> None:
+        model, target = self._alg.model, self._alg.target_model
+        if self._wanted != "paddle" and self._sync(decay):
+            return
+        with self.watch.paddle_runs():
+            if hasattr(model, "sync_weights_to"):
+                model.sync_weights_to(target, decay=decay)
+            else:
+                sync_weights(model, target, decay)
+
+    def name(self) -> str:
+        return self.describe().partition(" ")[0]
+
+    def describe(self) -> str:
+        """The way that the next update will take, and the line that decides it."""
+        if self._wanted == "paddle":
+            return "paddle (as asked)"
+        forms = self._forms or self._likely_forms()
+        found = self._update.find(forms)
+        if not isinstance(found, Unsupported):
+            return "fused"
+        refusal = self._refusal(forms, found)
+        if self._forms is None and isinstance(refusal or found, Invalid):  # the guess was wrong
+            return "fused"
+        return self._description(found, refusal)
+
+    def announce(self) -> str:
+        """`describe`, for a caller who writes it in a log of their own."""
+        self._described = self.describe()
+        return self._described
+
+    def _refusal(self, forms: tuple[Form, ...], hooks: Unsupported) -> Unsupported | None:
+        """Why not even the networks can be compiled, if they cannot."""
+        shape, dtype = forms[0] or ((), None)
+        if dtype != np.uint8 or pixels_layer(self._alg.model) is None:
+            dtype = np.dtype(np.float32)
+        found = self._networks.find((shape, np.dtype(dtype)))
+        if isinstance(found, Unsupported):
+            return found
+        if self._scanned[0] is not hooks:
+            self._scanned = hooks, takes_gradients(self._alg, _HOOKS)
+        return Unsupported(self._scanned[1]) if self._scanned[1] else None
+
+    def _description(self, hooks: Unsupported, refusal: Unsupported | None) -> str:
+        if refusal is None:
+            return f"fused (networks only; Paddle runs the hooks: {hooks})"
+        if self._wanted == "fused":
+            raise InputError(f"backend='fused' cannot be used: {refusal}")
+        return f"paddle ({refusal})"
+
+    def _note(self, description: str) -> None:
+        if description != self._described:
+            self._described = description
+            _log.info("backend: %s", description)
+
+    def _likely_forms(self) -> tuple[Form, ...]:
+        """Before any update: a batch of what it last acted on, or of what it seems to take."""
+        model, obs = self._alg.model, self._last_obs
+        if obs is None:
+            first = next((w.shape[:1] for w in model.parameters() if w.ndim == 2), [1])
+            obs = np.zeros((1, *(getattr(model, "obs_shape", None) or first)), np.float32)
+        batch, column = np.zeros((2, *obs.shape[1:]), obs.dtype), np.zeros(2, np.float32)
+        return forms_of(Arrays(batch, np.zeros(2, np.int64), column, batch, column, column, None))
+
+
+def on_backend(method: Method) -> Method:
+    """For a method from observations to a tensor. It gives the same, on the algorithm's backend."""
+
+    @wraps(method)
+    def call(self: Any, obs: Any) -> paddle.Tensor:
+        backend = getattr(self, "_backend", None)
+        return backend.call(self, method, obs) if type(backend) is Backend else method(self, obs)
+
+    rule(call)(lambda tracer, *args, **kwargs: tracer.call(method, args, kwargs))
+    return cast(Method, call)
+
+
+def _called(method: Callable[..., Any], with_gradients: bool, alg: Any, obs: Any) -> paddle.Tensor:
+    with paddle.set_grad_enabled(with_gradients):
+        return method(alg, obs)
+
+
+def predict_tensor(alg: Any, obs: Any) -> paddle.Tensor:
+    with paddle.no_grad():
+        return alg.predict(to_model_input(alg.model, obs))
 
 
 def predict_array(alg: Any, obs: np.ndarray) -> np.ndarray:
     """Any algorithm's `predict`, from array to array."""
-    with paddle.no_grad():
-        return np.asarray(alg.predict(to_model_input(alg.model, obs)))
+    return np.asarray(predict_tensor(alg, obs))

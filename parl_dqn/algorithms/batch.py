@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import all_below, require_finite
 from parl_dqn._common.errors import InputError
-from parl_dqn.algorithms.batch_kernels import all_below, fill_discounts
+from parl_dqn.algorithms.batch_kernels import fill_discounts
 from parl_dqn.models.inputs import to_model_input
 
 
@@ -36,7 +36,7 @@ class Batch:
                 f"but the batch has {arrays.action.min()} to {arrays.action.max()}"
             )
         self._mask_shape = (len(arrays.action), action_count)
-        if arrays.next_mask is not None and arrays.next_mask.shape != self._mask_shape:
+        if arrays.next_mask is not None and tuple(arrays.next_mask.shape) != self._mask_shape:
             raise InputError(
                 f"next_mask has shape {list(arrays.next_mask.shape)}, not {list(self._mask_shape)}"
             )

@@ -8,7 +8,6 @@ import paddle
 from paddle.nn.functional import log_softmax, softmax
 
 from parl_dqn._common.errors import InputError, number_in
-from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned, with_atoms
 from parl_dqn.algorithms.distributional import Distributional, next_atoms
@@ -16,7 +15,7 @@ from parl_dqn.algorithms.ops import pick
 
 
 class C51(Distributional):
-    """Learns the chance of each of `atoms` returns, evenly spaced from `v_min` to `v_max`.
+    """Learns the probability of each of `atoms` returns, evenly spaced from `v_min` to `v_max`.
 
     The model gives logits. Unlike the paper, Adam keeps its usual epsilon, and there is a replay
     priority: the KL divergence, as in Rainbow.
@@ -42,22 +41,22 @@ class C51(Distributional):
     def _support(self, atoms: int) -> paddle.Tensor:
         return paddle.to_tensor(np.linspace(self.v_min, self.v_max, atoms, dtype=np.float32))
 
-    @stock
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         return (softmax(with_atoms(self, out)) * self._support(out.shape[2])).sum(axis=-1)
 
-    @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
-        """Moves each atom by the Bellman update, and shares its chance between its neighbours."""
-        chances = softmax(next_atoms(self, batch))
-        support = self._support(chances.shape[1])
-        moved = batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * support
-        distance = moved.clip(self.v_min, self.v_max).unsqueeze(1) - support.unsqueeze(1)
-        spacing = (self.v_max - self.v_min) / (len(support) - 1)
-        shares = (1 - distance.abs() / spacing).clip(min=0)  # [B, to, from]
-        return (shares * chances.unsqueeze(1)).sum(axis=-1)
+        """Moves each atom by the Bellman update, and splits its probability between two atoms."""
+        probabilities = softmax(next_atoms(self, batch))
+        atoms = probabilities.shape[1]
+        moved = batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * self._support(atoms)
+        spacing = (self.v_max - self.v_min) / (atoms - 1)
+        position = ((moved - self.v_min) / spacing).clip(0, atoms - 1)
+        below = position.floor().clip(max=atoms - 2)
+        upper_share, lower = probabilities * (position - below), below.astype("int64")
+        target = paddle.zeros_like(probabilities)
+        target = paddle.put_along_axis(target, lower, probabilities - upper_share, 1, "add")
+        return paddle.put_along_axis(target, lower + 1, upper_share, 1, "add")
 
-    @stock
     def td_loss(
         self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
     ) -> tuple[paddle.Tensor, paddle.Tensor]:

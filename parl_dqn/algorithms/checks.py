@@ -1,9 +1,12 @@
-"""Shape checks on what hooks return. Paddle would broadcast a wrong shape without a word."""
+"""Checks on what hooks return. Paddle would broadcast a wrong shape without a word."""
 
+import math
 from typing import Any
 
+import numpy as np
 import paddle
 
+from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError
 
 
@@ -11,15 +14,11 @@ def returned(hook: str, value: Any, *shape: int | None) -> paddle.Tensor:
     """`value`, if it is a tensor of that shape. None stands for any size."""
     if not isinstance(value, paddle.Tensor):
         raise InputError(f"{hook} must return a Paddle tensor, not {type(value).__name__}")
-    require_shape(hook, value, *shape)
-    return value
-
-
-def require_shape(hook: str, value: Any, *shape: int | None) -> None:
     actual = list(value.shape)
     if len(actual) != len(shape) or any(n not in (None, m) for n, m in zip(shape, actual)):
         wanted = ", ".join("actions" if size is None else str(size) for size in shape)
         raise InputError(f"{hook} returned shape {actual}, but must return [{wanted}]")
+    return value
 
 
 def returned_target(target: Any, size: int) -> paddle.Tensor:
@@ -30,16 +29,12 @@ def returned_target(target: Any, size: int) -> paddle.Tensor:
 
 
 def returned_samples(target: paddle.Tensor, size: int) -> paddle.Tensor:
-    require_samples(target, size)
-    return target
-
-
-def require_samples(target: Any, size: int) -> None:
     if len(target.shape) != 2 or target.shape[0] != size:
         raise InputError(
             f"td_target returned shape {list(target.shape)}, but quantile regression needs "
             f"samples of the return, [{size}, samples]"
         )
+    return target
 
 
 def with_atoms(alg: Any, out: Any) -> Any:
@@ -60,3 +55,19 @@ def returned_pair(result: Any, size: int) -> tuple[paddle.Tensor, paddle.Tensor]
     if loss.stop_gradient:
         raise InputError("td_loss returned a loss that does not depend on `out`, so none is learnt")
     return loss, priority
+
+
+def finite_loss(loss: paddle.Tensor, priorities: paddle.Tensor) -> tuple[float, np.ndarray]:
+    value, priority = loss.item(), priorities.numpy()
+    if not math.isfinite(value):
+        raise InputError(
+            f"the loss is {value}, so no update was made; a hook gave a NaN or an infinite value, "
+            "or training diverged (try a lower lr, loss='huber' or max_grad_norm)"
+        )
+    require_finite("the priority from td_loss", priority)
+    return value, priority
+
+
+def require_finite_gradient(finite: bool) -> None:
+    if not finite:
+        raise InputError("the gradient is NaN or infinite, so no update was made")

@@ -7,16 +7,27 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
-from parl_dqn._common.stock import stock
-from parl_dqn.algorithms.backend import Backend
+from parl_dqn.algorithms.backend import Backend, on_backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
-from parl_dqn.algorithms.chance import Chance, random_layers
-from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.checks import (
+    finite_loss,
+    returned,
+    returned_pair,
+    returned_target,
+)
+from parl_dqn.algorithms.heads import require_head_for
+from parl_dqn.algorithms.noise import Noise, random_layers
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
-from parl_dqn.algorithms.optimizers import LearningRate, build_optimizer
-from parl_dqn.algorithms.pairing import require_head_for
+from parl_dqn.algorithms.optimizers import (
+    CurrentRate,
+    LearningRate,
+    build_optimizer,
+    clip_gradients,
+)
 from parl_dqn.core import Algorithm
-from parl_dqn.models.inputs import evaluating, is_single_observation, to_model_input
+from parl_dqn.core.model import evaluating
+from parl_dqn.core.tensors import as_tensor
+from parl_dqn.models.inputs import is_single_observation, require_batch_for, to_model_input
 
 
 class DQN(Algorithm):
@@ -32,6 +43,7 @@ class DQN(Algorithm):
     prioritized = False  # whether an agent that is handed no memory builds a prioritized one
     atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
     cosines: int | None = None
+    lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
@@ -54,7 +66,7 @@ class DQN(Algorithm):
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
-        require_head_for(self, model)
+        require_head_for(self, model, DQN.q_values)
         self.gamma = number_in("gamma", gamma, 0, 1)
         self.loss = one_of("loss", loss, LOSSES)
         self.double = self.double if double is None else bool(double)
@@ -72,29 +84,25 @@ class DQN(Algorithm):
             layer.training = False
         self.optimizer = build_optimizer(optimizer, model, lr)
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
-        self._chance = Chance(self) if random_layers(model) else None
-        self._backend = Backend(self, backend)
+        self._dqn_noise = Noise(self) if random_layers(model) else None
+        self._backend = Backend(self, backend, batch_loss, gradient_step)
 
-    @stock
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         """The model's output as one value an action, [B, A]."""
         return out
 
-    @stock
     def next_action(self, batch: Batch, next_q: paddle.Tensor) -> paddle.Tensor:
         """The action whose target value is used, [B], given the target network's values."""
         if self.double:
             next_q = self.q_values(self.model(batch.next_obs))
         return best_legal(next_q, batch.next_mask)
 
-    @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
         """What Q(obs, action) should be, [B]. It runs without gradients."""
         next_q = self.q_values(self.target_model(batch.next_obs))
         next_action = returned("next_action", self.next_action(batch, next_q), len(batch))
         return batch.reward + batch.discount * pick(next_q, next_action)
 
-    @stock
     def td_loss(
         self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
@@ -102,21 +110,22 @@ class DQN(Algorithm):
         error = pick(self.q_values(out), batch.action) - returned("td_target", target, len(batch))
         return LOSSES[self.loss](error), error.abs()
 
-    @stock
+    @on_backend
     def predict(self, obs: Any) -> paddle.Tensor:
         """Q for a batch, [B, A], or for one observation, [A]."""
         obs = to_model_input(self.model, obs)
         single = is_single_observation(self.model, obs.shape)
         obs = obs.unsqueeze(0) if single else obs
+        require_batch_for(self.model, obs.shape)
         with evaluating(self.model):
             q = returned("q_values", self.q_values(self.model(obs)), obs.shape[0], None)
-        return q[0] if single else q
+        return q.squeeze(0) if single else q
 
     def sample(self, obs: Any) -> paddle.Tensor:
         """`predict` under fresh noise, if the model has noisy layers."""
-        return self._chance.exploring(self.predict, obs) if self._chance else self.predict(obs)
+        noise = self._dqn_noise
+        return noise.exploring(self.predict, obs) if noise else self.predict(obs)
 
-    @stock
     def learn(
         self,
         obs: Any,
@@ -137,11 +146,11 @@ class DQN(Algorithm):
         arrays = checked_arrays(
             obs, action, reward, next_obs, terminal, weight, steps, next_mask, self.gamma
         )
-        return paddle.Tensor(np.array(self._update(arrays), np.float32))
+        return as_tensor(np.array(self._update(arrays), np.float32))
 
     def _update(self, arrays: Arrays) -> float:
-        chance, update = self._chance, self._backend.update
-        loss, self.last_priority = chance.learning(update, arrays) if chance else update(arrays)
+        noise, update = self._dqn_noise, self._backend.update
+        loss, self.last_priority = noise.learning(update, arrays) if noise else update(arrays)
         self._learning_rate.advance(self.optimizer)
         return loss
 
@@ -161,8 +170,35 @@ class DQN(Algorithm):
         return self._backend.name()
 
 
+def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """The weighted mean of the samples' losses, and their replay priorities."""
+    size = len(arrays.action)
+    require_batch_for(alg.model, arrays.obs.shape)
+    out = alg.model(to_model_input(alg.model, arrays.obs))
+    with paddle.no_grad():
+        actions = returned("q_values", alg.q_values(out), size, None).shape[1]
+    batch = Batch(arrays, alg.model, actions)
+    with paddle.no_grad(), evaluating(alg.model):
+        target = returned_target(alg.td_target(batch), size)
+    losses, priorities = returned_pair(alg.td_loss(out, batch, target), size)
+    return (losses * paddle.to_tensor(arrays.weight).astype(losses.dtype)).mean(), priorities
+
+
+@paddle.enable_grad()
+def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
+    """One update. Returns the loss and the priorities, from before it."""
+    loss, priorities = batch_loss(alg, arrays)
+    result = finite_loss(loss, priorities)
+    alg.optimizer.clear_grad(set_to_zero=False)
+    loss.backward()
+    clip_gradients(alg.optimizer, alg.max_grad_norm)
+    alg.optimizer.step()
+    alg.optimizer.clear_grad(set_to_zero=False)
+    return result
+
+
 def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:
     """For an agent: a DQN's backend, its noise if it has any, and `learn` without the checks."""
     if isinstance(alg, DQN):
-        return alg._backend, alg._chance, alg._update
-    return None, getattr(alg, "_chance", None), None  # it may stand for one
+        return alg._backend, alg._dqn_noise, alg._update
+    return None, getattr(alg, "_dqn_noise", None), None  # it may stand for one

@@ -6,7 +6,6 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.errors import number_in, positive_number
-from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.dqn import DQN
 from parl_dqn.algorithms.ops import pick
@@ -36,7 +35,6 @@ class MunchausenDQN(DQN):
         self.floor = number_in("floor", floor, -math.inf, 0)
         super().__init__(model, *args, **options)
 
-    @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
         q = self.q_values(self.target_model(batch.obs))
         bonus = self.alpha * pick(self._log_policy(q), batch.action).clip(min=self.floor)

@@ -6,8 +6,7 @@ import paddle
 def pick(values: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
     """Each row's entry for its action: [B, A] to [B], or [B, A, atoms] to [B, atoms]."""
     if values.ndim == 3:
-        taken = paddle.nn.functional.one_hot(action, values.shape[1])
-        return (values * taken.unsqueeze(2)).sum(axis=1)
+        return paddle.take_along_axis(values, action.reshape([-1, 1, 1]), axis=1).squeeze(1)
     return paddle.index_sample(values, action.unsqueeze(1)).squeeze(1)
 
 

@@ -1,12 +1,14 @@
 """Building an algorithm's optimizer, and moving its learning rate."""
 
+import math
 from typing import Any
 
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.errors import InputError, number_in, one_of, whole_number
-from parl_dqn.core.paddle_private import scheduler_of
+from parl_dqn.algorithms.checks import require_finite_gradient
+from parl_dqn.core.paddle_private import parameters_of, scheduler_of
 
 
 def build_optimizer(
@@ -28,6 +30,26 @@ def build_optimizer(
     return paddle.optimizer.RMSProp(
         lr, rho=0.95, epsilon=0.01 / 32**2, centered=True, parameters=parameters
     )
+
+
+@paddle.no_grad()
+def clip_gradients(optimizer: paddle.optimizer.Optimizer, max_norm: float | None) -> None:
+    """Brings their joint norm down to `max_norm`, and refuses any that are not finite."""
+    gradients = [p.grad for p in parameters_of(optimizer) if p.grad is not None]
+    if not gradients:
+        raise InputError("the optimizer holds none of the parameters that the loss depends on")
+    norm = paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt().item()
+    require_finite_gradient(math.isfinite(norm))
+    if max_norm is not None and norm > max_norm:
+        for gradient in gradients:
+            gradient.scale_(max_norm / norm)
+
+
+class CurrentRate:
+    """`alg.lr`. Unlike a property, it gives way to an attribute that a subclass sets."""
+
+    def __get__(self, alg: Any, kind: type) -> Any:
+        return self if alg is None else alg.optimizer.get_lr()
 
 
 class LearningRate:

@@ -6,11 +6,10 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import number_in
-from parl_dqn._common.stock import stock
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned_samples, with_atoms
 from parl_dqn.algorithms.distributional import Distributional, next_atoms
-from parl_dqn.algorithms.ops import huber, pick
+from parl_dqn.algorithms.ops import pick
 from parl_dqn.models.heads import midpoints
 
 
@@ -34,22 +33,23 @@ class QRDQN(Distributional):
         """Which quantile each of the online network's outputs stands for, [atoms]."""
         return midpoints(atoms)
 
-    @stock
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         return with_atoms(self, out).mean(axis=-1)
 
-    @stock
     def td_target(self, batch: Batch) -> paddle.Tensor:
         return batch.reward.unsqueeze(1) + batch.discount.unsqueeze(1) * next_atoms(self, batch)
 
-    @stock
     def td_loss(
         self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
         quantiles, target = pick(out, batch.action), returned_samples(target, len(batch))
-        error = target.unsqueeze(1) - quantiles.unsqueeze(2)  # [B, quantile, sample]
-        size = self.kappa * huber(error / self.kappa) if self.kappa else error.abs()
-        fractions = paddle.to_tensor(self.fractions(out.shape[2]), "float32").unsqueeze(1)
-        tilt = (fractions - (error.detach() < 0).astype("float32")).abs()
-        loss = (tilt * size).mean(axis=2).sum(axis=1)
+        error = target.unsqueeze(2) - quantiles.unsqueeze(1)  # [B, sample, quantile]
+        fractions = paddle.to_tensor(self.fractions(out.shape[2]), "float32")
+        tilt = paddle.where(error < 0, 1 - fractions, fractions)
+        if self.kappa:  # Huber's loss is slope * (error - slope / 2)
+            slope = error.detach().clip(-self.kappa, self.kappa)
+            losses = (tilt * slope) * (error - 0.5 * slope)
+        else:
+            losses = tilt * error.abs()
+        loss = losses.sum(axis=[1, 2]) / (target.shape[1] * (self.kappa or 1))
         return loss, (target.mean(axis=1) - quantiles.mean(axis=1)).abs()

@@ -1,6 +1,7 @@
 """The base class of networks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,12 @@ import paddle
 
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, number_in
-from parl_dqn._common.stock import stock
+from parl_dqn.core.paddle_private import layers_of
 
 
 class Model(paddle.nn.Layer):
     """A forward network. Subclasses define `forward(obs)`, from [B, ...] to [B, actions]."""
 
-    @stock
     def sync_weights_to(self, target_model: paddle.nn.Layer, decay: float = 0.0) -> None:
         """Sets target = decay * target + (1 - decay) * self, batch-norm statistics included."""
         sync_weights(self, target_model, decay)
@@ -63,6 +63,19 @@ def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float)
         if decay and paddle.is_floating_point(old):
             new = decay * old + (1 - decay) * new
         paddle.assign(new, old)
+
+
+@contextmanager
+def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
+    """Turns dropout and batch-norm updates off, then gives each layer its own mode back."""
+    training = [vars(layer) for layer in layers_of(model) if layer.training]
+    for attributes in training:  # a layer's own __setattr__ is slow
+        attributes["training"] = False
+    try:
+        yield
+    finally:
+        for attributes in training:
+            attributes["training"] = True
 
 
 def _require_same_layout(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:

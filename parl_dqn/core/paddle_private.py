@@ -5,6 +5,57 @@ from typing import Any
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
+MEMBER_TABLES = "_parameters", "_sub_layers", "_buffers"
+FORWARD_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
+CONV_OPTIONS = (
+    *("_padding_mode", "_stride", "_updated_padding", "_padding_algorithm", "_dilation"),
+    *("_groups", "_data_format"),
+)
+BATCH_NORM_ARGUMENTS = (
+    *("_mean", "_variance", "weight", "bias", "training", "_momentum", "_epsilon"),
+    *("_data_format", "_use_global_stats"),
+)
+
+version_of = paddle.Tensor._inplace_version  # it counts in-place ops
+
+
+def holder_of(tensor: paddle.Tensor) -> paddle.Tensor:
+    """One that keeps the tensor's present memory, wherever the tensor itself moves."""
+    holder = paddle.Tensor()
+    tensor._share_buffer_to(holder)
+    return holder
+
+
+def named(option: str) -> str:
+    """The attribute under which an optimizer or a regularizer keeps that argument."""
+    return f"_{option}"
+
+
+def layers_of(model: paddle.nn.Layer) -> list[paddle.nn.Layer]:
+    """`sublayers(include_self=True)` in a tenth of the time."""
+    layers, seen = [model], {id(model), id(None)}
+    for layer in layers:
+        for inner in layer._sub_layers.values():
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                layers.append(inner)
+    return layers
+
+
+def has_hooks_with_keywords(layer: paddle.nn.Layer) -> bool:
+    return any(vars(layer).get(f"{name}_with_kwargs_flag") for name in FORWARD_HOOKS)
+
+
+def take_hook_number(tensor: paddle.Tensor) -> int:
+    """Adds a gradient hook and removes it again. They are numbered from 0."""
+    number = tensor._register_grad_hook(print)
+    tensor._remove_grad_hook(number)
+    return number
+
+
+def accumulator_tables(optimizer: paddle.optimizer.Optimizer) -> dict[str, dict[str, Any]]:
+    return optimizer._accumulators
+
 
 def scheduler_of(optimizer: paddle.optimizer.Optimizer) -> LRScheduler | None:
     return optimizer._learning_rate if isinstance(optimizer._learning_rate, LRScheduler) else None

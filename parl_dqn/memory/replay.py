@@ -8,7 +8,7 @@ import numpy as np
 
 from parl_dqn._common.arrays import require_finite, require_like
 from parl_dqn._common.errors import InputError, whole_number
-from parl_dqn._common.stock import is_stock, stock
+from parl_dqn._common.ownership import is_own
 from parl_dqn.memory import checks, storage_kernels
 from parl_dqn.memory.budget import require_fits
 from parl_dqn.memory.sampler import Sampler, Uniform, require_pairs
@@ -104,7 +104,6 @@ class ReplayMemory:
             return total
         return total + self._allocated().bytes_needed(self.max_size, self._shape, self._dtype)
 
-    @stock
     def append(
         self,
         obs: Any,
@@ -129,7 +128,6 @@ class ReplayMemory:
         reward = checks.checked_reward(reward)
         self._store(self._admitted(obs[None], act, reward, next_obs[None], terminal, steps, mask))
 
-    @stock
     def extend(
         self,
         obs: Any,
@@ -161,7 +159,6 @@ class ReplayMemory:
         if count:
             self._store(self._admitted(obs, action, reward, next_obs, terminal, steps, next_mask))
 
-    @stock
     def sample(self, batch_size: int) -> Sample:
         """A batch, drawn with replacement."""
         if type(batch_size) is not int or batch_size < 1:
@@ -277,7 +274,7 @@ class ReplayMemory:
             if (values := getattr(rows, name)) is not None or name in self._extras:
                 self._extras.write(slot, stop, {name: values})
         ids = range(self._end, self._end + stop - slot)
-        if is_stock(self.sampler.add):
+        if is_own(self.sampler.add):
             self.sampler.add_range(ids)
         else:
             for id in ids:
@@ -362,13 +359,13 @@ def fit_to_agent(
 def store(memory: ReplayMemory, rows: Transitions) -> None:
     """Takes a source's transitions, which are checked already. An override still sees each one."""
     obs, mask = rows.obs, rows.next_mask
-    if not is_stock(memory.append):
+    if not is_own(memory.append):
         for i, (action, reward, terminal, steps) in enumerate(
             zip(*(c.tolist() for c in (rows.action, rows.reward, rows.terminal, rows.steps)))
         ):
             given = obs[i].copy(), action, reward, rows.next_obs[i].copy(), terminal
             memory.append(*given, steps=steps, next_mask=None if mask is None else mask[i].copy())
-    elif is_stock(memory.extend) and (memory._dtype, memory._shape) == (obs.dtype, obs.shape[1:]):
+    elif is_own(memory.extend) and (memory._dtype, memory._shape) == (obs.dtype, obs.shape[1:]):
         if mask is not None:
             checks.checked_masks(mask, len(obs), memory._extras.get("next_mask"))
         memory._store(rows)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError, number_in
-from parl_dqn._common.stock import stock
 from parl_dqn.memory import storage_kernels
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
@@ -22,7 +21,6 @@ class Sampler:
     def reset(self, capacity: int) -> None:
         """Starts empty. The memory calls it when it is built or cleared."""
 
-    @stock
     def add(self, id: int) -> None:
         """A transition was stored, in place of whatever its slot held."""
         self.add_range(range(id, id + 1))

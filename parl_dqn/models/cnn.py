@@ -1,6 +1,7 @@
 """The network for images."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from paddle import nn
 
@@ -15,8 +16,9 @@ class CNN(Network):
     """Convolutions, then fully connected layers. The default is Mnih et al.'s (2015) network.
 
     `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
-    stride) for each unpadded convolution. uint8 images are scaled to 0..1 inside. `noisy`, `atoms`
-    and `cosines` are as in MLP.
+    stride) for each convolution. `padding` is a number of pixels or "same", and `pool` is the size
+    of a max-pooling after it; each is one value for all, or a list. uint8 images are scaled to 0..1
+    inside. `noisy`, `atoms` and `cosines` are as in MLP.
     """
 
     def __init__(
@@ -27,6 +29,8 @@ class CNN(Network):
         *,
         convs: Sequence[Sequence[int]] = NATURE_CONVS,
         hidden: Sequence[int] = (512,),
+        padding: int | str | Sequence[int | str] = 0,
+        pool: int | Sequence[int] = 1,
         noisy: bool = False,
         atoms: int | None = None,
         cosines: int | None = None,
@@ -40,17 +44,32 @@ class CNN(Network):
         channels, height, width = shape if data_format == "NCHW" else (shape[2], *shape[:2])
 
         layers: list[nn.Layer] = [Pixels(data_format)]
-        for conv in convs:
+        options = _for_each(convs, "padding", padding), _for_each(convs, "pool", pool)
+        for conv, margin, window in zip(convs, *options):
             filters, kernel, stride = (whole_number("each number in convs", n) for n in conv)
-            if kernel > min(height, width):
+            window = whole_number("pool", window)
+            if str(margin).lower() == "same":
+                sides = [-(-side // stride) for side in (height, width)]
+            else:
+                margin = whole_number('padding, unless it is "same",', margin, 0)
+                sides = [(side + 2 * margin - kernel) // stride + 1 for side in (height, width)]
+            if min(sides) < window:
+                what = f"a {kernel}x{kernel} kernel" + f" with pool {window}" * (window > 1)
                 raise InputError(
-                    f"a {kernel}x{kernel} kernel does not fit the {height}x{width} left of "
+                    f"{what} does not fit the {height}x{width} left of "
                     f"{data_format} images of shape {shape}; check data_format or use smaller convs"
                 )
             initial = fan_in_uniform(channels * kernel * kernel)
-            layers += [nn.Conv2D(channels, filters, kernel, stride, **initial), nn.ReLU()]
-            channels = filters
-            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+            layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial), nn.ReLU()]
+            layers += [nn.MaxPool2D(window)] if window > 1 else []
+            channels, height, width = filters, sides[0] // window, sides[1] // window
         layers.append(FlattenPixels())
         features = channels * height * width
         super().__init__(shape, act_dim, layers, features, hidden, noisy, atoms, cosines)
+
+
+def _for_each(convs: Sequence[Any], name: str, value: Any) -> Sequence[Any]:
+    values = value if isinstance(value, list | tuple) else [value] * len(convs)
+    if len(values) != len(convs):
+        raise InputError(f"{name} lists {len(values)} values for {len(convs)} convolutions")
+    return values

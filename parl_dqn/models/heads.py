@@ -4,7 +4,6 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from parl_dqn._common.stock import stock
 from parl_dqn.models.layers import hidden_layers
 
 
@@ -49,6 +48,5 @@ class FractionEmbedding(nn.Layer):
         self.fractions[:] = fractions
         np.cos(fractions[:, None] * self._frequencies, self.basis)
 
-    @stock
     def forward(self, features: paddle.Tensor) -> paddle.Tensor:
         return features.unsqueeze(1) * self.layers(paddle.to_tensor(self.basis)).unsqueeze(0)

@@ -1,14 +1,12 @@
 """Handing observations to any model, ours or a user's."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.stock import is_stock
+from parl_dqn._common.ownership import is_own
 from parl_dqn.models.layers import Pixels
 
 
@@ -30,24 +28,12 @@ def to_model_input(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:
 def require_batch_for(model: paddle.nn.Layer, shape: Any) -> None:
     """Built-in models know the shape of their input."""
     expected = getattr(model, "obs_shape", None)
-    if is_stock(model.forward) and tuple(shape[1:]) != expected:
+    if expected is not None and tuple(shape[1:]) != expected and is_own(model.forward):
         raise InputError(
             f"the model takes observations of shape {expected}, not {tuple(shape[1:])}"
         )
 
 
 def is_single_observation(model: paddle.nn.Layer, shape: Any) -> bool:
-    return len(shape) == 1 or (is_stock(model.forward) and tuple(shape) == model.obs_shape)
-
-
-@contextmanager
-def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
-    """Turns dropout and batch-norm updates off, then gives each layer its own mode back."""
-    training = [layer for layer in model.sublayers(include_self=True) if layer.training]
-    for layer in training:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer in training:
-            layer.training = True
+    fits = tuple(shape) == getattr(model, "obs_shape", None)
+    return len(shape) == 1 or (fits and is_own(model.forward))

@@ -7,7 +7,6 @@ from itertools import pairwise
 import paddle
 from paddle import nn
 
-from parl_dqn._common.stock import stock
 from parl_dqn.models.noisy import NoisyLinear
 
 
@@ -47,7 +46,6 @@ class Pixels(nn.Layer):
         super().__init__()
         self.data_format = data_format
 
-    @stock
     def forward(self, images: paddle.Tensor) -> paddle.Tensor:
         # By name, since a graph being exported has another dtype class than a live tensor.
         is_uint8 = str(images.dtype).lower().endswith("uint8")
@@ -60,6 +58,5 @@ class Pixels(nn.Layer):
 class FlattenPixels(nn.Layer):
     """[B, C, H, W] to [B, H * W * C]: pixel by pixel, the order in which a CPU computes them."""
 
-    @stock
     def forward(self, features: paddle.Tensor) -> paddle.Tensor:
         return features.transpose([0, 2, 3, 1]).flatten(1)

@@ -6,7 +6,6 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.errors import InputError, whole_number
-from parl_dqn._common.stock import stock
 from parl_dqn.core import Model
 from parl_dqn.models.heads import FractionEmbedding, by_action
 from parl_dqn.models.layers import hidden_layers, stream
@@ -21,7 +20,7 @@ class Network(Model):
 
     def __init__(
         self,
-        obs_shape: tuple[int, ...],
+        obs_shape: tuple[int, ...] | None,
         act_dim: int,
         first_layers: Sequence[nn.Layer],
         features: int,
@@ -55,7 +54,6 @@ class Network(Model):
         each = self.atoms if self.atoms and not self.cosines else 1
         return stream(self.head_sizes, actions * each, self.noisy)
 
-    @stock
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """[B, *obs_shape] to [B, act_dim], or with atoms to [B, act_dim, atoms]."""
         features = self.trunk(obs)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import paddle
 from paddle import nn
+from paddle.nn.functional import linear
 
 from parl_dqn._common.errors import number_in, whole_number
-from parl_dqn._common.stock import stock
 
 
 class NoisyLinear(nn.Layer):
@@ -37,11 +37,13 @@ class NoisyLinear(nn.Layer):
     def rest(self) -> None:
         self.noise.fill(0)
 
-    @stock
     def forward(self, features: paddle.Tensor) -> paddle.Tensor:
         weight, bias = self.weight, self.bias
-        if self.noise.any():
-            by_input, by_output = np.split(self.noise, [weight.shape[0]])
-            weight = weight + self.weight_sigma * paddle.to_tensor(np.outer(by_input, by_output))
-            bias = bias + self.bias_sigma * paddle.to_tensor(by_output)
-        return nn.functional.linear(features, weight, bias)
+        if np.count_nonzero(self.noise) == 0:
+            return linear(features, weight, bias)
+        by_input, by_output = paddle.to_tensor(self.noise).split(list(weight.shape))
+        if features.size < 16 * weight.shape[0]:  # the same, without a pass over the weights
+            spread = linear(features * by_input, self.weight_sigma, self.bias_sigma)
+            return linear(features, weight, bias) + spread * by_output
+        weight = weight + self.weight_sigma * by_input.unsqueeze(1) * by_output
+        return linear(features, weight, bias + self.bias_sigma * by_output)

@@ -148,7 +148,7 @@ class Run:
         self._write_best()
         self._summarize("running")
         settings, alg = self.settings, self.agent.alg
-        backend = self._loop.policy.greedy.adapter.describe_backend()
+        backend = self._backend = self._loop.policy.greedy.adapter.describe_backend()
         if settings.actors:
             backend += f", {settings.actors} actor{'s' * (settings.actors > 1)}"
         self._log.say(
@@ -171,6 +171,9 @@ class Run:
                 row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
                 pause_at = min(deadline, save_at, time.monotonic() + _SECONDS_BETWEEN_PROGRESS)
                 self._loop.run(row_at - agent.steps, pause=must_pause)
+                if (now := self._loop.policy.greedy.adapter.describe_backend()) != self._backend:
+                    self._backend = now
+                    self._log.say(f"by step {agent.steps:,}, the backend is {now}")
                 if agent.steps == row_at:
                     due = row_at % settings.eval_every == 0 or row_at == settings.steps
                     eval_return = self._evaluate_and_keep_best() if due else None

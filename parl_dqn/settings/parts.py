@@ -4,21 +4,25 @@ import warnings
 from typing import Any
 
 import gymnasium
+import numpy as np
 import paddle
 
 from parl_dqn import algorithms
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
-from parl_dqn.agents.global_random import seed_globals
-from parl_dqn.algorithms.chance import is_noisy
+from parl_dqn.agents.global_random import globals_untouched, seed_globals
 from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.noise import is_noisy
+from parl_dqn.compiler.cpu.threads import set_num_threads
+from parl_dqn.core.model import evaluating
 from parl_dqn.env.actions import Actions
 from parl_dqn.env.make import spaces_of
 from parl_dqn.env.spaces import ObservationEncoder, is_image
-from parl_dqn.fused.threads import set_num_threads
 from parl_dqn.memory import Proportional, RankBased, Uniform
 from parl_dqn.models import CNN, MLP, Dueling
 from parl_dqn.models.cnn import NATURE_CONVS
+from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.own import with_our_head
 from parl_dqn.settings.schema import ALGORITHMS, Settings, values_of
 from parl_dqn.settings.user_classes import construct, find_class, like
 
@@ -65,11 +69,23 @@ def _model(settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[
         sizes = {**_cnn_for(side), "data_format": data_format, **sizes}
     obs_dim = encode.shape[0] if len(encode.shape) == 1 else encode.shape
     model = construct(kind, (obs_dim, act_dim), {**sizes, **head}, settings.model_args)
-    if settings.noisy and not is_noisy(model):
-        raise InputError(
-            f"noisy is set, but {kind.__name__} has no noisy layer; build it with NoisyLinear"
-        )
+    lacking: dict[str, Any] = {"noisy": True} if settings.noisy and not is_noisy(model) else {}
+    if "atoms" in head and _gives_one_value_an_action(model, encode, act_dim):
+        lacking.update(head)
+    if lacking:
+        model = with_our_head(model, " and ".join(lacking), **lacking)
     return Dueling(model) if settings.dueling else model
+
+
+def _gives_one_value_an_action(model: Any, encode: ObservationEncoder, act_dim: int) -> bool:
+    if getattr(model, "atoms", None):
+        return False
+    obs = to_model_input(model, np.zeros((2, *encode.shape), encode.dtype))
+    try:
+        with globals_untouched(), paddle.no_grad(), evaluating(model):
+            return list(model(obs).shape) == [2, act_dim]
+    except Exception:  # the agent tries it again, and explains
+        return False
 
 
 def _cnn_for(side: int) -> dict[str, Any]:

@@ -84,6 +84,16 @@ class EnvSource(Source):
             self.start_over()  # no telling how far the environments got
             raise
 
+    def parts(self) -> list[Any]:
+        parts = [self.env]
+        for part in parts:
+            inside = getattr(
+                part, "__dict__", {}
+            )  # a wrapper's environment and function, a vector's members
+            parts += [inside[name] for name in ("env", "func") if name in inside]
+            parts += inside.get("envs", [])
+        return parts
+
     def lend(self, env: Any) -> None:
         members = getattr(self.env.unwrapped, "envs", [self.env])
         if any(env.unwrapped is member.unwrapped for member in members):

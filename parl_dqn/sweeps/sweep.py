@@ -13,7 +13,7 @@ from parl_dqn._common.failures import Failure
 from parl_dqn._common.files import write_text
 from parl_dqn._common.signals import STOPS, Stopped, deferred
 from parl_dqn._common.workers import LocalWorkers, Workers
-from parl_dqn.fused.threads import usable_cores
+from parl_dqn.compiler.cpu.threads import usable_cores
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.sweeps.kept_presets import keep_presets
 from parl_dqn.sweeps.plan import Trial, require_fitting_folder

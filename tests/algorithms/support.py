@@ -7,6 +7,7 @@ import paddle
 import pytest
 
 from parl_dqn import DQN, MLP
+from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import accumulators_of
 
 both_backends = pytest.mark.parametrize("backend", ["paddle", "fused"])
@@ -37,8 +38,8 @@ def random_batch(size=6, obs_shape=(4,), actions=3, seed=0, dtype=np.float32, ex
 
 def jitter(model, seed=1):
     rng = np.random.default_rng(seed)
-    weights = model.get_weights()
-    model.set_weights({name: w * rng.uniform(0.2, 1.8, w.shape) for name, w in weights.items()})
+    weights = get_weights(model)
+    set_weights(model, {name: w * rng.uniform(0.2, 1.8, w.shape) for name, w in weights.items()})
 
 
 def steady_adam(learning_rate, parameters):
@@ -46,7 +47,7 @@ def steady_adam(learning_rate, parameters):
     return paddle.optimizer.Adam(learning_rate, epsilon=1e-2, parameters=parameters)
 
 
-def twins(model=None, kind=DQN, **options):
+def on_both_backends(model=None, kind=DQN, **options):
     """The same algorithm on the automatic backend and on Paddle, with a target of its own."""
     model = small_mlp() if model is None else model
     options = {"lr": 0.01, "optimizer": steady_adam, **options}

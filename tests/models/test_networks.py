@@ -73,7 +73,11 @@ def test_a_dueling_row_does_not_depend_on_its_neighbours(make):
         (lambda: CNN((84, 84, 4), 2), "check data_format"),
         (lambda: CNN((4, 84, 84), 2, "CHW"), "data_format"),
         (lambda: CNN((4, 84, 84), 2, convs=[(8, 3)]), "triples"),
-        (lambda: Dueling(paddle.nn.Linear(4, 2)), "not a Linear"),
+        (lambda: Dueling(paddle.nn.Conv2D(4, 2, 1)), "the last Linear layer"),
+        (lambda: Dueling(Dueling(MLP(4, 2))), "splits a model once"),
+        (lambda: CNN((4, 84, 84), 2, pool=[2, 2]), "2 values for 3 convolutions"),
+        (lambda: CNN((4, 84, 84), 2, pool=4), "with pool 4 does not fit"),
+        (lambda: CNN((4, 84, 84), 2, padding="full"), "padding, unless"),
     ],
 )
 def test_a_bad_size_is_named(make, message):

@@ -101,7 +101,8 @@ def test_noise_explores_and_is_absent_from_evaluation(backend):
 
     plain = MLP(4, 2, agent.settings.hidden)
     plain.set_weights({k: v for k, v in agent.alg.model.get_weights().items() if "sigma" not in k})
-    np.testing.assert_array_equal(agent.alg.predict(obs).numpy(), DQN(plain).predict(obs).numpy())
+    expected = DQN(plain, backend=backend).predict(obs).numpy()
+    np.testing.assert_array_equal(agent.alg.predict(obs).numpy(), expected)
 
 
 def test_epsilon_is_off_with_noise_unless_it_is_given():
@@ -173,14 +174,34 @@ class Quiet(Model):
         return self.layer(obs)
 
 
+class Squashed(Quiet):
+    def forward(self, obs):
+        return paddle.tanh(self.layer(obs))
+
+
+@pytest.mark.parametrize("algo", ["dqn", "c51", "qrdqn", "iqn", "rainbow"])
+def test_a_users_own_model_gets_any_head(algo, tmp_path):
+    settings = {"model": Quiet, "algo": algo, "dueling": True, "noisy": True, "warmup_steps": 40}
+    agent, other = (make_agent("CartPole-v1", seed=seed, **settings) for seed in range(2))
+    agent.fit(80, progress=False)
+    assert agent.alg._backend.describe() == "fused" and agent.alg.updates
+    obs = paddle.ones([2, 4])
+    assert list(agent.alg.model(obs).shape) == [2, 2, *filter(None, [agent.alg.atoms])]
+    assert not np.allclose(agent.alg.sample(obs).numpy(), agent.alg.predict(obs).numpy())
+    agent.save(tmp_path / "weights")
+    other.restore(tmp_path / "weights")
+    np.testing.assert_array_equal(other.alg.predict(obs).numpy(), agent.alg.predict(obs).numpy())
+
+
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
         ({"algo": "qrdqn", "loss": "mse"}, "compares distributions"),
         ({"algo": "dqn", "algo_args": {"atoms": 5}}, "takes no atoms"),
-        ({"algo": "c51", "model": Quiet}, r"must give \[B, actions, atoms\]"),
-        ({"algo": "iqn", "model": Quiet}, "needs an MLP or a CNN"),
-        ({"noisy": True, "model": Quiet}, "Quiet has no noisy layer"),
+        ({"algo": "c51", "model": Squashed}, r"for atoms, Squashed.forward must return"),
+        ({"algo": "iqn", "model": Squashed}, "for atoms and cosines, Squashed"),
+        ({"noisy": True, "model": Squashed}, "for noisy, Squashed"),
+        ({"dueling": True, "model": Squashed}, "for dueling, Squashed"),
     ],
 )
 def test_settings_that_do_not_go_together_are_refused(settings, reason):

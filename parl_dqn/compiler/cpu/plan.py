@@ -1,0 +1,60 @@
+"""A program, ready to run on the CPU."""
+
+import numpy as np
+
+from parl_dqn.compiler.allocation import share_buffers
+from parl_dqn.compiler.cpu import threads
+from parl_dqn.compiler.cpu.memory import Memory
+from parl_dqn.compiler.cpu.task_kernels import RESET, TASK_WIDTH, run_tasks
+from parl_dqn.compiler.cpu.tasks import tasks_of, with_long_sums_split, work_of
+from parl_dqn.compiler.steps import Program, Step, touched
+from parl_dqn.compiler.views import Buffer
+
+# In multiply-adds. Below it, waking a thread and passing data between cores eats the gain.
+_THREADED_FROM = 60_000_000
+
+
+class Plan:
+    """Fill `inputs`, `run`, and read `outputs`, which the next run overwrites."""
+
+    def __init__(self, program: Program) -> None:
+        parts = [with_long_sums_split(part) for part in program.parts]
+        self._memory = memory = Memory(share_buffers(parts))
+        self.inputs = [None if view is None else memory.array(view) for view in program.inputs]
+        self.outputs = [memory.array(view) for view in program.outputs]
+        tasks, self._starts = [[RESET, 0]], [0]
+        for part in parts:
+            self._add(part, tasks)
+            self._starts.append(len(tasks))
+        rows = [task + [0] * (TASK_WIDTH - len(task)) for task in tasks]
+        self._table = memory.keep(np.array(rows, np.int64))
+        self._is_small = sum(work_of(step) for part in parts for step in part) < _THREADED_FROM
+
+    def run(self, first: int = 0, stop: int = -1) -> bool:
+        """Runs the parts from `first` to before `stop`, and says whether every check held."""
+        start, end, status = self._starts[first], self._starts[stop], self._memory.status
+        if self._is_small or threads.num_threads() == 1:
+            return run_tasks(self._table, start, end, 0, status)
+        # Fresh counters: a helper that wakes late then finds nothing left, and touches nothing.
+        counters = np.full(16, start, np.int64)
+        try:
+            for _ in range(threads.num_threads() - 1):
+                threads.pool().submit(self._take_part, start, end, counters)
+        finally:  # even after Ctrl-C, no helper may be left writing on its own
+            held = self._take_part(start, end, counters)
+        return held
+
+    def _take_part(self, start: int, end: int, counters: np.ndarray) -> bool:
+        return run_tasks(self._table, start, end, counters.ctypes.data, self._memory.status)
+
+    def _add(self, steps: list[Step], tasks: list[list[int]]) -> None:
+        """Steps run side by side, up to one that shares memory with them for writing."""
+        needed = len(tasks)
+        read: set[Buffer] = set()
+        written: set[Buffer] = set()
+        for step in steps:
+            reads, writes = (set(map(self._memory.owner, side)) for side in touched(step))
+            if (reads | writes) & written or writes & read:
+                needed, read, written = len(tasks), set(), set()
+            read, written = read | reads, written | writes
+            tasks += [[kind, needed, *fields] for kind, *fields in tasks_of(step, self._memory)]

@@ -1,0 +1,53 @@
+"""Checking a trace's reads through Python's C API, in a tenth of the time that Python takes."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from parl_dqn._common.jit import kernel
+from parl_dqn.compiler.cpu.machine_kernels import BYTE, INT, pointer, primitive
+
+ATTRIBUTE, ENTRY, ITEM, LENGTH = range(4)
+
+_object = types.voidptr
+_attribute = types.ExternalFunction("PyObject_GetAttr", _object(_object, _object))
+_item = types.ExternalFunction("PyObject_GetItem", _object(_object, _object))
+_entry = types.ExternalFunction("PyDict_GetItem", _object(_object, _object))  # a borrowed reference
+_length = types.ExternalFunction("PyObject_Size", types.intp(_object))
+_release = types.ExternalFunction("Py_DecRef", types.void(_object))
+_clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+
+
+@primitive(_object, types.int64)
+def as_pointer(builder: Any, address: Any) -> Any:
+    return pointer(builder, address, BYTE)
+
+
+@primitive(types.int64, _object)
+def as_number(builder: Any, address: Any) -> Any:
+    return builder.ptrtoint(address, INT)
+
+
+@kernel(nogil=False)
+def reads_hold(table: np.ndarray) -> bool:
+    """A row is a kind, the ids of an owner and a key, and the value's id (0 if absent) or a length.
+
+    The caller keeps all those objects alive.
+    """
+    for row in range(len(table)):
+        kind, owner, key = table[row, 0], as_pointer(table[row, 1]), as_pointer(table[row, 2])
+        if kind == ENTRY:
+            found = as_number(_entry(owner, key))
+        elif kind == LENGTH:
+            found = _length(owner)
+        else:
+            value = _attribute(owner, key) if kind == ATTRIBUTE else _item(owner, key)
+            found = as_number(value)
+            _release(value)
+            if not found:
+                _clear_error()
+        if found != table[row, 3]:
+            _clear_error()
+            return False
+    return True

@@ -1,0 +1,176 @@
+"""What a trace read from outside itself, and the quick check that all of it still holds."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, LENGTH, reads_hold
+from parl_dqn.core.paddle_private import version_of
+
+MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
+NUMBERS = int, float, np.float32, np.float64, np.int32, np.int64
+Site = tuple[int, Any]  # the id of an object, and a name or a key in it
+
+_ADDRESS = paddle.Tensor.data_ptr
+
+
+@dataclass(eq=False)
+class Live:
+    """A number or a NumPy array. `read` gives it afresh for each run; without one, it is fixed."""
+
+    value: Any
+    read: Callable[[], Any] | None = None
+
+
+def form_of(value: Any) -> tuple[Any, ...]:
+    return type(value), getattr(value, "shape", None), getattr(value, "dtype", None)
+
+
+def _layout(tensor: paddle.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.dtype, tensor.is_contiguous()
+
+
+def _now(kind: int, owner: Any, key: Any) -> Any:
+    if kind == ATTRIBUTE:
+        return getattr(owner, key, MISSING)
+    return dict.get(owner, key, MISSING) if kind == ENTRY else owner[key]
+
+
+def _row(kind: int, owner: Any, key: Any, value: Any) -> tuple[int, ...]:
+    expected = value if kind == LENGTH else 0 if value is MISSING else id(value)
+    return kind, id(owner), id(key), expected
+
+
+def _is_settled(read: tuple[Any, ...]) -> bool:
+    """Whether library code leaves it alone. It counts and schedules, but rebuilds no model."""
+    kinds = dict, type, FunctionType, CellType, paddle.nn.Layer, paddle.Tensor
+    return isinstance(read[1], kinds) and read[2] != "training"
+
+
+class Guards:
+    """`volatile` names the sites that were seen to change. Numbers there are read for each run."""
+
+    def __init__(self, volatile: set[Site]) -> None:
+        self.volatile = volatile
+        self._reads: dict[tuple[int, Site], tuple[int, Any, Any, Any]] = {}
+        self._table: np.ndarray | None = None
+        self._keyed: list[Any] = []
+        self._keys: list[list[Any]] = []
+        self._conditions: list[tuple[Callable[[], Any], Any]] = []
+        self._settled_conditions: list[tuple[Callable[[], Any], Any]] = []
+        self._lives: dict[tuple[int, Site], Live] = {}
+        self._period: object = None
+        self._placed: list[paddle.Tensor] = []
+        self._addresses: list[int] = []
+        self._shaped: list[paddle.Tensor] = []
+        self._versions: list[int] = []
+        self._layouts: list[tuple[Any, ...]] = []
+
+    def add(self, kind: int, owner: Any, key: Any, value: Any) -> None:
+        """That attribute, entry or item must stay the same object."""
+        self._reads.setdefault((kind, (id(owner), key)), (kind, owner, key, value))
+        self._table = None
+
+    def read(self, kind: int, owner: Any, key: Any, guarded: bool = True) -> Any:
+        """The value, guarded; or as a Live, where it may change without a new trace."""
+        now = partial(_now, kind, owner, key)
+        value, changes = now(), (id(owner), key) in self.volatile
+        if not guarded:
+            return value
+        if type(value) is np.ndarray or (changes and type(value) in NUMBERS):
+            if (entry := (kind, (id(owner), key))) not in self._lives:
+                self.require(lambda: form_of(now()), _is_settled((kind, owner, key)))
+                self._lives[entry] = Live(value, now)
+            return self._lives[entry]
+        if changes and isinstance(value, paddle.Tensor) and value.stop_gradient:
+            return LiveTensor(value, now)
+        self.add(kind, owner, key, value)
+        return value
+
+    def length(self, sized: Any) -> Any:
+        if (id(sized), len) in self.volatile:
+            return Live(len(sized), lambda: len(sized))
+        self.add(LENGTH, sized, len, len(sized))
+        return len(sized)
+
+    def keys(self, table: Any) -> list[Any]:
+        if not any(table is other for other in self._keyed):
+            self._keyed.append(table)
+            self._keys.append(list(table))
+        return list(table)
+
+    def require(self, condition: Callable[[], Any], settled: bool = False) -> Any:
+        """Its value, which it must keep. `settled`: only a user's code can change it."""
+        value = condition()
+        (self._settled_conditions if settled else self._conditions).append((condition, value))
+        return value
+
+    def memory(self, tensor: paddle.Tensor, shaped: bool = True) -> None:
+        """It must stay where it is. `shaped`: nor may it be transposed or reshaped in place."""
+        self._placed.append(tensor)
+        self._addresses.append(tensor.data_ptr())
+        if shaped:
+            self._shaped.append(tensor)
+            self._versions.append(version_of(tensor))
+            self._layouts.append(_layout(tensor))
+
+    def unmoved(self) -> bool:
+        if [*map(_ADDRESS, self._placed)] != self._addresses:
+            return False
+        if (versions := [*map(version_of, self._shaped)]) != self._versions:
+            if [*map(_layout, self._shaped)] != self._layouts:
+                return False
+            self._versions = versions
+        return True
+
+    def hold(self, period: object = None) -> bool:
+        """`period` is a Watch's."""
+        if self._table is None:
+            rows = sorted(self._reads.values(), key=_is_settled)
+            self._table = np.array([_row(*read) for read in rows], np.int64).reshape(-1, 4)
+            self._unsettled = self._table[: len(rows) - sum(map(_is_settled, rows))]
+        try:
+            if period is not None and period is self._period:
+                if not reads_hold(self._unsettled):
+                    return False
+            elif not (reads_hold(self._table) and self._settled_hold()):
+                return False
+            self._period = period
+            for condition, value in self._conditions:  # noqa: SIM110, which is slower
+                if condition() != value:
+                    return False
+            return True
+        except Exception:  # the code would raise too, and Paddle will let it
+            return False
+
+    def _settled_hold(self) -> bool:
+        for condition, value in self._settled_conditions:
+            if condition() != value:
+                return False
+        return [*map(list, self._keyed)] == self._keys and self.unmoved()
+
+    def note_changes(self) -> bool:
+        """Marks what has changed as volatile. Says whether a new trace would read that afresh."""
+        before = len(self.volatile)
+        self.volatile.update(self._changed())
+        return len(self.volatile) > before or not self.unmoved()
+
+    def _changed(self) -> Iterable[Site]:
+        for entry, (kind, owner, key, old) in self._reads.items():
+            try:
+                new = len(owner) if kind == LENGTH else _now(kind, owner, key)
+            except Exception:
+                continue
+            if type(new) is type(old) and type(old) in (*NUMBERS, str) and new == old:
+                self._reads[entry], self._table = (kind, owner, key, new), None  # as after a load
+            elif new is not old and (type(old) in NUMBERS or isinstance(old, paddle.Tensor)):
+                yield from [entry[1]] * (kind != LENGTH or not isinstance(owner, dict))
+
+
+class LiveTensor(Live):
+    """A tensor without gradients that is replaced now and then, as a noisy layer's noise is."""

@@ -1,0 +1,193 @@
+"""An update whose hooks Paddle must run, with the networks and the optimizer still compiled."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import MethodType
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
+from parl_dqn.compiler.frontend.functions import Function
+from parl_dqn.compiler.frontend.optimizers import Optimizer
+from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
+from parl_dqn.compiler.frontend.tracer import Tracer
+from parl_dqn.compiler.frontend.traces import Traces
+from parl_dqn.compiler.frontend.updates import CompiledUpdate, gradients_of
+from parl_dqn.compiler.frontend.watch import Watch
+from parl_dqn.compiler.graph import Unsupported
+from parl_dqn.compiler.ops.memory import Output
+from parl_dqn.core.paddle_private import parameters_of
+from parl_dqn.core.tensors import as_tensor
+
+
+def _forward(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:
+    return model.forward(paddle.to_tensor(obs))
+
+
+def _forward_without_gradients(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:
+    with paddle.no_grad():
+        return _forward(model, obs)
+
+
+class Networks:
+    """For an `owner` that has a `model`, an `optimizer`, and perhaps more networks.
+
+    The model's first output with gradients is a leaf to Paddle. Its gradient is then taken on
+    through the compiled network, and joins what Paddle sent to the weights by other ways.
+    """
+
+    def __init__(self, owner: Any, watch: Watch, patient: bool) -> None:
+        self._owner, self._watch = owner, watch
+        self._passes = Traces(self._trace_pass, watch, patient)
+        self._steps = Traces(self._trace_step, watch, patient=True)
+        self._functions: dict[int, Function] = {}
+        self._pass: tuple[CompiledUpdate, paddle.Tensor, np.ndarray] | None = None
+
+    def find(self, form: Form) -> CompiledUpdate | Unsupported:
+        found = self._passes.find(form)
+        return (
+            found
+            if isinstance(found, Unsupported) or not found.reason
+            else Unsupported(found.reason)
+        )
+
+    @contextmanager
+    def serving(self, models: Sequence[paddle.nn.Layer]) -> Iterator[None]:
+        """Meanwhile their `forward` is compiled, for each call where that is safe."""
+        known, self._pass = self._functions, None
+        self._functions = {
+            id(model): known.get(id(model))
+            or Function(_forward_without_gradients, model, self._watch)
+            for model in models
+        }
+        served = [_Served(m, self._answer) for m in {id(m): m for m in models}.values()]
+        try:
+            for one in served:
+                one.put_in()
+            yield
+        finally:
+            for one in served:
+                one.take_out()
+
+    def step(self) -> bool:
+        """After Paddle's backward. False if the gradient is not finite, and nothing has changed."""
+        optimizer = self._owner.optimizer
+        parts = {id(w): [w.grad.numpy()] for w in self._weights() if w.grad is not None}
+        if self._pass is not None and (leaf := self._pass[1]).grad is not None:
+            found, self._pass = self._pass[0], None
+            if not found.guards.unmoved():
+                raise InputError(
+                    "a hook moved a weight's memory during an update; use backend='paddle'"
+                )
+            if (seed := found.plan.inputs[-1]) is not None:
+                seed[...] = leaf.grad.numpy()
+            found.plan.run(1)
+            for weight, gradient in zip(found.weights, found.plan.outputs[1:]):
+                parts.setdefault(id(weight), []).append(gradient)
+        gradients = {key: sum(arrays[1:], arrays[0]) for key, arrays in parts.items()}
+        step = self._steps.find(tuple(gradients))
+        if isinstance(step, Unsupported):  # a hook has just changed the optimizer
+            raise InputError(f"the update cannot be finished: {step}; use backend='paddle'")
+        optimizer.clear_grad(set_to_zero=False)
+        return step.fill(list(gradients.values())).run()
+
+    def _weights(self) -> list[paddle.Tensor]:
+        return parameters_of(self._owner.optimizer)
+
+    def _answer(self, model: paddle.nn.Layer, obs: paddle.Tensor) -> paddle.Tensor | None:
+        if not obs.place.is_cpu_place() or obs.dtype not in (paddle.float32, paddle.uint8):
+            return None
+        if not paddle.is_grad_enabled():
+            out = self._functions[id(model)](obs.numpy())
+            return None if out is None else as_tensor(out)
+        if model is not self._owner.model or self._pass is not None or not obs.stop_gradient:
+            return None
+        array = obs.numpy()
+        found = self.find(*forms_of([array]))
+        if isinstance(found, Unsupported) or not (plan := found.fill([array])).run(0, 1):
+            return None
+        if not (found.trusted or self._verify(found, array)):
+            return None
+        leaf = as_tensor(plan.outputs[0])
+        leaf.stop_gradient = False
+        self._pass = found, leaf, array
+        return leaf.clone()  # which, unlike a leaf, may be changed in place
+
+    def _verify(self, found: CompiledUpdate, obs: np.ndarray) -> bool:
+        plan = found.plan
+        seed = np.random.default_rng(0).random(plan.outputs[0].shape, np.float32)
+        if plan.inputs[-1] is not None:
+            plan.inputs[-1][...] = seed
+
+        def expected() -> list[Any]:
+            out = _forward(self._owner.model, obs)
+            gradients = paddle.grad(
+                [out], found.weights, [paddle.to_tensor(seed)], allow_unused=True
+            )
+            return [None if x is None else x.numpy() for x in (out, *gradients)]
+
+        return plan.run(1) and found.agrees(plan.outputs, expected)
+
+    def _trace_pass(self, t: Tracer, form: Form) -> CompiledUpdate:
+        given = arguments(t, [form])
+        optimizer = Optimizer(t, self._owner)
+        out = node_of(traced_call(t, _forward, t.attribute(self._owner, "model"), *given), t)
+        pairs = gradients_of(t, out, t.recording.argument(out.shape, "float32"))
+        if not pairs:
+            raise Unsupported("the model has no weight to train")
+        optimizer.require_plain(
+            [
+                weight
+                for weight in optimizer.weights
+                if t.recording.learns(t.recording.tensor(weight))
+            ]
+            + [w for w, _ in pairs]
+        )
+        compiled = CompiledUpdate(t, [[Output()(out)], [Output(dense=False)(g) for _, g in pairs]])
+        compiled.weights = [weight for weight, _ in pairs]
+        return compiled
+
+    def _trace_step(self, t: Tracer, keys: tuple[int, ...]) -> Compiled:
+        shapes = {id(weight): tuple(weight.shape) for weight in self._weights()}
+        gradients = {key: t.recording.argument(shapes[key], "float32") for key in keys}
+        norm, stores = Optimizer(t, self._owner).step(gradients)
+        return Compiled(t, [[norm], stores])
+
+
+class _Served:
+    """Stands in a model for its `forward`."""
+
+    def __init__(self, model: paddle.nn.Layer, answer: Callable[..., Any]) -> None:
+        self._model, self._answer = model, answer
+        self._own: Any = None  # a `forward` that the user has set on this model alone
+
+    def put_in(self) -> None:
+        self._own = vars(self._model).get("forward")
+        vars(self._model)["forward"] = self
+
+    def take_out(self) -> None:
+        if vars(self._model).get("forward") is self:
+            del vars(self._model)["forward"]
+            vars(self._model).update({} if self._own is None else {"forward": self._own})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        model = self._model
+        was_in = vars(model).get("forward") is self
+        self.take_out()
+        try:
+            one_tensor = len(args) == 1 and not kwargs and isinstance(args[0], paddle.Tensor)
+            out = self._answer(model, *args) if one_tensor and was_in else None
+            return self._original()(*args, **kwargs) if out is None else out
+        finally:
+            if was_in:
+                self.put_in()
+
+    def _original(self) -> Any:
+        return self._own or MethodType(type(self._model).forward, self._model)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self._original(), memo)

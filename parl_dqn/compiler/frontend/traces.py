@@ -1,0 +1,78 @@
+"""Keeping traces, and finding the one whose guards hold."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numba
+import paddle
+
+from parl_dqn.compiler.frontend.guards import Guards, Site
+from parl_dqn.compiler.frontend.tracer import Tracer
+from parl_dqn.compiler.frontend.watch import Watch
+from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.compiler.ops.ties import TIES
+
+Result = TypeVar("Result")
+
+_KEYS_KEPT, _KEPT_FOR_A_KEY = 24, 4
+# A trace costs as much as some tens of calls in Paddle, so code that keeps changing is left there.
+_TRACES_AT_ONCE, _CALLS_FOR_A_TRACE = 48, 200
+
+
+class Traces(Generic[Result]):
+    """`build(tracer, key)` traces. A refusal is kept too, for as long as its guards hold."""
+
+    def __init__(
+        self, build: Callable[[Tracer, Any], Result], watch: Watch, patient: bool = False
+    ) -> None:
+        self._watch = watch
+        self._build, self._patient = build, patient
+        self._kept: dict[Hashable, list[tuple[Guards, Result | Unsupported]]] = {}
+        self._volatile: set[Site] = set()
+        self._credit = _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE
+
+    def find(self, key: Hashable) -> Result | Unsupported:
+        self._credit += 1
+        entries = self._kept.get(key, [])
+        for guards, result in entries:
+            if guards.hold(self._watch.period):
+                return result
+        entries = [entry for entry in entries if not entry[0].note_changes()]
+        for guards, result in entries:
+            if guards.hold():
+                return result
+        if self._credit < _CALLS_FOR_A_TRACE and not self._patient:
+            return Unsupported("the code, or what it reads, changes too often")
+        self._credit = min(self._credit, _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE) - _CALLS_FOR_A_TRACE
+        self._kept.pop(key, None)
+        if len(self._kept) == _KEYS_KEPT:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key] = [self._trace(key), *entries][:_KEPT_FOR_A_KEY]
+        return self._kept[key][0][1]
+
+    def _trace(self, key: Hashable) -> tuple[Guards, Result | Unsupported]:
+        tracer = Tracer(Guards(self._volatile))
+        try:
+            if numba.config.DISABLE_JIT or paddle.get_default_dtype() != "float32":
+                raise Unsupported("Numba is switched off, or Paddle's default dtype is not float32")
+            _measure_ties()
+            return tracer.guards, self._build(tracer, key)
+        except Unsupported as error:
+            kind = Invalid if isinstance(error, Invalid) else Unsupported
+            return tracer.guards, kind(f"{error}{tracer.place()}")
+        except Exception as error:  # such as an index out of range, which Paddle will raise too
+            return tracer.guards, Invalid(f"{type(error).__name__}: {error}{tracer.place()}")
+
+
+@functools.cache
+@paddle.enable_grad()
+def _measure_ties() -> None:
+    def slope(function: Callable[[Any], Any]) -> float:
+        ones = paddle.to_tensor([1.0, 1.0], place="cpu", stop_gradient=False)
+        function(ones).sum().backward()
+        return ones.grad.tolist()[0]
+
+    TIES.first_of_two = slope(lambda x: paddle.maximum(x, x.detach()))
+    TIES.clip_passes = slope(lambda x: x.clip(0, 1)) == 1
+    TIES.max_shares = slope(paddle.max) < 1

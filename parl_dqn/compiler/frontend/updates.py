@@ -1,0 +1,81 @@
+"""A whole update as one graph: the loss, its gradients, clipping and the optimizer's step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments
+from parl_dqn.compiler.frontend.optimizers import Optimizer
+from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
+from parl_dqn.compiler.frontend.tracer import Tracer
+from parl_dqn.compiler.frontend.traces import Traces
+from parl_dqn.compiler.frontend.watch import Watch
+from parl_dqn.compiler.gradients import differentiate
+from parl_dqn.compiler.graph import Invalid, Node, Unsupported
+from parl_dqn.compiler.ops.memory import Output, Within, constant
+
+
+def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tensor, Node]]:
+    """Each tensor from outside that gets a gradient, with it."""
+    tensors = [traced for traced in t.recording.tensors.values() if traced.node.learns]
+    found = differentiate(result, seed, [traced.node for traced in tensors])
+    return [(traced.source, g) for traced, g in zip(tensors, found) if g is not None]
+
+
+class CompiledUpdate(Compiled):
+    weights: list[paddle.Tensor]
+
+
+class Update:
+    """`loss_of(owner, *arrays)` gives the loss and one more tensor. `owner` has the optimizer."""
+
+    def __init__(
+        self, loss_of: Callable[..., Any], owner: Any, watch: Watch, patient: bool
+    ) -> None:
+        self._loss_of, self._owner, self._watch = loss_of, owner, watch
+        self._traces = Traces(self._trace, watch, patient)
+
+    def find(self, forms: tuple[Form, ...]) -> CompiledUpdate | Unsupported:
+        found = self._traces.find(forms)
+        return (
+            found
+            if isinstance(found, Unsupported) or not found.reason
+            else Unsupported(found.reason)
+        )
+
+    def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
+        """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
+        plan = found.fill(arrays)
+        if found.trusted:
+            done = plan.run()
+        else:
+            done = plan.run(0, 1) and found.agrees(
+                plan.outputs, lambda: self._paddle(found, arrays)
+            )
+            done = done and plan.run(1)
+        return (plan.outputs[0].item(), plan.outputs[1].copy()) if done else None
+
+    def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> CompiledUpdate:
+        given = arguments(t, forms)
+        optimizer = Optimizer(t, self._owner)
+        loss, other = (node_of(x, t) for x in traced_call(t, self._loss_of, self._owner, *given))
+        pairs = gradients_of(t, loss, constant(1.0))
+        if not pairs:
+            raise Invalid("the loss depends on no weight")
+        weights = [weight for weight, _ in pairs]
+        optimizer.require_plain(weights)
+        norm, stores = optimizer.step({id(weight): g for weight, g in pairs})
+        results = [Output()(Within()(node)) for node in (loss, other)]
+        results += [Output(dense=False)(g) for _, g in pairs]
+        compiled = CompiledUpdate(t, [[*results, norm], stores])
+        compiled.weights = weights
+        return compiled
+
+    @paddle.enable_grad()
+    def _paddle(self, found: CompiledUpdate, arrays: Sequence[Any]) -> list[Any]:
+        with self._watch.paddle_runs():
+            loss, other = self._loss_of(self._owner, *arrays)
+        gradients = paddle.grad([loss], found.weights, allow_unused=True)
+        return [None if x is None else x.numpy() for x in (loss, other, *gradients)]

@@ -1,0 +1,91 @@
+"""From a graph to steps. Element-wise ops in a row become one step, with no buffers between."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from parl_dqn.compiler.graph import Node, needed_for
+from parl_dqn.compiler.ops.elementwise import Elementwise
+from parl_dqn.compiler.ops.memory import Input, Output, Store
+from parl_dqn.compiler.ops.shapes import Pad
+from parl_dqn.compiler.simplify import simplified
+from parl_dqn.compiler.steps import Builder, Map, Program
+from parl_dqn.compiler.views import Shape, View
+
+_MOST_IN_A_STEP = 80
+
+
+def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
+    """Each part lists Output, Store and checking nodes. The outputs keep their order."""
+    flat = iter(simplified([root for part in parts for root in part]))
+    roots = [[next(flat) for _ in part] for part in parts]
+    part_of: dict[Node, int] = {}
+    for index, part in enumerate(roots):
+        for node in needed_for(part):
+            part_of.setdefault(node, index)
+    users: dict[Node, list[Node]] = defaultdict(list)
+    for node in part_of:
+        for arg in node.args:
+            users[arg].append(node)
+    groups = _groups(list(part_of), users)
+
+    builders = [Builder() for _ in parts]
+    for node, index in part_of.items():
+        if isinstance(node.op, Pad) and node.op.is_border() and part_of[node.args[0]] == index:
+            builders[index].padding.setdefault(node.args[0], node)
+    views: dict[Node, View] = {}
+    for node, index in part_of.items():
+        if node in groups:
+            _lower_group(builders[index], groups[node], users, views)
+        elif not isinstance(node.op, Elementwise):
+            views[node] = node.op.lower(builders[index], node, *(views[arg] for arg in node.args))
+    fed = {node.op: view for node, view in views.items() if isinstance(node.op, Input)}
+    return Program(
+        [builder.steps for builder in builders],
+        [fed.get(node.op) for node in inputs],  # type: ignore[call-overload]
+        [views[root] for part in roots for root in part if isinstance(root.op, Output)],
+    )
+
+
+def _groups(order: list[Node], users: dict[Node, list[Node]]) -> dict[Node, list[Node]]:
+    """The members of each step, under the last of them. A node waits until it is first needed."""
+    place = {node: index for index, node in enumerate(order)}
+    groups: dict[Node, list[Node]] = {}
+    for node in reversed(order):
+        if not isinstance(node.op, Elementwise | Store):
+            continue
+        first = order[min(place[user] for user in users[node] or [node])]
+        if first in groups and first.shape == node.shape and len(groups[first]) < _MOST_IN_A_STEP:
+            groups[first].insert(0, node)
+            place[node] = place[first]
+        else:
+            groups[node] = [node]
+    return groups
+
+
+def _lower_group(
+    to: Builder, members: list[Node], users: dict[Node, list[Node]], views: dict[Node, View]
+) -> None:
+    last, inside = members[-1], set(members)
+    stores = last.op.pairs(last) if isinstance(last.op, Store) else []
+    formulas = [(node, node.op) for node in members if isinstance(node.op, Elementwise)]
+    operands = [arg for node, _ in formulas for arg in node.args] + [new for _, new in stores]
+    sources = [arg for arg in dict.fromkeys(operands) if arg not in inside]
+    number = {node: i for i, node in enumerate(sources + [node for node, _ in formulas])}
+    inputs = tuple(views[source].broadcast(last.shape) for source in sources)
+
+    written = [(views[old], number[new]) for old, new in stores]
+    order = _layout(last.shape, inputs)
+    for node, _ in formulas:
+        if not inside.issuperset(users[node]):
+            views[node] = to.result(node, order)
+            written.append((views[node], number[node]))
+    code = tuple((op.name, tuple(number[arg] for arg in node.args)) for node, op in formulas)
+    outputs, results = zip(*written)
+    to.add(Map(inputs, code, outputs, results, cautious=bool(stores)))
+
+
+def _layout(shape: Shape, inputs: Sequence[View]) -> list[int]:
+    """That of a whole input, an unusual one first, so that images stay channels-last."""
+    plain = list(range(len(shape)))
+    whole = [view for view in inputs if all(s or n == 1 for n, s in view.axes())]
+    return next((view.order() for view in whole if view.order() != plain), plain)

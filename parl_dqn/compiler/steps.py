@@ -1,0 +1,142 @@
+"""The six kinds of step that every op is lowered to. An executor has to run only these."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parl_dqn.compiler.views import Buffer, Shape, View
+
+
+class Map(NamedTuple):
+    """Element-wise formulas on views of one shape.
+
+    Values are numbered: first the inputs, then each line of `code`, which is a formula's name and
+    its operands. Output i gets value `results[i]`, as if after every input had been read.
+    """
+
+    inputs: tuple[View, ...]
+    code: tuple[tuple[str, tuple[int, ...]], ...]
+    outputs: tuple[View, ...]
+    results: tuple[int, ...]
+    cautious: bool = False  # whether it is skipped once a check has failed
+
+
+class Product(NamedTuple):
+    """c[batch, rows, columns] = relu?(a[batch, rows, inner] @ b[batch, inner, columns] + bias).
+
+    Each of those names stands for any number of axes, so that transposes and the patches of a
+    convolution are only views. With `overlaps`, elements of `c` may coincide within one index of
+    its first axis: they are summed, and the rest of its buffer is zero.
+    """
+
+    a: View
+    b: View
+    c: View
+    batch_axes: int
+    row_axes: int
+    bias: View | None = None
+    relu: bool = False
+    overlaps: bool = False
+
+    def groups(self) -> tuple[slice, slice, slice, slice, slice, slice]:
+        """Which axes are the rows and the columns of a, of b and of c."""
+        batch, split = self.batch_axes, self.batch_axes + self.row_axes
+        inner = batch + len(self.a.shape) - split
+        rows, after_rows = slice(batch, split), slice(split, None)
+        return rows, after_rows, slice(batch, inner), slice(inner, None), rows, after_rows
+
+    def sizes(self) -> tuple[int, int, int, int]:
+        """The count of batches, rows, inner terms and columns."""
+        rows, inner, _, columns, *_ = self.groups()
+        a, b = self.a.shape, self.b.shape
+        batches, height, depth, width = a[: self.batch_axes], a[rows], a[inner], b[columns]
+        return math.prod(batches), math.prod(height), math.prod(depth), math.prod(width)
+
+
+class Reduce(NamedTuple):
+    """out[i] = the "sum", "squares", "max" or first "argmax" of x[i, ...]."""
+
+    kind: str
+    x: View
+    out: View
+
+
+class Gather(NamedTuple):
+    """out[i] = x[i, index[i]], where the last axes of x count as one. A bad index fails a check."""
+
+    x: View
+    position: View
+    out: View
+
+
+class Scatter(NamedTuple):
+    """out[i, index[i]] += values[i]: Gather backward."""
+
+    values: View
+    position: View
+    out: View
+
+
+class Check(NamedTuple):
+    """Fails unless every element is from `low` to `high`."""
+
+    x: View
+    low: float
+    high: float
+
+
+Step = Map | Product | Reduce | Gather | Scatter | Check
+
+
+def touched(step: Step) -> tuple[list[View], list[View]]:
+    """What a step reads, and what it writes."""
+    if isinstance(step, Map):
+        return list(step.inputs), list(step.outputs)
+    if isinstance(step, Product):
+        return [step.a, step.b, *([step.bias] if step.bias else [])], [step.c]
+    views = [field for field in step if isinstance(field, View)]
+    return (views, []) if isinstance(step, Check) else (views[:-1], views[-1:])
+
+
+@dataclass
+class Program:
+    """Steps in parts. A later part may be run again and again after the ones before it."""
+
+    parts: list[list[Step]]
+    inputs: list[View | None]  # None where an input turned out not to matter
+    outputs: list[View]
+
+
+class Builder:
+    """What an op lowers itself with."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.padding: dict[Any, Any] = {}  # for a node, one that pads it
+        self.homes: dict[Any, View] = {}  # for the latter, where its argument already lies
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+
+    def new(self, shape: Shape, order: Iterable[int] | None = None) -> View:
+        return View.dense(Buffer(math.prod(shape)), shape, order)
+
+    def result(self, node: Any, order: Iterable[int]) -> View:
+        """Room for a node. If it is to be padded, that is the inside of the padded tensor."""
+        if (pad := self.padding.get(node)) is None:
+            return self.new(node.shape, order)
+        self.homes[pad] = self.new(pad.shape, order)
+        return pad.op.inside(self.homes[pad])
+
+    def copy(self, source: View, out: View) -> View:
+        self.add(Map((source.broadcast(out.shape),), (), (out,), (0,)))
+        return out
+
+    def fill(self, out: View, value: float) -> View:
+        return self.copy(View.dense(Buffer(1, np.full(1, value, np.float32)), ()), out)
+
+    def dense(self, view: View) -> View:
+        return view if view.is_dense() else self.copy(view, self.new(view.shape))

@@ -1,0 +1,205 @@
+"""What a user does to a model or an optimizer between two updates is always noticed."""
+
+import copy
+
+import numpy as np
+import paddle
+import pytest
+from algorithms.support import (
+    assert_close,
+    assert_learn_alike,
+    both_backends,
+    on_both_backends,
+    random_batch,
+    small_mlp,
+    snapshot,
+    steady_adam,
+)
+from paddle import nn
+
+from parl_dqn import DQN, MLP, Dueling, InputError
+
+
+def move(tensor):
+    """Gives the tensor new memory, and returns a tensor on the old."""
+    old = paddle.zeros_like(tensor)
+    tensor._share_buffer_to(old)
+    paddle.to_tensor(tensor.numpy())._share_buffer_to(tensor)
+    assert old.data_ptr() != tensor.data_ptr()
+    return old
+
+
+def replace_last_layer(alg):
+    paddle.seed(3)
+    alg.model.head[2] = nn.Linear(8, 3)
+    replace_optimizer(alg)
+
+
+def replace_optimizer(alg):
+    alg.optimizer = steady_adam(0.03, alg.model.parameters())
+
+
+def replace_model(alg):
+    alg.model = small_mlp(4, hidden=[8])
+    replace_optimizer(alg)
+
+
+def step_in_paddle(alg):
+    alg.model(paddle.ones([1, 4])).sum().backward()
+    alg.optimizer.step()
+    alg.optimizer.clear_grad()
+
+
+def double_output(layer, inputs, out):
+    return 2 * out
+
+
+CHANGES = {
+    "layer": (replace_last_layer, "fused"),
+    "optimizer": (replace_optimizer, "fused"),
+    "model": (replace_model, "fused"),
+    "target": (lambda alg: setattr(alg, "target_model", small_mlp(4, hidden=[8])), "fused"),
+    "weights": (lambda alg: alg.model.set_state_dict(small_mlp(4, [8]).state_dict()), "fused"),
+    "copied target": (lambda alg: alg.target_model.set_state_dict(alg.model.state_dict()), "fused"),
+    "own step": (step_in_paddle, "fused"),
+    "beta": (lambda alg: setattr(alg.optimizer, "_beta1", 0.5), "fused"),
+    "activation": (lambda alg: alg.model.head.__setitem__(1, nn.Tanh()), "fused"),
+    "appended": (lambda alg: alg.model.head.add_sublayer("last", nn.Tanh()), "fused"),
+    "empty trunk": (lambda alg: alg.model.trunk.add_sublayer("first", nn.Tanh()), "fused"),
+    "frozen": (lambda alg: setattr(alg.model.head[0].weight, "stop_gradient", True), "fused"),
+    "hook": (lambda alg: alg.model.head[0].register_forward_post_hook(double_output), "fused"),
+    "pre-hook": (lambda alg: alg.model.register_forward_pre_hook(lambda _, x: -x[0]), "fused"),
+    "target hook": (
+        lambda alg: alg.target_model.register_forward_post_hook(double_output),
+        "fused",
+    ),
+    "forward": (lambda alg: setattr(alg.model.head[1], "forward", paddle.tanh), "fused"),
+    "sgd": (
+        lambda alg: setattr(alg, "optimizer", paddle.optimizer.SGD(0.1, alg.model.parameters())),
+        "fused",
+    ),
+    "gradient hook": (lambda alg: alg.model.head[0].bias.register_hook(lambda g: -g), "paddle"),
+    "own rate": (
+        lambda alg: alg.model.head[0].bias.optimize_attr.update(learning_rate=3),
+        "paddle",
+    ),
+    "unknown op": (lambda alg: setattr(alg.model.head[1], "forward", paddle.atan), "paddle"),
+}
+
+
+@pytest.mark.parametrize(("change", "backend"), CHANGES.values(), ids=CHANGES)
+def test_a_change_takes_effect_as_in_paddle(change, backend):
+    fused, reference = on_both_backends(small_mlp(hidden=[8]))
+    assert_learn_alike(fused, reference)
+    change(fused)
+    change(reference)
+    obs = random_batch()["obs"]
+    assert_close(fused._backend.forward(obs), reference.predict(obs).numpy())
+    assert_learn_alike(fused, reference)
+    assert fused.backend == backend
+
+
+def test_removing_a_hook_brings_the_fused_backend_back():
+    pair = on_both_backends()
+    handles = [alg.model.register_forward_post_hook(double_output) for alg in pair]
+    assert_learn_alike(*pair)
+    for handle in handles:
+        handle.remove()
+    assert_learn_alike(*pair)
+    assert pair[0].backend == "fused"
+
+
+@pytest.mark.parametrize(
+    "find",
+    [
+        lambda alg: alg.model.head[0].weight,
+        lambda alg: alg.target_model.head[0].weight,
+        lambda alg: alg.optimizer._accumulators["moment1"][alg.model.head[0].weight.name],
+    ],
+    ids=["online", "target", "moment"],
+)
+def test_nothing_is_written_to_memory_that_was_left(find):
+    fused, reference = on_both_backends(sync_every=1)
+    assert_learn_alike(fused, reference)
+    old = move(find(fused))
+    before = old.numpy().copy()
+    assert_learn_alike(fused, reference)
+    np.testing.assert_array_equal(old.numpy(), before)
+    assert fused.backend == "fused"
+
+
+def test_a_hook_that_moves_a_weight_stops_the_update():
+    class Mover(DQN):
+        def td_target(self, batch):
+            self.old = move(self.model.head[0].weight)
+            return batch.reward
+
+    alg = Mover(small_mlp())
+    before = snapshot(alg)
+    with pytest.raises(InputError, match="moved a weight's memory"):
+        alg.learn(**random_batch())
+    np.testing.assert_equal(snapshot(alg), before)
+
+
+@both_backends
+def test_a_deep_copy_goes_on_alone_from_the_same_state(backend):
+    alg = DQN(small_mlp(), backend=backend)
+    alg.learn(**random_batch())
+    before, clone = snapshot(alg), copy.deepcopy(alg)
+    clone.learn(**random_batch(seed=1))
+    np.testing.assert_equal(snapshot(alg), before)
+    alg.learn(**random_batch(seed=1))
+    np.testing.assert_equal(snapshot(clone), snapshot(alg))
+    assert clone.backend == backend
+
+
+def test_a_target_of_another_form_is_not_synced():
+    alg = DQN(MLP(2, 1, hidden=[2]))
+    alg.target_model = Dueling(MLP(2, 2, hidden=()))
+    with pytest.raises(InputError, match="the weights lack"):
+        alg.sync_target()
+
+
+class Sorted(MLP):
+    def forward(self, obs):
+        return super().forward(obs.sort())
+
+
+def adam_with(**options):
+    return lambda **given: paddle.optimizer.Adam(**given, **options)
+
+
+def head_only(learning_rate, parameters):
+    return paddle.optimizer.Adam(learning_rate, parameters=parameters[-2:])
+
+
+@pytest.mark.parametrize(
+    ("make", "optimizer", "reason"),
+    [
+        (lambda: Sorted(4, 3), None, "sort has no compiled form, at test_changes.py"),
+        (small_mlp, paddle.optimizer.Adamax, "Adamax"),
+        (small_mlp, adam_with(weight_decay=paddle.regularizer.L1Decay(0.1)), "weight decay"),
+        (small_mlp, adam_with(grad_clip=nn.ClipGradByNorm(1)), "ClipGradByNorm"),
+        (small_mlp, head_only, "neither in the optimizer nor frozen"),
+    ],
+)
+def test_auto_falls_back_where_fused_is_refused(make, optimizer, reason):
+    alg = DQN(make(), optimizer=optimizer)
+    losses = [alg.learn(**random_batch()).item() for _ in range(2)]
+    assert alg.backend == "paddle" and losses[1] < losses[0]
+    with pytest.raises(InputError, match=f"backend='fused' cannot be used: .*{reason}"):
+        DQN(make(), optimizer=optimizer, backend="fused")
+
+
+def test_fused_stays_an_error_after_a_change_that_it_cannot_follow():
+    alg = DQN(small_mlp(), backend="fused")
+    alg.model.head[1].forward = paddle.atan
+    for _ in range(2):
+        with pytest.raises(InputError, match="it calls atan"):
+            alg.learn(**random_batch())
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (1, 5), (1, 4, 1)])
+def test_acting_refuses_a_wrong_shape(shape):
+    with pytest.raises(InputError, match="observations of shape"):
+        DQN(small_mlp(), backend="fused")._backend.forward(np.zeros(shape, np.float32))
