@@ -12,8 +12,9 @@ from harness import compare, seconds
 WARMUP, SETTLE = 1000, 200
 
 
-def ours(steps: int, backend: str = "auto", own_target: bool = False) -> float:
+def ours(steps: int, backend: str = "auto", own: str = "") -> float:
     import paddle
+    from own_models import OwnMLP
 
     from parl_dqn import DQN, MLP, Batch
 
@@ -22,9 +23,17 @@ def ours(steps: int, backend: str = "auto", own_target: bool = False) -> float:
             next_q = self.target_model(batch.next_obs) / 0.1
             return batch.reward + batch.discount * 0.1 * paddle.logsumexp(next_q, axis=-1)
 
+    class CountingDQN(SoftDQN):
+        calls = 0
+
+        def td_target(self, batch: Batch) -> paddle.Tensor:
+            self.calls += 1
+            return super().td_target(batch)
+
     paddle.seed(0)
-    kind = SoftDQN if own_target else DQN
-    return drive(kind(MLP(4, 2), loss="huber", max_grad_norm=10, backend=backend), steps)
+    kind = {"target": SoftDQN, "side effect": CountingDQN}.get(own, DQN)
+    model = OwnMLP(4, 2) if own == "model" else MLP(4, 2)
+    return drive(kind(model, loss="huber", max_grad_norm=10, backend=backend), steps)
 
 
 def drive(algorithm: Any, steps: int) -> float:
@@ -90,7 +99,9 @@ if __name__ == "__main__":
         "peer: Stable-Baselines3, 1 thread": partial(stable_baselines, 3000, 1),
         "peer: Stable-Baselines3, 2 threads": partial(stable_baselines, 3000, 2),
         "fused": partial(ours, 25_000),
-        "fused, a subclass's td_target": partial(ours, 10_000, own_target=True),
+        "fused, a user's model": partial(ours, 25_000, own="model"),
+        "fused, a user's td_target": partial(ours, 25_000, own="target"),
+        "a td_target with a side effect": partial(ours, 8000, own="side effect"),
         "Paddle backend": partial(ours, 2500, "paddle"),
         "PARL 2.2.1": partial(real_parl, 2500),
     }

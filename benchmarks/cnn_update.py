@@ -1,35 +1,72 @@
-"""One DQN update of the Nature CNN: batch 32, uint8 frames, Huber, clipping, Adam, 2 threads."""
+"""One DQN update of a CNN: batch 32, uint8 frames, Huber, clipping, Adam, THREADS (2) threads."""
 
 import copy
+import os
 from functools import partial
+from typing import Any
 
 import numpy as np
-from harness import compare, seconds_each
+from harness import compare_groups, seconds_each
 
+THREADS = int(os.environ.get("THREADS", 2))
+REPEATS = {"Nature": 60, "pooled": 5, "residual": 5}
 rng = np.random.default_rng(0)
 OBS, NEXT_OBS = rng.integers(0, 256, (2, 32, 4, 84, 84), np.uint8)
 ACTION, REWARD = rng.integers(0, 6, 32), rng.normal(size=32).astype(np.float32)
 TERMINAL = np.zeros(32, np.float32)
 
 
-def ours(backend: str, repeats: int) -> float:
+def our_update(network: str, **options: Any) -> Any:
+    from own_models import Pooled, Residual
+
     from parl_dqn import CNN, DQN, set_num_threads
 
-    set_num_threads(2)
-    alg = DQN(CNN((4, 84, 84), 6), lr=1e-4, loss="huber", max_grad_norm=10, backend=backend)
-    return 1e3 * seconds_each(lambda: alg.learn(OBS, ACTION, REWARD, NEXT_OBS, TERMINAL), repeats)
+    set_num_threads(THREADS)
+    make = {"Nature": partial(CNN, (4, 84, 84), 6), "pooled": Pooled, "residual": Residual}[network]
+    alg = DQN(make(), lr=1e-4, loss="huber", max_grad_norm=10, **options)
+    return lambda: alg.learn(OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
 
 
-def pytorch(channels_last: bool) -> float:
+def ours(network: str, backend: str = "fused") -> float:
+    repeats = REPEATS[network] // (1 if backend == "fused" else 10)
+    return 1e3 * seconds_each(our_update(network, backend=backend), repeats)
+
+
+def torch_network(network: str) -> Any:
+    from torch import nn
+
+    class Block(nn.Sequential):
+        def __init__(self, c: int) -> None:
+            super().__init__(
+                nn.ReLU(), nn.Conv2d(c, c, 3, 1, 1), nn.ReLU(), nn.Conv2d(c, c, 3, 1, 1)
+            )
+
+        def forward(self, x: Any) -> Any:
+            return x + super().forward(x)
+
+    layers: list[Any] = []
+    if network == "Nature":
+        for sizes in (4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1):
+            layers += nn.Conv2d(*sizes), nn.ReLU()
+        layers += nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, 6)
+    elif network == "pooled":
+        for sizes in (4, 32, 5, 1, 2), (32, 32, 5, 1, 2), (32, 64, 4, 1, 1), (64, 64, 3, 1, 1):
+            layers += nn.Conv2d(*sizes), nn.ReLU(), nn.MaxPool2d(2)
+        layers[-1:] = nn.Flatten(), nn.Linear(6400, 6)
+    else:
+        for before, c in (4, 16), (16, 32), (32, 32):
+            layers += nn.Conv2d(before, c, 3, 1, 1), nn.MaxPool2d(3, 2, 1), Block(c), Block(c)
+        layers += nn.ReLU(), nn.Flatten(), nn.Linear(3872, 256), nn.ReLU(), nn.Linear(256, 6)
+    return nn.Sequential(*layers)
+
+
+def pytorch(network: str, channels_last: bool) -> float:
     import torch
     from torch import nn
 
-    torch.set_num_threads(2)
+    torch.set_num_threads(THREADS)
     layout = torch.channels_last if channels_last else torch.contiguous_format
-    convs = nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3, 1)
-    trunk = [layer for conv in convs for layer in (conv, nn.ReLU())]
-    head = nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, 6)
-    model = nn.Sequential(*trunk, *head).to(memory_format=layout)
+    model = torch_network(network).to(memory_format=layout)
     target_model, optimizer = copy.deepcopy(model), torch.optim.Adam(model.parameters(), 1e-4)
     frames = [torch.from_numpy(x).contiguous(memory_format=layout) for x in (OBS, NEXT_OBS)]
     action, reward, terminal = map(torch.from_numpy, (ACTION, REWARD, TERMINAL))
@@ -43,14 +80,17 @@ def pytorch(channels_last: bool) -> float:
         nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
 
-    return 1e3 * seconds_each(update, 40)
+    return 1e3 * seconds_each(update, REPEATS[network])
 
 
 if __name__ == "__main__":
-    contestants = {
-        "peer: PyTorch": partial(pytorch, False),
-        "peer: PyTorch, channels last": partial(pytorch, True),
-        "fused": partial(ours, "fused", 80),
-        "Paddle backend": partial(ours, "paddle", 6),
-    }
-    compare(contestants, "ms", more_is_better=False)
+    groups = [
+        {
+            f"peer: {network}, PyTorch": partial(pytorch, network, False),
+            f"peer: {network}, PyTorch, channels last": partial(pytorch, network, True),
+            f"{network}, fused": partial(ours, network),
+        }
+        for network in REPEATS
+    ]
+    groups[0]["Nature, Paddle backend"] = partial(ours, "Nature", "paddle")
+    compare_groups(groups, "ms", more_is_better=False)

@@ -41,6 +41,13 @@ def compare(contestants: Contestants, unit: str, *, more_is_better: bool) -> Non
         print(f"{name:40} {value:10,.1f} {unit}  {ratio:5.2f}x  ({spread})")
 
 
+def compare_groups(groups: list[Contestants], unit: str, *, more_is_better: bool) -> None:
+    """`compare` for each, against its own peers."""
+    for contestants in groups:
+        if "--child" not in sys.argv or sys.argv[-1] in contestants:
+            compare(contestants, unit, more_is_better=more_is_better)
+
+
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()

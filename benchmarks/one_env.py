@@ -8,15 +8,22 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from harness import compare, seconds
+from harness import compare_groups, seconds
 
-STEPS = 20_000
+STEPS = 10_000
 WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
     "one-step": {"n_step": 1},
     "preset": {"preset": "CartPole-v1", "hidden": (64, 64)},
     "every-step": {"learn_every": 1},
     "callback": {},
     "observe": {},
+    "C51": {"algo": "c51", "v_min": 0, "v_max": 100},
+    "QR-DQN": {"algo": "qrdqn"},
+    "IQN": {"algo": "iqn"},
+    "Rainbow": {
+        **{"algo": "c51", "v_min": 0, "v_max": 100, "double": True, "dueling": True},
+        **{"noisy": True, "replay": "proportional", "n_step": 3},
+    },
 }
 
 
@@ -44,6 +51,4 @@ def rate(checkout: str, way: str) -> float:
 if __name__ == "__main__":
     checkouts = {"peer: ": os.environ["PEER"], "": str(Path(__file__).parents[1])}
     groups = [{who + way: partial(rate, at, way) for who, at in checkouts.items()} for way in WAYS]
-    for contestants in groups:
-        if "--child" not in sys.argv or sys.argv[-1] in contestants:
-            compare(contestants, "steps/s", more_is_better=True)
+    compare_groups(groups, "steps/s", more_is_better=True)
