@@ -16,6 +16,8 @@ class NStepReturns:
     def __init__(self, n: int, envs: int, also: Sequence[str] = ()) -> None:
         self._n, self._envs = n, envs
         self._names = ("obs", "action", "reward", "next_obs", "terminal", *EXTRAS, *also)
+        self._routed: Transitions | None = None
+        self._results: dict[int, Transitions] = {}  # views of the first so many rows of `_out`
         self.load_state_dict({"counts": [0] * envs, "rows": {}})
 
     def push(
@@ -23,6 +25,7 @@ class NStepReturns:
     ) -> Transitions:
         """The transitions that these steps complete, discounted by `alg.gamma`.
 
+        The next call may overwrite them.
         A termination, a truncation or a new episode completes all that wait in that environment.
         """
         if clip_rewards:
@@ -34,19 +37,45 @@ class NStepReturns:
         count = len(steps.action)
         if self._end + count > self._held.capacity:
             self._put_in_front(self._waiting_rows(), count)
-        held, start = self._held, self._end
+        if steps is not self._routed:  # a queue hands over the same views again and again
+            self._route(steps)
+        done = n_step_kernels.sum_returns(*self._arrays, self._end, float(alg.gamma))
         self._end += count
-        held.write(start, self._end, {name: getattr(steps, name) for name in self._names})
-        done = n_step_kernels.sum_returns(
-            *(steps.env, steps.length, steps.terminal, steps.ended, start, float(alg.gamma)),
+        if done not in self._results:
+            columns = self._out.read(slice(done))
+            self._results[done] = Transitions(steps=self._spans[2, :done], **columns)
+        return self._results[done]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must not inherit addresses, or views."""
+        return {**vars(self), "_routed": None, "_results": {}}
+
+    def _route(self, steps: Transitions) -> None:
+        """Lists each column's addresses for the kernel: in `steps`, as held, and as passed on."""
+        count, held, routes = len(steps.action), self._held, []
+        self._routed, self._sources = steps, []
+        for name in self._names:
+            if (given := getattr(steps, name)) is None and name not in held:
+                continue
+            if name not in held:
+                held.write(0, 0, {name: given[:0]})
+            if name not in self._out:
+                self._out[name], self._results = np.empty_like(held[name]), {}
+            source, shape = given, (count, *held[name].shape[1:])
+            if (
+                given is None
+                or (given.shape, given.dtype) != (shape, held[name].dtype)
+                or not given.flags.c_contiguous
+            ):
+                source, self._routed = np.empty(shape, held[name].dtype), None
+                source[...] = EXTRAS[name] if given is None else given
+            self._sources.append(source)
+            addresses = (array.ctypes.data for array in (source, held[name], self._out[name]))
+            routes.append((*addresses, held[name][:1].nbytes, name in FROM_LAST_STEP))
+        self._arrays = (
+            *(np.array(routes, np.int64), steps.env, steps.length, steps.terminal, steps.ended),
             *(held["reward"], self._waiting, self._counts, self._spans),
         )
-        first, last = self._spans[0, :done], self._spans[1, :done]
-        columns = {
-            name: column.take(last if name in FROM_LAST_STEP else first, 0)
-            for name, column in held.items()
-        }
-        return Transitions(steps=self._spans[2, :done], **columns)
 
     def state_dict(self) -> dict[str, Any]:
         """Each environment's waiting steps in turn, oldest first, with their returns so far."""
@@ -68,6 +97,8 @@ class NStepReturns:
         if self._held.capacity < 4 * (self._end + more):
             self._held = Columns(5 * (self._end + more) + 64)
             self._spans = np.zeros((3, self._held.capacity), np.int64)
+            self._out = Columns(self._held.capacity)
+            self._results = {}
         self._held.write(0, self._end, waiting)
-        self._waiting = np.zeros((self._envs, self._n), np.int64)
+        self._waiting, self._routed = np.zeros((self._envs, self._n), np.int64), None
         self._waiting[np.arange(self._n) < self._counts[:, None]] = np.arange(self._end)

@@ -1,8 +1,11 @@
-"""The loop of n-step returns. It moves no observation, and only says which rows belong together."""
+"""The loop of n-step returns."""
 
 import numpy as np
+from numba import types
 
 from parl_dqn._common.jit import helper, kernel
+
+copy_bytes = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
 
 
 @helper(inline="always")
@@ -17,21 +20,25 @@ def _complete(rows: np.ndarray, count: int, oldest: int, spans: np.ndarray, done
 
 @kernel
 def sum_returns(
+    routes: np.ndarray,
     env: np.ndarray,
     length: np.ndarray,
     terminal: np.ndarray,
     ended: np.ndarray,
-    start: int,
-    gamma: float,
     returns: np.ndarray,
     waiting: np.ndarray,
     counts: np.ndarray,
     spans: np.ndarray,
+    start: int,
+    gamma: float,
 ) -> int:
     """Adds the rewards from row `start` on to the `returns` of the rows that wait, [envs, n].
 
     Fills `spans` with the first row, last row and steps of each complete transition; counts them.
+    A route is three addresses, the bytes in a row, and whether the last step's row is passed on.
     """
+    for given, held, _, size, _ in routes:
+        copy_bytes(held + start * size, given, len(env) * size)
     done = 0
     for i in range(len(env)):
         rows, count = waiting[env[i]], counts[env[i]]
@@ -45,4 +52,7 @@ def sum_returns(
         count += 1
         oldest = count if terminal[i] or ended[i] else int(count == len(rows))
         done, counts[env[i]] = _complete(rows, count, oldest, spans, done), count - oldest
+    for _, held, out, size, from_last in routes:
+        for i in range(done):
+            copy_bytes(out + i * size, held + spans[from_last, i] * size, size)
     return done
