@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import compare_groups, seconds
 
-STEPS = 10_000
+STEPS = 6000
 WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
     "one-step": {"n_step": 1},
     "preset": {"preset": "CartPole-v1", "hidden": (64, 64)},

@@ -12,7 +12,7 @@ import numpy as np
 from harness import compare, seconds_each
 
 
-def microseconds(package: str) -> float:
+def microseconds(package: str, with_gradients: bool = True) -> float:
     os.environ.update(PARL_BACKEND="paddle", PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python")
     parl = import_module(package)
     import paddle
@@ -33,14 +33,19 @@ def microseconds(package: str) -> float:
     reward, terminal, one = paddle.ones([64, 1]), paddle.zeros([64, 1]), obs[0].clone()
 
     def cycle() -> None:
-        for _ in range(5):
-            alg.predict(one)
+        with paddle.set_grad_enabled(with_gradients):
+            for _ in range(5):
+                alg.predict(one)
         alg.learn(obs, action, reward, next_obs, terminal)
 
-    return 1e6 * seconds_each(cycle, 1000)
+    return 1e6 * seconds_each(cycle, 600)
 
 
 if __name__ == "__main__":
-    packages = {"peer: PARL 2.2.1": "parl", "parl_dqn": "parl_dqn"}
-    contestants = {name: partial(microseconds, package) for name, package in packages.items()}
+    contestants = {
+        "peer: PARL 2.2.1": partial(microseconds, "parl"),
+        "parl_dqn": partial(microseconds, "parl_dqn"),
+        "PARL, predict under no_grad": partial(microseconds, "parl", False),
+        "parl_dqn, predict under no_grad": partial(microseconds, "parl_dqn", False),
+    }
     compare(contestants, "µs", more_is_better=False)

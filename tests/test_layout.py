@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md, read from the source."""
 
 import ast
+import functools
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -42,11 +43,11 @@ def test_imports_run_one_way(unit):
     assert len(list(graph.static_order())) > 15
 
 
-def reaches(module, library, seen=()):
+@functools.cache
+def reaches(module, library):
     return any(
-        name.split(".")[0] == library
-        or (name in TREES and name not in seen and reaches(name, library, {*seen, name}))
-        for name in set(imports(module)) - FRONT_DOORS
+        name.split(".")[0] == library or (name in TREES and reaches(name, library))
+        for name in set(imports(module)) - FRONT_DOORS - {module}
     )
 
 
@@ -55,6 +56,11 @@ def test_experience_and_its_files_need_no_paddle(name):
     modules = [module for module in TREES if folder(module) == f"parl_dqn.{name}"]
     assert modules and not [module for module in modules if reaches(module, "paddle")]
     assert reaches("parl_dqn.agents.loop", "paddle")
+
+
+def test_only_the_compilers_front_end_needs_paddle():
+    inside = [m for m in TREES if folder(m) == "parl_dqn.compiler" and ".frontend" not in m]
+    assert len(inside) > 20 and not [module for module in inside if reaches(module, "paddle")]
 
 
 def test_only_one_folder_imports_ray():

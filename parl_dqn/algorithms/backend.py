@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,7 +11,8 @@ import paddle
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn.algorithms.batch import Arrays
-from parl_dqn.algorithms.checks import finite_loss, require_finite_gradient
+from parl_dqn.algorithms.checks import finite_loss
+from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, forms_of
 from parl_dqn.compiler.frontend.functions import Function
@@ -23,6 +24,7 @@ from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
+from parl_dqn.core.tensors import as_tensor
 from parl_dqn.models.inputs import pixels_layer, to_model_input
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -65,7 +67,7 @@ class Backend:
         self._priorities = Function(lambda *args: from_columns(*args)[1], alg, watch)
         self._forward, self._sync = Function(predict_tensor, alg, watch), Sync(alg, watch)
         self._networks = Networks(alg, watch, patient)
-        self._methods: dict[tuple[Any, bool], Function] = {}
+        self._methods: dict[Callable[..., Any], Function] = {}
         self._forms: tuple[Form, ...] | None = None  # of the last update
         self._last_obs: np.ndarray | None = None
         self._scanned: tuple[Unsupported | None, str] = None, ""
@@ -81,16 +83,16 @@ class Backend:
             return predict_array(self._alg, obs)
 
     def call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
-        """`method(alg, obs)`, compiled if that changes nothing for the caller."""
-        array = obs
-        if type(obs) is paddle.Tensor and obs.stop_gradient and obs.place.is_cpu_place():
-            array = obs.numpy() if obs.dtype != paddle.bfloat16 else None
+        """`method(alg, obs)`: compiled, unless its caller may want gradients."""
         usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
-        if usable and type(array) is np.ndarray and array.dtype.kind in "biuf":
-            if (key := (method, paddle.is_grad_enabled())) not in self._methods:
-                self._methods[key] = Function(partial(_called, *key), alg, self.watch)
-            if (result := self._methods[key].tensor(array)) is not None:
-                return result
+        if usable and not paddle.is_grad_enabled():
+            on_host = type(obs) is paddle.Tensor and obs.place.is_cpu_place()
+            array = obs.numpy() if on_host and obs.dtype != paddle.bfloat16 else obs
+            if type(array) is np.ndarray and array.dtype.kind in "biuf":
+                if method not in self._methods:
+                    self._methods[method] = Function(paddle.no_grad()(method), alg, self.watch)
+                if (result := self._methods[method](array)) is not None:
+                    return as_tensor(result)
         return method(alg, obs)
 
     def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
@@ -125,7 +127,8 @@ class Backend:
         result = finite_loss(loss, priority)
         self._alg.optimizer.clear_grad(set_to_zero=False)
         loss.backward()
-        require_finite_gradient(self._networks.step())
+        if not self._networks.step():
+            optimizer_step(self._alg.optimizer, self._alg.max_grad_norm)
         return result
 
     def priorities(self, arrays: Arrays) -> np.ndarray:
@@ -213,11 +216,6 @@ def on_backend(method: Method) -> Method:
 
     rule(call)(lambda tracer, *args, **kwargs: tracer.call(method, args, kwargs))
     return cast(Method, call)
-
-
-def _called(method: Callable[..., Any], with_gradients: bool, alg: Any, obs: Any) -> paddle.Tensor:
-    with paddle.set_grad_enabled(with_gradients):
-        return method(alg, obs)
 
 
 def predict_tensor(alg: Any, obs: Any) -> paddle.Tensor:

@@ -66,8 +66,3 @@ def finite_loss(loss: paddle.Tensor, priorities: paddle.Tensor) -> tuple[float, 
         )
     require_finite("the priority from td_loss", priority)
     return value, priority
-
-
-def require_finite_gradient(finite: bool) -> None:
-    if not finite:
-        raise InputError("the gradient is NaN or infinite, so no update was made")

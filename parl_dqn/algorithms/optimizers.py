@@ -7,7 +7,6 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.errors import InputError, number_in, one_of, whole_number
-from parl_dqn.algorithms.checks import require_finite_gradient
 from parl_dqn.core.paddle_private import parameters_of, scheduler_of
 
 
@@ -32,6 +31,12 @@ def build_optimizer(
     )
 
 
+def optimizer_step(optimizer: paddle.optimizer.Optimizer, max_norm: float | None) -> None:
+    clip_gradients(optimizer, max_norm)
+    optimizer.step()
+    optimizer.clear_grad(set_to_zero=False)
+
+
 @paddle.no_grad()
 def clip_gradients(optimizer: paddle.optimizer.Optimizer, max_norm: float | None) -> None:
     """Brings their joint norm down to `max_norm`, and refuses any that are not finite."""
@@ -39,7 +44,8 @@ def clip_gradients(optimizer: paddle.optimizer.Optimizer, max_norm: float | None
     if not gradients:
         raise InputError("the optimizer holds none of the parameters that the loss depends on")
     norm = paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt().item()
-    require_finite_gradient(math.isfinite(norm))
+    if not math.isfinite(norm):
+        raise InputError("the gradient is NaN or infinite, so no update was made")
     if max_norm is not None and norm > max_norm:
         for gradient in gradients:
             gradient.scale_(max_norm / norm)

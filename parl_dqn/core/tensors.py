@@ -18,7 +18,7 @@ def memory_of(tensor: paddle.Tensor) -> np.ndarray:
 
 
 def as_tensor(array: np.ndarray) -> paddle.Tensor:
-    """A copy of a contiguous float32 array, in a sixth of the time of `paddle.Tensor`."""
+    """A copy of a float32 array, in a sixth of the time of `paddle.Tensor`."""
     tensor = _blank(array.shape).clone()
     ctypes.memmove(tensor.data_ptr(), array.tobytes(), array.nbytes)
     return tensor

@@ -1,6 +1,7 @@
 """What a user does to a model or an optimizer between two updates is always noticed."""
 
 import copy
+import pickle
 
 import numpy as np
 import paddle
@@ -128,17 +129,42 @@ def test_nothing_is_written_to_memory_that_was_left(find):
     assert fused.backend == "fused"
 
 
-def test_a_hook_that_moves_a_weight_stops_the_update():
-    class Mover(DQN):
+def moves(alg):
+    alg.old = move(alg.model.head[0].weight)
+
+
+MID_UPDATE = {
+    "moves a weight": moves,
+    "freezes one": lambda alg: setattr(alg.model.head[0].weight, "stop_gradient", True),
+    "hooks one": lambda alg: alg.model.head[0].weight.register_hook(lambda g: -g),
+    "swaps the optimizer": lambda alg: setattr(
+        alg,
+        "optimizer",
+        paddle.optimizer.Adamax(0.01, epsilon=0.1, parameters=alg.model.parameters()),
+    ),
+    "pickles the model": lambda alg: pickle.loads(pickle.dumps(alg.model))(paddle.ones([1, 4])),
+}
+
+
+@pytest.mark.parametrize("change", MID_UPDATE.values(), ids=MID_UPDATE)
+def test_a_hook_may_change_things_in_the_middle_of_an_update(change):
+    class Meddler(DQN):
         def td_target(self, batch):
-            self.old = move(self.model.head[0].weight)
+            self.calls = getattr(self, "calls", 0) + 1
+            if self.calls == 2:
+                change(self)
             return batch.reward
 
-    alg = Mover(small_mlp())
-    before = snapshot(alg)
-    with pytest.raises(InputError, match="moved a weight's memory"):
-        alg.learn(**random_batch())
-    np.testing.assert_equal(snapshot(alg), before)
+    assert_learn_alike(*on_both_backends(kind=Meddler), *[random_batch()] * 3)
+
+
+def test_an_update_leaves_no_gradient_behind():
+    pair = on_both_backends()
+    for _ in range(3):
+        for alg in pair:
+            alg.model(paddle.ones([1, 4])).sum().backward()
+            alg.optimizer.step()
+        assert_learn_alike(*pair)
 
 
 @both_backends

@@ -17,7 +17,7 @@ import pytest
 from algorithms.support import assert_close, jitter, random_batch, steady_adam
 from paddle import nn
 
-from parl_dqn import DQN, DQNAgent, Dueling, Model, pick
+from parl_dqn import DQN, DQNAgent, Model, pick
 from parl_dqn.compiler.frontend import traces
 
 ALL, NETWORKS, PADDLE = "fused", "fused (networks only", "paddle ("
@@ -427,6 +427,19 @@ class OwnGradients(DQN):
         return loss * gradient_size(out, self.model), priority
 
 
+class GradientSize(nn.Layer):
+    def forward(self, out, model):
+        return gradient_size(out, model)
+
+
+class OwnGradientsInALayer(DQN):
+    size = GradientSize()
+
+    def td_loss(self, out, batch, target):
+        loss, priority = super().td_loss(out, batch, target)
+        return loss * self.size(out, self.model), priority
+
+
 class Penalized(DQN):
     def td_loss(self, out, batch, target):
         loss, priority = super().td_loss(out, batch, target)
@@ -468,6 +481,7 @@ class Snapshots(DQN):
         (ThroughPredict, ALL),
         (ThroughPredictAndCounting, NETWORKS),
         (OwnGradients, PADDLE),
+        (OwnGradientsInALayer, PADDLE),
         (Penalized, ALL),
         (Taught, ALL),
         (Coupled, NETWORKS),
@@ -515,21 +529,37 @@ def test_the_log_names_the_line_once(caplog):
     ]
 
 
-@pytest.mark.parametrize("single", [False, True])
-def test_a_compiled_predict_has_paddles_first_and_second_gradients(single):
-    results = []
-    for backend in ("fused", "paddle"):
-        paddle.seed(0)
-        alg = DQN(Dueling(Net(lambda self, x: x.tanh() * self.scale)), backend=backend)
-        obs, weights = paddle.to_tensor(random_batch()["obs"]), alg.model.parameters()
-        q = alg.predict(obs[0] if single else obs)
-        assert ("PyLayer" in q.grad_fn.name()) == (backend == "fused")
-        alg.model.trunk[0].model.scale = 5.0  # too late to count
-        first = paddle.grad(q.square().sum(), weights, create_graph=True)
-        sum(gradient.square().sum() for gradient in first).backward()
-        results.append([q, *first, *(weight.grad for weight in weights)])
-    for ours, theirs in zip(*results):
-        assert_close(ours.numpy(), theirs.numpy())
+def test_predict_without_gradients_is_compiled_and_leaves_a_nan_to_paddle(traced):
+    alg, obs = DQN(Net()), paddle.to_tensor(random_batch()["obs"])
+    with paddle.no_grad():
+        assert_close(alg.predict(obs[0]).numpy(), alg.model(obs)[0].numpy())
+        obs[0, 0] = math.nan
+        np.testing.assert_array_equal(alg.predict(obs[0]).numpy(), alg.model(obs[:1])[0].numpy())
+    assert len(traced) == 1
+
+
+def test_a_handler_catches_an_error_in_a_number_that_changes():
+    def guarded(self, x):
+        try:
+            return x * (1 / self.scale)
+        except ZeroDivisionError:
+            return x
+
+    run(in_place("hook", guarded), lambda alg, update: setattr(alg, "scale", 4.0 - update))
+
+
+def test_an_attribute_that_comes_to_hide_one_from_getattr():
+    class Config:
+        def __getattr__(self, name):
+            return {"scale": 1.0}[name]
+
+    def between(alg, update):
+        if update == 0:
+            alg.config = Config()
+        if update == 3:
+            alg.config.scale = 5.0
+
+    run(in_place("hook", lambda self, x: x * self.config.scale), between)
 
 
 def test_threads_that_predict_at_once_get_their_own_answers():

@@ -31,11 +31,15 @@ def unbroken(tmp_path_factory):
 
 def kill_after_calls(number):
     """SIGKILL at that function call or return, counted from the taking of the folder's lock."""
-    left = None
+    left = tracing = None
 
     def count(frame, event, argument):
-        nonlocal left
-        if left is None:
+        nonlocal left, tracing
+        if tracing is not None:  # it writes nothing, and its many calls would draw every kill
+            tracing = None if frame is tracing and event == "return" else tracing
+        elif event == "call" and frame.f_code.co_name in ("_trace", "plan", "agrees"):
+            tracing = frame
+        elif left is None:
             left = number if frame.f_code.co_name == "locked" else None
         elif (left := left - 1) <= 0:
             os.kill(os.getpid(), signal.SIGKILL)

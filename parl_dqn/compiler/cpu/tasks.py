@@ -34,7 +34,7 @@ _WORK_PER_PACKED = 16
 _ELEMENTS_PER_TASK = 1 << 15
 _ROWS_PER_TASK = 384  # enough to repay the packing of the right matrix
 _SMALL_RESULT = 1 << 16
-_BLOCK = 256
+_BLOCK = 512
 _IN_CACHE = 1 << 18  # floats in a level-2 cache
 _STRIP = 1 << 13
 
@@ -88,7 +88,9 @@ def _product(step: Product, memory: Memory) -> Tasks:
     form = tile_kernels.IN_RUNS if inner_run % tile_kernels.RUN == 0 else form
     sample_rows = height // step.c.shape[0] if step.overlaps else 0
     row_step, column_step = _cuts(height, inner, width, work_of(step) // batches, sample_rows)
-    depth = _round_up(math.ceil(inner / math.ceil(inner / product_kernels.DEPTH)), LANES)
+    # Adjacent rows fill only half of each line that they bring into the cache.
+    most = product_kernels.DEPTH // (2 if form == tile_kernels.ROWS_ADJACENT else 1)
+    depth = _round_up(math.ceil(inner / math.ceil(inner / most)), LANES)
     bias = 0 if step.bias is None else memory.address(step.bias)
     starts = [memory.address(view) + 4 * offsets(view.axes()[: step.batch_axes]) for view in views]
     for a, b, c in zip(*starts):

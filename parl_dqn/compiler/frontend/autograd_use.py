@@ -2,22 +2,36 @@
 
 import inspect
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType
+from functools import partial
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+import paddle
+
 _AUTOGRAD = {"grad", "backward", "jacobian", "hessian", "vjp", "jvp"}
+_METHODS = MethodType, staticmethod, classmethod
 _LIBRARIES = "paddle", "parl_dqn", "numpy"
 
 
 def takes_gradients(owner: Any, methods: Iterable[str]) -> str:
     """Which of those methods, or of the functions that they name, does; or ""."""
-    waiting, seen = [inspect.getattr_static(owner, name, None) for name in methods], set()
+    waiting = [inspect.getattr_static(owner, name, None) for name in methods]
+    seen: dict[int, Any] = {}
     while waiting:
         function = waiting.pop()
-        function = getattr(function, "__func__", None) or getattr(function, "func", function)
-        if not isinstance(function, FunctionType) or function in seen:
+        function = function.func if isinstance(function, partial) else function
+        function = function.__func__ if isinstance(function, _METHODS) else function
+        if id(function) in seen:
             continue
-        seen.add(function)
+        seen[id(function)] = function
+        if not isinstance(function, FunctionType):
+            kind = function if isinstance(function, type) else type(function)
+            if isinstance(function, paddle.nn.Layer):
+                waiting += function.sublayers()
+            waiting += [
+                inspect.getattr_static(kind, name, None) for name in ("__call__", "forward")
+            ]
+            continue
         names = set(_names(function.__code__))
         waiting += _closure(function)
         if function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.errors import InputError
 from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tracer import Tracer
@@ -48,14 +49,26 @@ class Compiled:
     def plan(self) -> Plan:
         return Plan(lower(self._parts, self._inputs))
 
-    def fill(self, arrays: Sequence[Any]) -> Plan:
-        plan = self.plan
+    def fill(self, arrays: Sequence[Any]) -> Plan | None:
+        """None where Paddle must take this call."""
+        if self.reason:
+            return None
+        try:
+            plan = self.plan
+        except InputError:
+            raise
+        except ValueError as error:
+            self.reason = f"it cannot be planned: {error}"
+            return None
         if self._feeds or len(arrays) != len(plan.inputs):
             arrays = [array for array in arrays if array is not None]
-            arrays += [read() for read in self._feeds]
-        for place, value in zip(plan.inputs, arrays):
-            if place is not None:
-                place[...] = value
+        try:
+            arrays = [*arrays, *[read() for read in self._feeds]] if self._feeds else arrays
+            for place, value in zip(plan.inputs, arrays):
+                if place is not None:
+                    place[...] = value
+        except Exception:  # the code itself may have a handler for it
+            return None
         return plan
 
     def agrees(self, ours: Sequence[Any], expected: Callable[[], Sequence[Any]]) -> bool:

@@ -49,7 +49,8 @@ def _row(kind: int, owner: Any, key: Any, value: Any) -> tuple[int, ...]:
 def _is_settled(read: tuple[Any, ...]) -> bool:
     """Whether library code leaves it alone. It counts and schedules, but rebuilds no model."""
     kinds = dict, type, FunctionType, CellType, paddle.nn.Layer, paddle.Tensor
-    return isinstance(read[1], kinds) and read[2] != "training"
+    _, owner, key, value = read
+    return (isinstance(owner, kinds) and key != "training") or isinstance(value, kinds[1:-1])
 
 
 class Guards:
@@ -84,7 +85,7 @@ class Guards:
             return value
         if type(value) is np.ndarray or (changes and type(value) in NUMBERS):
             if (entry := (kind, (id(owner), key))) not in self._lives:
-                self.require(lambda: form_of(now()), _is_settled((kind, owner, key)))
+                self.require(lambda: form_of(now()), _is_settled((kind, owner, key, value)))
                 self._lives[entry] = Live(value, now)
             return self._lives[entry]
         if changes and isinstance(value, paddle.Tensor) and value.stop_gradient:
@@ -136,7 +137,7 @@ class Guards:
             self._unsettled = self._table[: len(rows) - sum(map(_is_settled, rows))]
         try:
             if period is not None and period is self._period:
-                if not reads_hold(self._unsettled):
+                if len(self._unsettled) and not reads_hold(self._unsettled):
                     return False
             elif not (reads_hold(self._table) and self._settled_hold()):
                 return False

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import InputError
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
@@ -45,7 +44,7 @@ class Networks:
         self._passes = Traces(self._trace_pass, watch, patient)
         self._steps = Traces(self._trace_step, watch, patient=True)
         self._functions: dict[int, Function] = {}
-        self._pass: tuple[CompiledUpdate, paddle.Tensor, np.ndarray] | None = None
+        self._pass: tuple[CompiledUpdate, paddle.Tensor] | None = None
 
     def find(self, form: Form) -> CompiledUpdate | Unsupported:
         found = self._passes.find(form)
@@ -74,26 +73,29 @@ class Networks:
                 one.take_out()
 
     def step(self) -> bool:
-        """After Paddle's backward. False if the gradient is not finite, and nothing has changed."""
-        optimizer = self._owner.optimizer
-        parts = {id(w): [w.grad.numpy()] for w in self._weights() if w.grad is not None}
+        """After Paddle's backward. If False, Paddle must step, on the gradients in `.grad`."""
+        ours: list[tuple[paddle.Tensor, np.ndarray]] = []
         if self._pass is not None and (leaf := self._pass[1]).grad is not None:
             found, self._pass = self._pass[0], None
-            if not found.guards.unmoved():
-                raise InputError(
-                    "a hook moved a weight's memory during an update; use backend='paddle'"
-                )
             if (seed := found.plan.inputs[-1]) is not None:
                 seed[...] = leaf.grad.numpy()
             found.plan.run(1)
-            for weight, gradient in zip(found.weights, found.plan.outputs[1:]):
-                parts.setdefault(id(weight), []).append(gradient)
-        gradients = {key: sum(arrays[1:], arrays[0]) for key, arrays in parts.items()}
+            pairs = zip(found.weights, found.plan.outputs[1:])
+            ours = [(weight, gradient) for weight, gradient in pairs if not weight.stop_gradient]
+        weights = [weight for weight in self._weights() if not weight.stop_gradient]
+        gradients = {id(w): w.grad.numpy() for w in weights if w.grad is not None}
+        for weight, gradient in ours:
+            before = gradients.get(id(weight))
+            gradients[id(weight)] = gradient if before is None else before + gradient
         step = self._steps.find(tuple(gradients))
-        if isinstance(step, Unsupported):  # a hook has just changed the optimizer
-            raise InputError(f"the update cannot be finished: {step}; use backend='paddle'")
-        optimizer.clear_grad(set_to_zero=False)
-        return step.fill(list(gradients.values())).run()
+        plan = None if isinstance(step, Unsupported) else step.fill(list(gradients.values()))
+        if plan is not None and plan.run():
+            self._owner.optimizer.clear_grad(set_to_zero=False)
+            return True
+        with paddle.enable_grad():
+            for weight, gradient in ours:
+                (weight * as_tensor(gradient)).sum().backward()
+        return False
 
     def _weights(self) -> list[paddle.Tensor]:
         return parameters_of(self._owner.optimizer)
@@ -108,13 +110,13 @@ class Networks:
             return None
         array = obs.numpy()
         found = self.find(*forms_of([array]))
-        if isinstance(found, Unsupported) or not (plan := found.fill([array])).run(0, 1):
+        if isinstance(found, Unsupported) or not ((plan := found.fill([array])) and plan.run(0, 1)):
             return None
         if not (found.trusted or self._verify(found, array)):
             return None
         leaf = as_tensor(plan.outputs[0])
         leaf.stop_gradient = False
-        self._pass = found, leaf, array
+        self._pass = found, leaf
         return leaf.clone()  # which, unlike a leaf, may be changed in place
 
     def _verify(self, found: CompiledUpdate, obs: np.ndarray) -> bool:
@@ -152,9 +154,11 @@ class Networks:
         return compiled
 
     def _trace_step(self, t: Tracer, keys: tuple[int, ...]) -> Compiled:
-        shapes = {id(weight): tuple(weight.shape) for weight in self._weights()}
-        gradients = {key: t.recording.argument(shapes[key], "float32") for key in keys}
-        norm, stores = Optimizer(t, self._owner).step(gradients)
+        optimizer = Optimizer(t, self._owner)
+        weights = [{id(weight): weight for weight in optimizer.weights}[key] for key in keys]
+        gradients = {id(w): t.recording.argument(tuple(w.shape), "float32") for w in weights}
+        optimizer.require_plain(weights)
+        norm, stores = optimizer.step(gradients)
         return Compiled(t, [[norm], stores])
 
 
@@ -188,6 +192,9 @@ class _Served:
 
     def _original(self) -> Any:
         return self._own or MethodType(type(self._model).forward, self._model)
+
+    def __reduce__(self) -> Any:
+        return self._original().__reduce__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return copy.deepcopy(self._original(), memo)

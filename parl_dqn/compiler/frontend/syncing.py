@@ -23,7 +23,8 @@ class Sync:
     def __call__(self, decay: float) -> bool:
         """False where Paddle must do it."""
         found = self._traces.find(bool(decay))
-        return not isinstance(found, Unsupported) and found.fill([decay, 1 - decay]).run()
+        plan = None if isinstance(found, Unsupported) else found.fill([decay, 1 - decay])
+        return plan is not None and plan.run()
 
     def _trace(self, t: Tracer, blends: bool) -> Compiled:
         keep, take = (t.recording.argument((), "float32") for _ in range(2))

@@ -157,10 +157,13 @@ class Tracer:
         plain = found is not MISSING and not hasattr(type(found), "__get__")
         if in_table or plain or (slot and not isinstance(found, property)):
             return self._read(ATTRIBUTE, owner, name)
-        if found is MISSING and _static(kind, "__getattr__") is not MISSING:
-            return self.call(_static(kind, "__getattr__"), [owner, name])
-        if type(table) is dict and id(owner) not in self._made and type(owner) is not OrderedDict:
+        if type(table) is dict and id(owner) not in self._made and kind is not OrderedDict:
             self._read(ENTRY, table, name)  # which must stay absent
+        if found is MISSING and (fallback := _static(kind, "__getattr__")) is not MISSING:
+            if id(fallback) not in RULES:
+                self.special(owner, name)  # and so must this
+                return self.call(self.special(owner, "__getattr__"), [name])
+            return self.call(fallback, [owner, name])
         return self.special(owner, name)
 
     def special(self, owner: Any, name: str) -> Any:

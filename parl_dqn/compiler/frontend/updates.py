@@ -15,6 +15,7 @@ from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.gradients import differentiate
 from parl_dqn.compiler.graph import Invalid, Node, Unsupported
 from parl_dqn.compiler.ops.memory import Output, Within, constant
+from parl_dqn.core.paddle_private import parameters_of
 
 
 def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tensor, Node]]:
@@ -35,6 +36,7 @@ class Update:
         self, loss_of: Callable[..., Any], owner: Any, watch: Watch, patient: bool
     ) -> None:
         self._loss_of, self._owner, self._watch = loss_of, owner, watch
+        self._cleared_in: object = None
         self._traces = Traces(self._trace, watch, patient)
 
     def find(self, forms: tuple[Form, ...]) -> CompiledUpdate | Unsupported:
@@ -47,7 +49,13 @@ class Update:
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
-        plan = found.fill(arrays)
+        if (plan := found.fill(arrays)) is None:
+            return None
+        if self._watch.period is None or self._cleared_in is not self._watch.period:
+            self._cleared_in = self._watch.period
+            optimizer = self._owner.optimizer  # an update in Paddle leaves no gradients either
+            if any(weight.grad is not None for weight in parameters_of(optimizer)):
+                optimizer.clear_grad(set_to_zero=False)
         if found.trusted:
             done = plan.run()
         else:

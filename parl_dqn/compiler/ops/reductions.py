@@ -8,7 +8,7 @@ from parl_dqn.compiler.graph import Node, Op, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.arithmetic import cast, detach, real
 from parl_dqn.compiler.ops.memory import exact
-from parl_dqn.compiler.ops.shapes import axis_of, expand, reshape, whole
+from parl_dqn.compiler.ops.shapes import Broadcast, axis_of, expand, reshape, whole
 from parl_dqn.compiler.ops.ties import TIES
 from parl_dqn.compiler.steps import Builder, Reduce
 from parl_dqn.compiler.views import Shape, View
@@ -61,7 +61,17 @@ def summed_to(x: Node, shape: Shape) -> Node:
     x = expand(x, e.common_shape(x.shape, shape))
     aligned = (1,) * (x.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(aligned) if size != x.shape[axis])
-    return reshape(Reduction("sum", axes)(x) if axes else x, shape)
+    return reshape(_summed(x, axes) if axes else x, shape)
+
+
+def _summed(x: Node, axes: tuple[int, ...]) -> Node:
+    """A factor that is the same along those axes is taken out of the sum."""
+    for factor, rest in (x.args, x.args[::-1]) if x.op == e.multiply else ():
+        factor = factor.args[0] if isinstance(factor.op, Broadcast) else factor
+        sizes = (1,) * (x.ndim - factor.ndim) + factor.shape
+        if rest.shape == x.shape and all(sizes[axis] == 1 for axis in axes):
+            return factor * _summed(rest, axes)
+    return Reduction("sum", axes)(x)
 
 
 @stands_for("sum")
