@@ -1,16 +1,20 @@
 """CartPole steps a second on one environment, against another checkout of this package.
 
 PEER=/path/to/checkout python benchmarks/one_env.py
+
+The two take short turns, since a shared machine's speed moves more than they differ.
 """
 
 import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from statistics import quantiles
 
-from harness import compare_groups, seconds
+from harness import seconds
 
-STEPS = 6000
+TURNS, STEPS = 20, 320
 WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
     "one-step": {"n_step": 1},
     "preset": {"preset": "CartPole-v1", "hidden": (64, 64)},
@@ -27,7 +31,8 @@ WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
 }
 
 
-def rate(checkout: str, way: str) -> float:
+def take_turns(checkout: str, way: str) -> None:
+    """Prints the seconds of one turn for each line that it reads."""
     sys.path.insert(0, checkout)
     from parl_dqn import make_agent
 
@@ -44,11 +49,27 @@ def rate(checkout: str, way: str) -> float:
 
     callbacks = [lambda agent: None] * (way == "callback")
     work = own_loop if way == "observe" else partial(agent.fit, callbacks=callbacks, progress=False)
-    work(1500)
-    return STEPS / seconds(lambda: work(STEPS))
+    work(2000)
+    for _ in sys.stdin:
+        print(seconds(lambda: work(STEPS)), flush=True)
 
 
-if __name__ == "__main__":
-    checkouts = {"peer: ": os.environ["PEER"], "": str(Path(__file__).parents[1])}
-    groups = [{who + way: partial(rate, at, way) for who, at in checkouts.items()} for way in WAYS]
-    compare_groups(groups, "steps/s", more_is_better=True)
+def turn(child: subprocess.Popen) -> float:
+    print(file=child.stdin, flush=True)
+    return float(child.stdout.readline())
+
+
+if __name__ == "__main__" and len(sys.argv) > 1:
+    take_turns(*sys.argv[1:])
+elif __name__ == "__main__":
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    for way in WAYS:
+        commands = (
+            [sys.executable, __file__, checkout, way]
+            for checkout in (os.environ["PEER"], str(Path(__file__).resolve().parents[1]))
+        )
+        peer, ours = (subprocess.Popen(command, **pipes) for command in commands)
+        with peer, ours:
+            ratios = [turn(peer) / turn(ours) for _ in range(1 + TURNS)][1:]
+        low, middle, high = quantiles(ratios)
+        print(f"{way:12} {middle:5.2f}x  (quartiles {low:.2f} and {high:.2f})", flush=True)

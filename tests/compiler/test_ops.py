@@ -179,7 +179,7 @@ def test_a_refusal_names_the_op_and_the_line(function, reason):
 )
 def test_a_bad_index_or_a_whole_number_past_float32_fails_the_run(function):
     x = paddle.to_tensor([[0.0, 1.0, 0.5], [0.0, 2.0, 1.0]])
-    with pytest.raises((AssertionError, Unsupported)):
+    with pytest.raises(AssertionError):
         compiled(function, [x])
 
 
