@@ -148,6 +148,9 @@ MID_UPDATE = {
 
 @pytest.mark.parametrize("change", MID_UPDATE.values(), ids=MID_UPDATE)
 def test_a_hook_may_change_things_in_the_middle_of_an_update(change):
+    if change is MID_UPDATE["pickles the model"] and paddle.__version__ < "3.1":
+        pytest.skip("this Paddle cannot pickle a parameter")
+
     class Meddler(DQN):
         def td_target(self, batch):
             self.calls = getattr(self, "calls", 0) + 1

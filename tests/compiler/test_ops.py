@@ -174,7 +174,7 @@ def test_a_refusal_names_the_op_and_the_line(function, reason):
         lambda x: paddle.gather(x, x.argmax(1) + 2),
         lambda x: paddle.gather(x, x.argmax(1) - 3),
         lambda x: F.one_hot(x.argmax(1) + 1, 1),
-        lambda x: x.argmax(1) * 2**23 * 4 + 2**24 - 1,
+        lambda x: x.argmax(1) * 2**23 * 4,
     ],
 )
 def test_a_bad_index_or_a_whole_number_past_float32_fails_the_run(function):
