@@ -103,7 +103,7 @@ class Loop:
         finally:  # the steps before an error were real
             if taken:
                 self._consume(source.take())
-        return taken, paused
+        return taken, paused or pause()  # an update may take long, and a signal come meanwhile
 
     def _count(self, steps: int) -> int:
         self.agent.steps += steps
