@@ -35,10 +35,6 @@ _IMMUTABLE = {*NUMBERS, type(None), bool, str, range, slice, type(...), UnionTyp
 _PADDLE = Path(paddle.__file__).parent
 
 
-class Absent(Invalid):
-    """An attribute that is not there."""
-
-
 @dataclass
 class Rule:
     """A callable that the tracer made. It is called with traced values."""
@@ -128,7 +124,7 @@ class Tracer:
     def attribute(self, owner: Any, name: str, default: Any = MISSING) -> Any:
         value = self._attribute(owner, name)
         if value is MISSING and default is MISSING:
-            raise Absent(f"a {type(owner).__name__} has no {name}")
+            raise Invalid(f"a {type(owner).__name__} has no {name}")
         return default if value is MISSING else value
 
     def _attribute(self, owner: Any, name: str) -> Any:

@@ -1,6 +1,5 @@
 """The ends of a graph: where values come from, where they go, and checks on the way."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,10 +106,3 @@ class Within(Op):
 def exact(node: Node) -> Node:
     """Checks that whole numbers have stayed small enough for float32."""
     return Within(-LARGEST_WHOLE, LARGEST_WHOLE)(node) if node.dtype.startswith("int") else node
-
-
-def scalar_of(node: Node) -> float:
-    """The value of a constant scalar, or NaN."""
-    if isinstance(node.op, Constant) and node.size == 1:
-        return float(np.frombuffer(node.op.data, np.float32)[0])
-    return math.nan
