@@ -3,16 +3,17 @@
 Timing starts after the warm-up, with epsilon at its final 0.05.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import gymnasium
-from harness import compare, seconds
+from harness import compare, rates
 
 WARMUP, SETTLE = 1000, 200
 
 
-def ours(steps: int, backend: str = "auto", own: str = "") -> float:
+def ours(steps: int, backend: str = "auto", own: str = "") -> Iterator[float]:
     import paddle
     from own_models import OwnMLP
 
@@ -36,22 +37,22 @@ def ours(steps: int, backend: str = "auto", own: str = "") -> float:
     return drive(kind(model, loss="huber", max_grad_norm=10, backend=backend), steps)
 
 
-def drive(algorithm: Any, steps: int) -> float:
+def drive(algorithm: Any, steps: int) -> Iterator[float]:
     from parl_dqn import DQNAgent, EpsilonGreedy
 
     env, rule = gymnasium.make("CartPole-v1"), EpsilonGreedy(0.05, 0.05)
     agent = DQNAgent(algorithm, env, exploration=rule, warmup_steps=WARMUP, seed=0)
     agent.fit(WARMUP + SETTLE, progress=False)
-    return steps / seconds(lambda: agent.fit(steps, progress=False))
+    return rates(partial(agent.fit, progress=False), steps)
 
 
-def stable_baselines(steps: int, threads: int) -> float:
+def stable_baselines(steps: int, threads: int) -> Iterator[float]:
     from stable_baselines3 import DQN
 
     return drive_peer(DQN, steps, threads)
 
 
-def drive_peer(kind: Any, steps: int, threads: int, **policy: Any) -> float:
+def drive_peer(kind: Any, steps: int, threads: int, **policy: Any) -> Iterator[float]:
     import torch
 
     torch.set_num_threads(threads)
@@ -71,10 +72,10 @@ def drive_peer(kind: Any, steps: int, threads: int, **policy: Any) -> float:
         seed=0,
     )
     model.learn(WARMUP + SETTLE)
-    return steps / seconds(lambda: model.learn(steps, reset_num_timesteps=False))
+    return rates(partial(model.learn, reset_num_timesteps=False), steps)
 
 
-def real_parl(steps: int) -> float:
+def real_parl(steps: int) -> Iterator[float]:
     """PARL's own DQN, which has MSE and no clipping, in our lean step loop. Both favour it."""
     import os
 
@@ -96,13 +97,13 @@ def real_parl(steps: int) -> float:
 
 if __name__ == "__main__":
     contestants = {
-        "peer: Stable-Baselines3, 1 thread": partial(stable_baselines, 3000, 1),
-        "peer: Stable-Baselines3, 2 threads": partial(stable_baselines, 3000, 2),
-        "fused": partial(ours, 25_000),
-        "fused, a user's model": partial(ours, 25_000, own="model"),
-        "fused, a user's td_target": partial(ours, 25_000, own="target"),
-        "a td_target with a side effect": partial(ours, 8000, own="side effect"),
-        "Paddle backend": partial(ours, 2500, "paddle"),
-        "PARL 2.2.1": partial(real_parl, 2500),
+        "peer: Stable-Baselines3, 1 thread": partial(stable_baselines, 400, 1),
+        "peer: Stable-Baselines3, 2 threads": partial(stable_baselines, 400, 2),
+        "fused": partial(ours, 3200),
+        "fused, a user's model": partial(ours, 3200, own="model"),
+        "fused, a user's td_target": partial(ours, 3200, own="target"),
+        "a td_target with a side effect": partial(ours, 800, own="side effect"),
+        "Paddle backend": partial(ours, 200, "paddle"),
+        "PARL 2.2.1": partial(real_parl, 200),
     }
-    compare(contestants, "steps/s", more_is_better=True)
+    compare(contestants, "steps/s", more_is_better=True, rounds=25)

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from harness import compare_groups, seconds_each
 
 THREADS = int(os.environ.get("THREADS", 2))
-REPEATS = {"Nature": 60, "pooled": 5, "residual": 5}
+REPEATS = {"Nature": 10, "pooled": 2, "residual": 2}
 rng = np.random.default_rng(0)
 OBS, NEXT_OBS = rng.integers(0, 256, (2, 32, 4, 84, 84), np.uint8)
 ACTION, REWARD = rng.integers(0, 6, 32), rng.normal(size=32).astype(np.float32)
@@ -27,9 +28,9 @@ def our_update(network: str, **options: Any) -> Any:
     return lambda: alg.learn(OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
 
 
-def ours(network: str, backend: str = "fused") -> float:
+def ours(network: str, backend: str = "fused") -> Iterator[float]:
     repeats = REPEATS[network] // (1 if backend == "fused" else 10)
-    return 1e3 * seconds_each(our_update(network, backend=backend), repeats)
+    return (1e3 * s for s in seconds_each(our_update(network, backend=backend), repeats))
 
 
 def torch_network(network: str) -> Any:
@@ -60,7 +61,7 @@ def torch_network(network: str) -> Any:
     return nn.Sequential(*layers)
 
 
-def pytorch(network: str, channels_last: bool) -> float:
+def pytorch(network: str, channels_last: bool) -> Iterator[float]:
     import torch
     from torch import nn
 
@@ -80,7 +81,7 @@ def pytorch(network: str, channels_last: bool) -> float:
         nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
 
-    return 1e3 * seconds_each(update, REPEATS[network])
+    return (1e3 * s for s in seconds_each(update, REPEATS[network]))
 
 
 if __name__ == "__main__":
@@ -93,4 +94,4 @@ if __name__ == "__main__":
         for network in REPEATS
     ]
     groups[0]["Nature, Paddle backend"] = partial(ours, "Nature", "paddle")
-    compare_groups(groups, "ms", more_is_better=False)
+    compare_groups(groups, "ms", more_is_better=False, rounds=15)

@@ -3,11 +3,13 @@
 Each side uses its own standard Atari preprocessing, without sticky actions, at epsilon 0.05.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from harness import compare, seconds
+from harness import compare, rates
 
-WARMUP, SETTLE, STEPS = 200, 40, 600
+WARMUP, SETTLE, STEPS = 200, 40, 40
 
 
 def ours(memory_size: int = 10_000) -> Any:
@@ -42,17 +44,17 @@ def peer(memory_size: int = 10_000, **options: Any) -> Any:
     return DQN("CnnPolicy", env, 1e-4, train_freq=4, seed=0, **epsilon, **sizes, **options)
 
 
-def our_speed() -> float:
+def our_speed() -> Iterator[float]:
     agent = ours()
     agent.fit(WARMUP + SETTLE, progress=False)
-    return 2 * STEPS / seconds(lambda: agent.fit(2 * STEPS, progress=False))
+    return rates(partial(agent.fit, progress=False), 2 * STEPS)
 
 
-def peer_speed() -> float:
+def peer_speed() -> Iterator[float]:
     model = peer().learn(WARMUP + SETTLE)
-    return STEPS / seconds(lambda: model.learn(STEPS, reset_num_timesteps=False))
+    return rates(partial(model.learn, reset_num_timesteps=False), STEPS)
 
 
 if __name__ == "__main__":
     contestants = {"peer: Stable-Baselines3": peer_speed, "parl_dqn": our_speed}
-    compare(contestants, "steps/s", more_is_better=True)
+    compare(contestants, "steps/s", more_is_better=True, rounds=20)

@@ -4,6 +4,7 @@ It needs the real PARL: see docs/parl.md.
 """
 
 import os
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from harness import compare, seconds_each
 
 
-def microseconds(package: str, with_gradients: bool = True) -> float:
+def microseconds(package: str, with_gradients: bool = True) -> Iterator[float]:
     os.environ.update(PARL_BACKEND="paddle", PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python")
     parl = import_module(package)
     import paddle
@@ -38,7 +39,7 @@ def microseconds(package: str, with_gradients: bool = True) -> float:
                 alg.predict(one)
         alg.learn(obs, action, reward, next_obs, terminal)
 
-    return 1e6 * seconds_each(cycle, 600)
+    return (1e6 * s for s in seconds_each(cycle, 60))
 
 
 if __name__ == "__main__":
@@ -48,4 +49,4 @@ if __name__ == "__main__":
         "PARL, predict under no_grad": partial(microseconds, "parl", False),
         "parl_dqn, predict under no_grad": partial(microseconds, "parl_dqn", False),
     }
-    compare(contestants, "µs", more_is_better=False)
+    compare(contestants, "µs", more_is_better=False, rounds=25)

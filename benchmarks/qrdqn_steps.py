@@ -4,6 +4,7 @@ Both have 200 quantiles, as the paper and sb3-contrib do. Timing starts after th
 epsilon at its final 0.05.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 from cartpole_steps import drive, drive_peer
@@ -12,7 +13,7 @@ from harness import compare
 QUANTILES = 200
 
 
-def ours(steps: int) -> float:
+def ours(steps: int) -> Iterator[float]:
     import paddle
 
     from parl_dqn import MLP, QRDQN
@@ -21,7 +22,7 @@ def ours(steps: int) -> float:
     return drive(QRDQN(MLP(4, 2, atoms=QUANTILES), kappa=1, max_grad_norm=10), steps)
 
 
-def sb3_contrib(steps: int, threads: int) -> float:
+def sb3_contrib(steps: int, threads: int) -> Iterator[float]:
     from sb3_contrib import QRDQN
 
     return drive_peer(QRDQN, steps, threads, n_quantiles=QUANTILES)
@@ -29,8 +30,8 @@ def sb3_contrib(steps: int, threads: int) -> float:
 
 if __name__ == "__main__":
     contestants = {
-        "peer: sb3-contrib, 1 thread": partial(sb3_contrib, 200, 1),
-        "peer: sb3-contrib, 2 threads": partial(sb3_contrib, 200, 2),
-        "fused": partial(ours, 8000),
+        "peer: sb3-contrib, 1 thread": partial(sb3_contrib, 20, 1),
+        "peer: sb3-contrib, 2 threads": partial(sb3_contrib, 20, 2),
+        "fused": partial(ours, 800),
     }
-    compare(contestants, "steps/s", more_is_better=True)
+    compare(contestants, "steps/s", more_is_better=True, rounds=15)

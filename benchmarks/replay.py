@@ -1,5 +1,6 @@
 """4 appends, a prioritized batch of 64 and its update, on a full memory of CartPole rows."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle
 
@@ -23,7 +24,7 @@ def full_memory(size: int) -> ReplayMemory:
     return memory
 
 
-def microseconds_a_round(memory: ReplayMemory) -> float:
+def microseconds_a_round(memory: ReplayMemory) -> Iterator[float]:
     errors = cycle(ERRORS)
 
     def one_round() -> None:
@@ -31,10 +32,10 @@ def microseconds_a_round(memory: ReplayMemory) -> float:
             memory.append(OBS, 1, 1.0, OBS, False)
         memory.update_priorities(memory.sample(64).ids, next(errors))
 
-    return 1e6 * seconds_each(one_round, 10_000)
+    return (1e6 * s for s in seconds_each(one_round, 2000))
 
 
-def peer(size: int) -> float:
+def peer(size: int) -> Iterator[float]:
     from cpprb import PrioritizedReplayBuffer
 
     fields = {"obs": {"shape": 4}, "next_obs": {"shape": 4}, "act": {}, "rew": {}, "done": {}}
@@ -50,7 +51,7 @@ def peer(size: int) -> float:
             buffer.add(obs=OBS, next_obs=OBS, act=1, rew=1.0, done=False)
         buffer.update_priorities(buffer.sample(64, beta=0.4)["indexes"], next(errors))
 
-    return 1e6 * seconds_each(one_round, 5000)
+    return (1e6 * s for s in seconds_each(one_round, 500))
 
 
 if __name__ == "__main__":
@@ -58,4 +59,4 @@ if __name__ == "__main__":
         "peer: cpprb": partial(peer, 2**20),
         "parl_dqn": lambda: microseconds_a_round(full_memory(2**20)),
     }
-    compare(contestants, "us", more_is_better=False)
+    compare(contestants, "us", more_is_better=False, rounds=25)
