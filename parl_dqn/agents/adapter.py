@@ -9,10 +9,10 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_library_code, is_own
-from parl_dqn.algorithms.backend import predict_array
 from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.algorithms.dqn import machinery_of
 from parl_dqn.algorithms.noise import is_noisy
+from parl_dqn.algorithms.predicting import predict_array
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.memory.replay import Sample
@@ -104,6 +104,10 @@ class Adapter:
         own = all(is_own(getattr(alg, name), alg) for name in _UNTRACED)
         alone = own and scheduler_of(alg.optimizer) is None and all(map(is_library_code, parts))
         return self._backend.watch.left_alone(alone)
+
+    def disturbed(self) -> AbstractContextManager[None]:
+        """Within `left_alone_by`, for a while in which any code may run."""
+        return nullcontext() if self._backend is None else self._backend.watch.left_alone(False)
 
     def priorities(self) -> np.ndarray:
         if getattr(self.alg, "last_priority", None) is None:

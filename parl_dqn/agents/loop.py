@@ -66,7 +66,7 @@ class Loop:
                     if not taken:
                         continue
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
-                        with adapter.left_alone_by(evaluation):  # which it never is
+                        with adapter.disturbed():
                             evaluation[1]()
                     for callback in callbacks:
                         verdict = callback(agent)

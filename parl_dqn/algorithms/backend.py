@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 import paddle
@@ -13,21 +12,19 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
+from parl_dqn.algorithms.predicting import predict_array, predict_tensor
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.networks import Networks
 from parl_dqn.compiler.frontend.syncing import Sync
-from parl_dqn.compiler.frontend.tracer import rule
 from parl_dqn.compiler.frontend.updates import Update
 from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
 from parl_dqn.core.tensors import as_tensor
-from parl_dqn.models.inputs import pixels_layer, to_model_input
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from parl_dqn.models.inputs import pixels_layer
 
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
 _log = logging.getLogger("parl_dqn")
@@ -82,7 +79,7 @@ class Backend:
         with self.watch.paddle_runs():
             return predict_array(self._alg, obs)
 
-    def call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
+    def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         """`method(alg, obs)`: compiled, unless its caller may want gradients."""
         usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
         if usable and not paddle.is_grad_enabled():
@@ -204,25 +201,3 @@ class Backend:
             obs = np.zeros((1, *(getattr(model, "obs_shape", None) or first)), np.float32)
         batch, column = np.zeros((2, *obs.shape[1:]), obs.dtype), np.zeros(2, np.float32)
         return forms_of(Arrays(batch, np.zeros(2, np.int64), column, batch, column, column, None))
-
-
-def on_backend(method: Method) -> Method:
-    """For a method from observations to a tensor. It gives the same, on the algorithm's backend."""
-
-    @wraps(method)
-    def call(self: Any, obs: Any) -> paddle.Tensor:
-        backend = getattr(self, "_backend", None)
-        return backend.call(self, method, obs) if type(backend) is Backend else method(self, obs)
-
-    rule(call)(lambda tracer, *args, **kwargs: tracer.call(method, args, kwargs))
-    return cast(Method, call)
-
-
-def predict_tensor(alg: Any, obs: Any) -> paddle.Tensor:
-    with paddle.no_grad():
-        return alg.predict(to_model_input(alg.model, obs))
-
-
-def predict_array(alg: Any, obs: np.ndarray) -> np.ndarray:
-    """Any algorithm's `predict`, from array to array."""
-    return np.asarray(predict_tensor(alg, obs))

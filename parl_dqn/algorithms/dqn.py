@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
-from parl_dqn.algorithms.backend import Backend, on_backend
+from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
 from parl_dqn.algorithms.checks import (
     finite_loss,
@@ -24,6 +24,7 @@ from parl_dqn.algorithms.optimizers import (
     build_optimizer,
     clip_gradients,
 )
+from parl_dqn.algorithms.predicting import on_backend
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.tensors import as_tensor

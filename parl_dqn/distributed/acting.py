@@ -73,12 +73,13 @@ class Explorer:
         settings, policy, outbox = self._settings, self._policy, self._outbox
         self.steps, policy.totals = learner_steps, Totals()
         learnt_as = settings.clip_rewards, settings.terminal_on_life_loss
-        while len(outbox) < settings.actor_batch:
-            if cancelled():  # a slow simulator could not finish the batch and still be closed
-                raise InterruptedError("the order was cancelled")
-            if count := self._source.step(policy, settings.num_envs):
-                self.steps += count
-                outbox.put(self._returns.push(self._source.take(), self.alg, *learnt_as))
+        with policy.greedy.adapter.left_alone_by(self.exploration, *self._source.parts()):
+            while len(outbox) < settings.actor_batch:
+                if cancelled():  # a slow simulator could not finish the batch and still be closed
+                    raise InterruptedError("the order was cancelled")
+                if count := self._source.step(policy, settings.num_envs):
+                    self.steps += count
+                    outbox.put(self._returns.push(self._source.take(), self.alg, *learnt_as))
         outbox.release(settings.actor_batch)
         rows = outbox.take()
         priority = policy.greedy.adapter.first_priorities(rows) if self._prioritized else None

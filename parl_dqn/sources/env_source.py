@@ -87,9 +87,8 @@ class EnvSource(Source):
     def parts(self) -> list[Any]:
         parts = [self.env]
         for part in parts:
-            inside = getattr(
-                part, "__dict__", {}
-            )  # a wrapper's environment and function, a vector's members
+            # A wrapper's environment and function, and a vector's members.
+            inside = getattr(part, "__dict__", {})
             parts += [inside[name] for name in ("env", "func") if name in inside]
             parts += inside.get("envs", [])
         return parts

@@ -41,18 +41,10 @@ class Networks:
 
     def __init__(self, owner: Any, watch: Watch, patient: bool) -> None:
         self._owner, self._watch = owner, watch
-        self._passes = Traces(self._trace_pass, watch, patient)
+        self.find = Traces(self._trace_pass, watch, patient).find_usable
         self._steps = Traces(self._trace_step, watch, patient=True)
         self._functions: dict[int, Function] = {}
         self._pass: tuple[CompiledUpdate, paddle.Tensor] | None = None
-
-    def find(self, form: Form) -> CompiledUpdate | Unsupported:
-        found = self._passes.find(form)
-        return (
-            found
-            if isinstance(found, Unsupported) or not found.reason
-            else Unsupported(found.reason)
-        )
 
     @contextmanager
     def serving(self, models: Sequence[paddle.nn.Layer]) -> Iterator[None]:

@@ -13,8 +13,9 @@ import paddle
 
 from parl_dqn._common.ownership import is_own
 from parl_dqn.compiler.frontend.guards import MISSING, Live
+from parl_dqn.compiler.frontend.lookup import ATTRIBUTES, Super
 from parl_dqn.compiler.frontend.recording import Traced
-from parl_dqn.compiler.frontend.tracer import ATTRIBUTES, Rule, Super, Tracer, rule
+from parl_dqn.compiler.frontend.tracer import Rule, Tracer, rule
 from parl_dqn.compiler.graph import Unsupported
 
 _NUMPY = """arange argmax argmin array asarray clip concatenate count_nonzero cumsum dot

@@ -9,8 +9,10 @@ import paddle
 from parl_dqn._common.arrays import all_below
 from parl_dqn.compiler import ops
 from parl_dqn.compiler.frontend.guards import MISSING
+from parl_dqn.compiler.frontend.lookup import ATTRIBUTES
+from parl_dqn.compiler.frontend.operators import OPERATIONS
 from parl_dqn.compiler.frontend.recording import DTYPES, Traced
-from parl_dqn.compiler.frontend.tracer import ATTRIBUTES, OPERATIONS, Manager, Rule, Tracer, rule
+from parl_dqn.compiler.frontend.tracer import Manager, Rule, Tracer, rule
 from parl_dqn.compiler.graph import FUNCTIONS, Invalid, Unsupported
 
 _OPERATORS: dict[Any, str] = {

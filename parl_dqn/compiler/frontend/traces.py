@@ -51,6 +51,11 @@ class Traces(Generic[Result]):
         self._kept[key] = [self._trace(key), *entries][:_KEPT_FOR_A_KEY]
         return self._kept[key][0][1]
 
+    def find_usable(self, key: Hashable) -> Result | Unsupported:
+        """As `find`, but a plan that has shown that it cannot be trusted counts as a refusal."""
+        found = self.find(key)
+        return Unsupported(reason) if (reason := getattr(found, "reason", "")) else found
+
     def _trace(self, key: Hashable) -> tuple[Guards, Result | Unsupported]:
         tracer = Tracer(Guards(self._volatile))
         try:

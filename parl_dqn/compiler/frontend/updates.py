@@ -13,7 +13,7 @@ from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.gradients import differentiate
-from parl_dqn.compiler.graph import Invalid, Node, Unsupported
+from parl_dqn.compiler.graph import Invalid, Node
 from parl_dqn.compiler.ops.memory import Output, Within, constant
 from parl_dqn.core.paddle_private import parameters_of
 
@@ -37,15 +37,7 @@ class Update:
     ) -> None:
         self._loss_of, self._owner, self._watch = loss_of, owner, watch
         self._cleared_in: object = None
-        self._traces = Traces(self._trace, watch, patient)
-
-    def find(self, forms: tuple[Form, ...]) -> CompiledUpdate | Unsupported:
-        found = self._traces.find(forms)
-        return (
-            found
-            if isinstance(found, Unsupported) or not found.reason
-            else Unsupported(found.reason)
-        )
+        self.find = Traces(self._trace, watch, patient).find_usable
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""

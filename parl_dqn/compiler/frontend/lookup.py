@@ -1,0 +1,183 @@
+"""Names and attributes in a trace. Whatever is read from an object from outside is guarded."""
+
+import builtins
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from types import FunctionType, MethodType, ModuleType, WrapperDescriptorType
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
+from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, LiveTensor, form_of
+from parl_dqn.compiler.frontend.recording import Recording, Traced
+from parl_dqn.compiler.graph import Invalid, Unsupported
+
+# How to trace a function, by its id; and a type's attributes. Each takes the tracer first.
+RULES: dict[int, tuple[Any, Callable[..., Any]]] = {}
+ATTRIBUTES: dict[type, Callable[[Any, Any, str], Any]] = {}
+
+_BUILT_IN_MODULES = "builtins", "collections", "_collections"
+
+
+@dataclass
+class Super:
+    after: type
+    owner: Any
+
+
+class Lookup:
+    """The first of the tracer's three layers. Properties and `__getattr__` need the last one."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards, self.recording = guards, Recording(guards)
+        self.overrides: dict[tuple[int, str], Any] = {}  # attributes, while a `with` lasts
+        self._made: dict[int, Any] = {}
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
+        raise NotImplementedError
+
+    def is_made(self, value: Any) -> bool:
+        return id(value) in self._made
+
+    def made(self, value: Any) -> Any:
+        """Notes an object as the trace's own: it may be changed, and needs no guards."""
+        self._made[id(value)] = value
+        return value
+
+    def require_made(self, value: Any, what: str) -> Any:
+        if id(value) not in self._made:
+            raise Unsupported(f"it changes {what}")
+        return value
+
+    def taken_in(self, value: Any) -> Any:
+        """An object from outside, as the traced code holds it."""
+        if isinstance(value, LiveTensor):
+            return self.recording.replaced_tensor(value)
+        if isinstance(value, paddle.Tensor):
+            return self.recording.tensor(value)
+        if type(value) is np.ndarray:
+            self.guards.require(lambda: form_of(value))
+            return Live(value, lambda: value)
+        return value
+
+    def read(self, kind: int, owner: Any, key: Any) -> Any:
+        fixed = id(owner) in self._made or isinstance(owner, tuple | MethodType)
+        fixed = fixed or _is_library(owner)
+        return self.taken_in(self.guards.read(kind, owner, key, guarded=not fixed))
+
+    def global_value(self, function: FunctionType, name: str) -> Any:
+        guarded = not _is_library(function)
+        for table in (function.__globals__, vars(builtins)):
+            if (value := self.guards.read(ENTRY, table, name, guarded)) is not MISSING:
+                return self.taken_in(value)
+            guarded = False
+        raise Invalid(f"{name} is not defined")
+
+    def attribute(self, owner: Any, name: str, default: Any = MISSING) -> Any:
+        value = self._attribute(owner, name)
+        if value is MISSING and default is MISSING:
+            raise Invalid(f"a {type(owner).__name__} has no {name}")
+        return default if value is MISSING else value
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        kind = type(owner)
+        if kind in (Traced, Live):
+            return ATTRIBUTES[kind](self, owner, name)
+        if (id(owner), name) in self.overrides:
+            return self.overrides[id(owner), name]
+        if isinstance(owner, ModuleType) and name in vars(owner):
+            return self.read(ENTRY, vars(owner), name)
+        if isinstance(owner, Super):
+            classes = type(owner.owner).__mro__
+            found = self._in_classes(classes[classes.index(owner.after) + 1 :], name)
+            return self._bound(found, owner.owner, name)
+        if isinstance(owner, type) and any(name in vars(base) for base in owner.__mro__):
+            found = in_class(owner, name)
+            if not isinstance(found, classmethod):
+                return self.read(ATTRIBUTE, owner, name)
+            return MethodType(self._in_classes(owner.__mro__, name).__func__, owner)
+        if not isinstance(in_class(kind, "__getattribute__"), WrapperDescriptorType):
+            raise Unsupported(f"{kind.__name__} has its own __getattribute__")
+
+        found, table = in_class(kind, name), getattr(owner, "__dict__", None)
+        in_table = table is not None and name in table and not inspect.isdatadescriptor(found)
+        slot = inspect.isdatadescriptor(found) and type(found).__module__ in _BUILT_IN_MODULES
+        plain = found is not MISSING and not hasattr(type(found), "__get__")
+        if in_table or plain or (slot and not isinstance(found, property)):
+            return self.read(ATTRIBUTE, owner, name)
+        if type(table) is dict and id(owner) not in self._made and kind is not OrderedDict:
+            self.read(ENTRY, table, name)  # which must stay absent
+        if found is MISSING and (fallback := in_class(kind, "__getattr__")) is not MISSING:
+            if id(fallback) not in RULES:
+                self.special(owner, name)  # and so must this
+                return self.call(self.special(owner, "__getattr__"), [name])
+            return self.call(fallback, [owner, name])
+        return self.special(owner, name)
+
+    def special(self, owner: Any, name: str) -> Any:
+        """What the class has under that name, bound to `owner`, or MISSING."""
+        kind = type(owner)
+        if kind.__module__ in _BUILT_IN_MODULES:
+            return self._bound(in_class(kind, name), owner, name)
+        if id(owner) not in self._made and not isinstance(owner, tuple):
+            self.guards.add(ATTRIBUTE, owner, "__class__", kind)
+        if (found := in_class(kind, name)) is getattr(kind, name, MISSING):
+            self.guards.add(ATTRIBUTE, kind, name, found)
+            return self._bound(found, owner, name)
+        return self._bound(self._in_classes(kind.__mro__, name), owner, name)
+
+    def _in_classes(self, classes: tuple[type, ...], name: str) -> Any:
+        for table in map(vars, classes):
+            found = table.get(name, MISSING)
+            self.guards.require(partial(_has, table, name, found), settled=True)
+            if found is not MISSING:
+                return found
+        return MISSING
+
+    def _bound(self, found: Any, owner: Any, name: str) -> Any:
+        if isinstance(found, FunctionType):
+            return MethodType(found, owner)
+        if isinstance(found, staticmethod):
+            return found.__func__
+        if isinstance(found, classmethod):
+            return MethodType(found.__func__, type(owner))
+        if type(found) is property:
+            return self.call(found.fget, [owner])
+        if type(found) is cached_property:
+            self.require_made(owner, name)
+            return vars(owner).setdefault(name, self.call(found.func, [owner]))
+        if inspect.ismethoddescriptor(found) and hasattr(found, "__objclass__"):
+            return ATTRIBUTES[object](self, owner, name)
+        if hasattr(type(found), "__get__"):
+            raise Unsupported(f"{name} is a {type(found).__name__}")
+        return found if found is MISSING else self.taken_in(found)
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        stops = isinstance(owner, Traced) and name == "stop_gradient" and value is True
+        if stops and owner.source is None and not (owner.used and owner.node.learns):
+            owner.node = self.call(self.attribute(owner, "detach"), []).node
+            return
+        self.require_made(owner, f"the attribute {name}")
+        kind = type(owner)
+        if kind.__setattr__ is not object.__setattr__ or type(in_class(kind, name)) is property:
+            raise Unsupported(f"{kind.__name__} sets {name} in its own way")
+        setattr(owner, name, value)
+
+
+def _is_library(function: Any) -> bool:
+    """Such a function may be replaced, but its code and the names in its module are left alone."""
+    package = isinstance(function, FunctionType) and function.__globals__.get("__package__")
+    return (package or "").partition(".")[0] in ("paddle", "parl_dqn")
+
+
+def _has(table: Any, name: str, value: Any) -> bool:
+    return table.get(name, MISSING) is value
+
+
+def in_class(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
