@@ -37,7 +37,8 @@ class Update:
     ) -> None:
         self._loss_of, self._owner, self._watch = loss_of, owner, watch
         self._cleared_in: object = None
-        self.find = Traces(self._trace, watch, patient).find_usable
+        self._traces = Traces(self._trace, watch, patient)
+        self.find = self._traces.find_usable
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
