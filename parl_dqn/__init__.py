@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from parl_dqn.algorithms.parl_adapter import as_parl_algorithm
     from parl_dqn.compiler.cpu.threads import set_num_threads
     from parl_dqn.core import Agent, Algorithm, Model
+    from parl_dqn.deploy.export import export_policy
     from parl_dqn.memory import (
         Proportional,
         RankBased,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         Uniform,
     )
     from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear
+    from parl_dqn.runs.commands import resume, train
     from parl_dqn.runs.factory import load_agent, make_agent
     from parl_dqn.settings.schema import Settings
 
@@ -55,8 +57,10 @@ _HOMES = {
     "algorithms.parl_adapter": "as_parl_algorithm",
     "core": "Agent Algorithm Model",
     "compiler.cpu.threads": "set_num_threads",
+    "deploy.export": "export_policy",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
     "models": "CNN MLP Dueling NoisyLinear",
+    "runs.commands": "resume train",
     "runs.factory": "load_agent make_agent",
     "settings.schema": "Settings",
 }

@@ -3,18 +3,16 @@
 import atexit
 import gc
 import json
-import math
 import os
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from parl_dqn import __version__
-from parl_dqn._common.errors import InputError, positive_number, whole_number
-from parl_dqn.runs.exit_codes import exit_code, run_command
+from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn.runs.exit_codes import run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.settings.schema import CHANGEABLE, validate
@@ -60,14 +58,20 @@ def _parser() -> Parser:
         sub.add_argument("dir", metavar="DIR")
         sub.add_argument("--weights", default="best", help="best (default) or last")
     for sub, episodes in ((evaluate, 10), (play, 1)):
-        sub.add_argument("--episodes", type=int, default=episodes, metavar="N")
-        sub.add_argument("--seed", type=int, metavar="S")
+        sub.add_argument(
+            "--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}"
+        )
+        sub.add_argument("--seed", type=int, metavar="S", help="default: from the run's seed")
+        sub.add_argument(
+            *("--max-steps", "--eval-max-steps"),
+            type=int,
+            metavar="N",
+            help="cap on an episode (default: the run's eval_max_steps; in a GIF, at most 1000)",
+        )
+        add_setting_flags(sub, ["env_args"])
         sub.add_argument("--epsilon", type=float, help="default: the run's eval_epsilon")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     play.add_argument("--gif", metavar="FILE", help="write this file, and open no window")
-    play.add_argument(
-        "--max-steps", type=int, metavar="N", help="cap on an episode (in a GIF, default 1000)"
-    )
     export.add_argument(
         "--format", choices=("paddle", "onnx"), help="default: onnx if PATH ends in .onnx"
     )
@@ -111,41 +115,30 @@ def _parser() -> Parser:
     return parser
 
 
-def _train(args: Namespace) -> int:
-    from parl_dqn.settings.presets import resolve
+def _train(args: Namespace) -> None:
+    from parl_dqn.runs.commands import train
 
-    deadline, settings = _deadline(args), resolve(given_settings(args))
-    if settings.env is None:
-        raise InputError("name an environment, as in: parl-dqn train CartPole-v1")
-    folder = RunFolder(args.out) if args.out else RunFolder.fresh(settings)
-    folder.require_unused()
-
-    from parl_dqn.runs.training import train
-
-    return exit_code(train(settings, folder, deadline))
+    settings = given_settings(args)
+    train(settings.pop("env", None), args.out, max_minutes=args.max_minutes, **settings)
 
 
-def _resume(args: Namespace) -> int:
-    deadline, folder = _deadline(args), RunFolder(args.dir)
-    folder.read_settings()  # a wrong folder is told at once
+def _resume(args: Namespace) -> None:
+    from parl_dqn.runs.commands import resume
 
-    from parl_dqn.runs.training import resume
-
-    changes = given_settings(args)
-    if "steps" in changes:  # exactly that many, unless a stop is asked for again
-        changes.setdefault("stop_return", None)
-    return exit_code(resume(folder, deadline, **changes))
+    resume(args.dir, max_minutes=args.max_minutes, **given_settings(args))
 
 
 def _eval(args: Namespace) -> None:
     settings = RunFolder(args.dir).read_settings()
+    env_args = {**settings.env_args, **given_settings(args).get("env_args", {})}
 
     from parl_dqn.runs.factory import load_agent
 
-    agent = load_agent(args.dir, args.weights)
+    agent = load_agent(args.dir, args.weights, env_args=env_args)
     epsilon = settings.eval_epsilon if args.epsilon is None else args.epsilon
+    cap = settings.eval_max_steps if args.max_steps is None else args.max_steps
     result = agent.evaluate(
-        agent.env, args.episodes, seed=args.seed, epsilon=epsilon, max_steps=settings.eval_max_steps
+        agent.env, args.episodes, seed=args.seed, epsilon=epsilon, max_steps=cap
     )
     print(
         json.dumps({"mean": result.mean, "std": result.std, **vars(result)})
@@ -160,7 +153,10 @@ def _play(args: Namespace) -> None:
     from parl_dqn.viewing.play import play
 
     names = "weights", "episodes", "seed", "epsilon", "max_steps"
-    result = play(args.dir, args.gif, **{name: getattr(args, name) for name in names})
+    env_args = given_settings(args).get("env_args")
+    result = play(
+        args.dir, args.gif, env_args=env_args, **{name: getattr(args, name) for name in names}
+    )
     if result is not None:
         print(f"wrote {args.gif}: {result}" if args.gif else result)
 
@@ -168,30 +164,29 @@ def _play(args: Namespace) -> None:
 def _export(args: Namespace) -> None:
     RunFolder(args.dir).read_settings()
 
-    from parl_dqn.agents.dqn_agent import loop_of
     from parl_dqn.deploy.export import export_policy
-    from parl_dqn.runs.factory import load_agent
 
     out = args.out or args.dir
     format = args.format or ("onnx" if out.endswith(".onnx") else "paddle")
-    files = export_policy(loop_of(load_agent(args.dir, args.weights)).policy.greedy, out, format)
+    files = export_policy(args.dir, out, format, weights=args.weights)
     print(f"wrote {' and '.join(map(str, files))}; loaded again, it matches the agent")
 
 
 def _plot(args: Namespace) -> None:
-    from parl_dqn.viewing.plot import DEFAULT_METRICS, plot_runs, save_figure
+    from parl_dqn.viewing.plot import plot_runs, save_figure
 
     out = args.out or os.path.join(args.dirs[0] if len(args.dirs) == 1 else "", "plot.png")
-    save_figure(plot_runs(args.dirs, args.metrics or DEFAULT_METRICS), out)
+    save_figure(plot_runs(args.dirs, args.metrics or ()), out)
     print(f"wrote {out}")
 
 
 def _sweep(args: Namespace) -> int:
+    from parl_dqn.settings.presets import resolve
     from parl_dqn.sweeps.plan import default_out, parse_seeds, parse_varied, plan_trials
     from parl_dqn.sweeps.sweep import sweep, workers_for
 
     given, varied = given_settings(args), parse_varied(args.vary or ())
-    if (env := validate(given).env) is None:
+    if (env := resolve(given).env if given.get("init_from") else validate(given).env) is None:
         raise InputError("name an environment, as in: parl-dqn sweep CartPole-v1")
     if args.seed is not None:
         raise InputError("a sweep takes --seeds, not --seed")
@@ -218,9 +213,3 @@ def _aistudio(args: Namespace) -> None:
 
     out = write_bundle(settings, args.out, args.include, args.require)
     print(f"wrote {out}; upload its contents, and start the task with: python run.py")
-
-
-def _deadline(args: Namespace) -> float:
-    if args.max_minutes is None:
-        return math.inf
-    return time.monotonic() + 60 * positive_number("--max-minutes", args.max_minutes)

@@ -20,6 +20,7 @@ SMALL = (  # noqa: SIM905
     "--epsilon-decay-steps 400 --lr-end 1e-4 --lr-decay-steps 500 --learn-every 2 --gamma 0.995 "
     "--preset default --no-visualdl"
 ).split()
+FIXED_BETA = "--replay-args", "beta_increment=0.002"  # else it rises over the steps first asked for
 ROW_STEPS = ["100", "200", "250", "300", "400", "500", "600"]
 
 

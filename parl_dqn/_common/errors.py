@@ -17,6 +17,10 @@ class ActorsFailed(RuntimeError):
     """Replacing an actor did not help. The message has its error; the learner is unharmed."""
 
 
+class Terminated(SystemExit):
+    """A run was saved after a signal that ends the process."""
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int. Floats such as 1e6 are taken when nothing is rounded away."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

@@ -13,6 +13,7 @@ from parl_dqn.algorithms.optimizers import LearningRate
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
+from parl_dqn.models.joined import require_joined_weights
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 # Saved under keys that no rename can change. A user's parts go by their attributes' names.
@@ -48,6 +49,7 @@ def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
 
 def load_values(alg: Any, state: dict[str, Any]) -> None:
     for name, weights in state["models"].items():
+        require_joined_weights(getattr(alg, name), weights)
         set_weights(getattr(alg, name), weights)
     for name, array in state["tensors"].items():
         tensor = getattr(alg, name, None)

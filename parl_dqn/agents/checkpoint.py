@@ -69,7 +69,12 @@ def _stepping_parts(loop: Loop) -> dict[str, Any]:
 
 
 def _small_state(loop: Loop) -> dict[str, Any]:
+    scales = {
+        "scales": loop.learner.state_dict(),
+        "statistics": loop.source.statistics.state_dict(),
+    }
     return {
+        **{name: state for name, state in scales.items() if state},
         "attributes": plain_attributes(loop.agent),
         "algorithm": algorithm_state(loop.agent.alg),
         "exploration": plain_attributes(loop.agent.exploration),
@@ -86,6 +91,8 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
         agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
+    loop.learner.load_state_dict(state.get("scales", {}))
+    loop.source.statistics.load_state_dict(state.get("statistics", {}))
     loop.policy.totals.load_state_dict(state["totals"])
     loop.policy.rng.bit_generator.state = state["rng"]
     load_globals_state(state["global_rngs"])

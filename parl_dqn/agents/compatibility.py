@@ -5,29 +5,66 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import paddle
 from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.means import muted
 from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.core.algorithm import models_of
+from parl_dqn.core.model import evaluating
 from parl_dqn.env.actions import Actions
-from parl_dqn.env.make import as_env, stack_size
-from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.make import as_env, spaces_of, stack_size
+from parl_dqn.env.spaces import ObservationEncoder, declared_scale
 from parl_dqn.memory import SharedFrames
+from parl_dqn.memory.image_parts import ImageParts
 from parl_dqn.memory.storage import Storage
 from parl_dqn.models import MLP, Dueling
-from parl_dqn.models.inputs import pixels_layer
+from parl_dqn.models.inputs import pixels_layer, to_model_input
+from parl_dqn.models.network import Network
+from parl_dqn.models.normalized import network_of
 from parl_dqn.sources.source import Source
 
 _SHARED_FROM_BYTES = 2048  # smaller single frames are not worth an index
 
 
 def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
+    model = network_of(model)
     if pixels_layer(model) is not None:
         return ObservationEncoder(space, "image")
-    flat = isinstance(model, MLP | Dueling) and model.obs_shape is not None
-    return ObservationEncoder(space, "vector" if flat else "own")
+    if isinstance(model, MLP | Dueling) and model.obs_shape is not None:
+        return ObservationEncoder(space, "vector")
+    own = ObservationEncoder(space, "own")
+    if len(own.shape) > 1 and own.dtype != np.uint8 and output_shape(model, own) is None:
+        flat = ObservationEncoder(space, "vector")
+        return own if output_shape(model, flat) is None else flat
+    return own
+
+
+def output_shape(model: Any, encode: ObservationEncoder) -> list[int] | None:
+    """For a batch of 2. None if the model fails on it; `require_fit` says why."""
+    obs = to_model_input(model, np.zeros((2, *encode.shape), encode.dtype))
+    try:
+        with globals_untouched(), paddle.no_grad(), evaluating(model):
+            return list(model(obs).shape)
+    except Exception:
+        return None
+
+
+def settle_input_scale(alg: Any, space: Any) -> None:
+    """A built-in CNN that has neither learnt nor been given weights goes by the space's bounds."""
+    model, pixels = alg.model, pixels_layer(alg.model)
+    built_in = isinstance(model, Network | Dueling) and is_own(model.forward) and model.obs_shape
+    has_learnt = np.size(getattr(alg, "last_priority", ())) > 0
+    if not (built_in and pixels and pixels.scale_is_open) or has_learnt:
+        return
+    scale = declared_scale(space)
+    usual = scale == 1 or (scale == 255 and space.dtype == np.uint8)
+    for network in models_of(alg).values():
+        if type(network) is type(model) and (layer := pixels_layer(network)):
+            layer.set_input_scale(None if usual else scale)
 
 
 def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int) -> None:
@@ -42,7 +79,7 @@ def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int)
             f"{encode.shape}; build it with {remedy}"
         )
     try:
-        with globals_untouched():
+        with globals_untouched(), muted():
             q = adapter.q_values(np.zeros((2, *encode.shape), encode.dtype))
     except InputError:
         raise
@@ -60,33 +97,49 @@ def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int)
 
 def evaluation_env(env: Any, source: Source) -> Any:
     """`env` as a Gymnasium environment, if a policy for `source` can play it."""
-    env, encode = as_env(env), source.encoder
+    env = as_env(env)
     if isinstance(env, VectorEnv):
         raise InputError("evaluation needs a single environment, not a vector environment")
-    space = env.observation_space
+    require_same_spaces(env, source, "evaluation environment")
+    return env
+
+
+def require_same_spaces(env: Any, source: Source, what: str) -> None:
+    (space, action_space), encode = spaces_of(env), source.encoder
     same_observations = space.shape == encode.space.shape and (
         encode.is_box or ObservationEncoder(space, "own").shape == encode.shape
     )
     if len(encode.shape) == 3:  # only uint8 images are scaled
         same_observations &= (space.dtype == np.uint8) == (encode.space.dtype == np.uint8)
-    actions, own = Actions(env.action_space), source.actions
+    actions, own = Actions(action_space), source.actions
     if not same_observations or (actions.count, actions.first) != (own.count, own.first):
-        raise InputError("the evaluation environment's spaces differ from the training one's")
-    return env
+        raise InputError(f"the {what}'s spaces differ from the training one's")
 
 
 def storage_for(
-    env: Any, encode: ObservationEncoder, n_step: int, envs: int, least_window: int = 0
+    env: Any,
+    encode: ObservationEncoder,
+    n_step: int,
+    envs: int,
+    least_window: int = 0,
+    image_parts: bool = False,
 ) -> Storage:
-    """Shared frames where they save room."""
+    """Shared frames where they save room. `image_parts`: for those in a Dict or a Tuple too."""
+    history = stack_size(env) or 1
+
+    def window() -> int:
+        # A frame is last named a stack and an n-step span after it was first, in any environment.
+        return max(2 * envs * (n_step + history + 1), least_window)
+
+    images = {start: leaf.shape for start, leaf in encode.images() if leaf.dtype == np.uint8}
+    if images and image_parts:
+        parts = [(at, math.prod(s), history if s[0] == history else 1) for at, s in images.items()]
+        return ImageParts(parts, encode.one_hot_parts(without=images), window())
     if encode.dtype != np.uint8 or len(encode.shape) != 3:
         return Storage(encode.one_hot_parts())
-    history = stack_size(env) or 1
     data_format = encode.guess_data_format()
     if encode.shape[0 if data_format == "NCHW" else 2] % history:
         history = 1
     if history == 1 and math.prod(encode.shape) < _SHARED_FROM_BYTES:
         return Storage()
-    # A frame is last named a stack and an n-step span after it was first, in any environment.
-    window = 2 * envs * (n_step + history + 1)
-    return SharedFrames(history, data_format, window=max(window, least_window))
+    return SharedFrames(history, data_format, window=window())

@@ -1,27 +1,31 @@
 """The agent: it acts in an environment, fills the replay memory and decides when to learn."""
 
 import secrets
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import InputError, number_in, whole_number
+from parl_dqn._common.errors import InputError, number_in, positive_number, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.compatibility import evaluation_env, storage_for
-from parl_dqn.agents.evaluation import Evaluation, play_episodes
+from parl_dqn.agents.compatibility import evaluation_env, require_same_spaces, storage_for
+from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_actions
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.policy import ExploringPolicy, Policy
+from parl_dqn.agents.weights import load_weights, weights_of
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.core import Agent
+from parl_dqn.core.weights_file import read_weights, write_weights
 from parl_dqn.env.make import as_env, spaces_of
 from parl_dqn.memory import Proportional, ReplayMemory
 from parl_dqn.memory.replay import fit_to_agent
+from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.source import Act, Source
 from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, write_archive
@@ -36,7 +40,8 @@ class DQNAgent(Agent):
     Steps are environment steps, summed over a vector environment. After `warmup_steps` random
     ones, it makes `updates_per_learn` updates every `learn_every` steps. `clip_rewards` (to their
     sign) and `terminal_on_life_loss` (by `info["lives"]`) change what is learnt, never a reported
-    score. `seed` fixes all but the model's first weights, which `paddle.seed` does.
+    score, and so does `reward_scale`, a factor or "auto". `seed` fixes all but the model's first
+    weights, which `paddle.seed` does.
     """
 
     saved_attributes = (
@@ -59,6 +64,7 @@ class DQNAgent(Agent):
         seed: int | None = None,
         clip_rewards: bool = False,
         terminal_on_life_loss: bool = False,
+        reward_scale: float | str = 1.0,
     ) -> None:
         super().__init__(algorithm)
         source = env if isinstance(env, Source) else None
@@ -93,10 +99,17 @@ class DQNAgent(Agent):
         encoder = greedy.encoder
         source = source or source_for(self.env, encoder, [self.seed, _EPISODES])
         policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION])
-        learner = ReplayLearner(self, greedy.adapter, source.envs + 1, policy.totals)
+        scale = None if reward_scale == "auto" else positive_number("reward_scale", reward_scale)
+        learner = ReplayLearner(self, greedy.adapter, source.envs + 1, policy.totals, scale)
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
+        if source.statistics.of_rewards:
+            warnings.warn(
+                "the returns of training are in the units of NormalizeReward, and only those of "
+                "evaluation are raw; reward_scale does its job without that wrapper",
+                stacklevel=2,
+            )
 
     def sample(self, obs: Any, mask: Any = None) -> int:
         """An exploring action. The environment's own observation goes in, its own action out."""
@@ -145,10 +158,8 @@ class DQNAgent(Agent):
         every = whole_number("eval_every", eval_every)
         whole_number("eval_episodes", eval_episodes)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
-        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-        for callback in callbacks:
-            if not callable(callback):
-                raise InputError(f"a callback must be a function of the agent, not {callback!r}")
+        callbacks = checked_callbacks(callbacks)
+        _follow_env(self)
         env = None if eval_env is None else evaluation_env(eval_env, self._dqn_loop.source)
 
         def evaluate() -> None:
@@ -192,14 +203,27 @@ class DQNAgent(Agent):
                 )
             return self.predict(obs) if mask is None else self.predict(obs, mask)
 
-        source.lend(env)
-        with globals_untouched(global_seed):
+        with lent(source, env), globals_untouched(global_seed):
             return play_episodes(env, act, seeds, max_steps)
+
+    def save(self, save_path: PathLike, model: Any = None) -> None:
+        """Writes the weights, with the reward scale and the statistics of NormalizeObservation."""
+        if model is None:
+            write_weights(save_path, weights_of(self._dqn_loop))
+        else:
+            super().save(save_path, model)
 
     def restore(self, save_path: PathLike, model: Any = None) -> None:
         """Reads weights, into the target network too, so that training can go on from them."""
-        super().restore(save_path, model)
-        if model is None and hasattr(self.alg, "sync_target"):
+        if model is not None:
+            super().restore(save_path, model)
+            return
+        weights = read_weights(save_path)
+        try:
+            load_weights(self._dqn_loop, weights)
+        except InputError as error:
+            raise InputError(f"{save_path}: {error}") from None
+        if hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 
     def save_checkpoint(self, path: PathLike) -> None:
@@ -208,10 +232,12 @@ class DQNAgent(Agent):
 
     def load_checkpoint(self, path: PathLike) -> None:
         """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
+        _follow_env(self)
         loop = self._dqn_loop
         load_agent_state(loop, read_archive(path, "checkpoint").get("agent", {}), path)
         while loop.source.displaced:
             loop.catch_up()
+        loop.source.stand_by()
 
     def __enter__(self) -> "DQNAgent":
         """An agent with actors keeps them for the block, where each `fit` would start its own."""
@@ -227,7 +253,28 @@ def loop_of(agent: DQNAgent) -> Loop:
     return agent._dqn_loop
 
 
+def checked_callbacks(callbacks: Any) -> list[Callable[[DQNAgent], Any]]:
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    for callback in callbacks:
+        if not callable(callback):
+            raise InputError(f"a callback must be a function of the agent, not {callback!r}")
+    return callbacks
+
+
+def _follow_env(agent: DQNAgent) -> None:
+    """`agent.env` may have been set to another."""
+    loop = agent._dqn_loop
+    if agent.env is loop.source.env:
+        return
+    if not isinstance(loop.source, EnvSource):
+        raise InputError("actors make their own environments, so agent.env cannot be replaced")
+    env = as_env(agent.env)
+    require_same_spaces(env, loop.source, "new environment")
+    loop.switch_to(source_for(env, loop.source.encoder, [agent.seed, _EPISODES, agent.steps]))
+    agent.env = env
+
+
 def _act(policy: Act, source: Source, obs: Any, mask: Any) -> int:
-    return (
-        policy(source.encoder(obs)[None], source.actions.mask(mask)).item() + source.actions.first
-    )
+    encoded = source.encoder(obs)[None]
+    mask = source.actions.mask(source.masks.in_observation(obs) if mask is None else mask)
+    return policy(encoded, mask).item() + source.actions.first

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.means import Means
+
 
 @dataclass
 class History:
@@ -44,11 +46,15 @@ class Totals:
     loss: float = 0.0
     decisions: int = 0
     best_q: float = 0.0
+    own: Means = field(default_factory=Means)  # a user's numbers
 
     def state_dict(self) -> dict[str, Any]:
         learning = {"updates": self.updates, "loss": self.loss}
-        return {**learning, "decisions": self.decisions, "best_q": self.best_q}
+        own = {"own": dict(self.own)} if self.own else {}
+        return {**learning, "decisions": self.decisions, "best_q": self.best_q, **own}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates, self.loss = state["updates"], state["loss"]
         self.decisions, self.best_q = state["decisions"], state["best_q"]
+        self.own.clear()  # in place, since an algorithm and a source add to it
+        self.own.update(state.get("own", {}))

@@ -16,6 +16,7 @@ from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, 
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
+from parl_dqn.memory.n_step import NStepReturns
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.own_loop import OwnLoop
@@ -35,6 +36,16 @@ class Loop:
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
 
+    def switch_to(self, source: Source) -> None:
+        """Another environment with the same spaces. Its wrappers go on from our statistics."""
+        self.source.take_over()
+        learnt = self.source.statistics.observations()
+        if learnt is not None and source.statistics.observations() is None:
+            source.statistics.set_observations(learnt)
+        if source.envs != self.source.envs:
+            self.learner.returns = NStepReturns(self.agent.n_step, source.envs + 1)
+        self.source, self.own_loop = source, OwnLoop(source)
+
     def run(
         self,
         steps: int,
@@ -42,9 +53,13 @@ class Loop:
         evaluation: tuple[int, Callable[[], None]] | None = None,
         progress: bool = False,
         pause: Callable[[], bool] = bool,
-    ) -> None:
-        """`evaluation` is a period and what to call. `pause` is asked after each step."""
-        agent, policy = self.agent, self._policy_in_use()
+    ) -> bool:
+        """`evaluation` is a period and what to call. `pause` is asked after each step.
+
+        Returns whether a callback asked to stop.
+        """
+        agent, policy, called_off = self.agent, self._policy_in_use(), False
+        self.source.take_over()
         start, bar, stop, shown = agent.steps, Progress(0, steps) if progress else None, False, 0
         # A user's code that runs at each step finds the memory and the history up to date.
         most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
@@ -68,16 +83,17 @@ class Loop:
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
                         with adapter.disturbed():
                             evaluation[1]()
-                    for callback in callbacks:
-                        verdict = callback(agent)
-                        stop = stop or verdict is True or verdict is np.True_
+                    if callbacks and self._call(callbacks):
+                        stop = called_off = True
                     if bar and agent.steps - start >= shown + _STEPS_BETWEEN_PROGRESS:
                         bar.show(shown := agent.steps - start, agent.history)
             finally:
+                self.source.stand_by()
                 if bar:
                     bar.show(agent.steps - start, agent.history, final=True)
         if interrupts:
             raise KeyboardInterrupt
+        return called_off
 
     def observe(self, *step: Any) -> None:
         self.own_loop.add(*step)
@@ -85,8 +101,15 @@ class Loop:
         self._consume(self.own_loop.take())
 
     def catch_up(self) -> None:
+        self.source.take_over()
         with globals_untouched():
             self.source.catch_up()
+
+    def _call(self, callbacks: Sequence[Callable[[Any], Any]]) -> bool:
+        self.source.stand_by()
+        verdicts = [callback(self.agent) for callback in callbacks]
+        self.source.take_over()
+        return any(verdict is True or verdict is np.True_ for verdict in verdicts)
 
     def _run_chunk(
         self, policy: Act, chunk: int, interrupts: list[int], pause: Callable[[], bool]

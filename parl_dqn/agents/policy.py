@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from parl_dqn.agents.adapter import Adapter
-from parl_dqn.agents.compatibility import encoder_for, require_fit
+from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
 from parl_dqn.env.actions import Actions
@@ -22,6 +22,7 @@ class Policy:
         self.actions = Actions(actions)
         self.alg, self.adapter = alg, Adapter(alg)
         self.encoder = encoder_for(alg.model, observations)
+        settle_input_scale(alg, observations)
         require_fit(self.adapter, self.encoder, self.actions.count)
 
     def __call__(self, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -50,13 +51,14 @@ class ExploringPolicy:
     def __init__(self, greedy: Policy, owner: Any, seed: Any) -> None:
         self.greedy, self.owner = greedy, owner
         self.rng, self.totals = np.random.default_rng(seed), Totals()
+        self.warms_up_at_random = True  # not with weights that have learnt already
 
     def __call__(self, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         greedy, step = self.greedy, self.owner.steps - self.owner.warmup_steps
-        if step < 0:
+        if step < 0 and self.warms_up_at_random:
             return random_actions(len(obs), greedy.actions.count, mask, self.rng)
         q = greedy.q_values(obs, mask, greedy.adapter.noisy)
-        actions, best_q = choose_all(self.owner.exploration, q, mask, step, self.rng)
+        actions, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
         self.totals.decisions += len(actions)
         self.totals.best_q += best_q
         return actions

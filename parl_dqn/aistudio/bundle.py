@@ -3,20 +3,26 @@
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from importlib.metadata import packages_distributions
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 
 import parl_dqn
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, write_text
+from parl_dqn._common.importing import import_named
 from parl_dqn._common.modules import is_installed, locations
 from parl_dqn.aistudio.limits import require_output_fits, require_upload_fits
 from parl_dqn.env.make import is_atari
+from parl_dqn.runs.factory import first_weights_file, take_first_weights
 from parl_dqn.settings.file import settings_text
-from parl_dqn.settings.schema import PARTS, Settings
+from parl_dqn.settings.schema import PARTS, Settings, validate
+from parl_dqn.settings.unused import unused_settings
+from parl_dqn.settings.wrappers import wrapper_parts
 
 # What training imports, apart from Paddle, which the image brings.
 REQUIREMENTS = (
@@ -30,6 +36,7 @@ REQUIREMENTS = (
     "setuptools",
     "tqdm>=4.60",
 )
+_FIRST_WEIGHTS = "first_weights.npz"
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -44,11 +51,16 @@ def write_bundle(
     included = [_included(Path(path).expanduser()) for path in include]
 
     loaded_before = set(sys.modules)
-    require_output_fits(settings)
+    agent = require_output_fits(settings)
+    take_first_weights(agent)
+    for line in unused_settings(settings, agent, in_a_run=True):
+        warnings.warn(line, stacklevel=1)
     modules, packages = _own_code(_named_modules(settings), set(sys.modules) - loaded_before)
+    if settings.init_from is not None:
+        included.append((Path(_FIRST_WEIGHTS), first_weights_file(settings.init_from)))
     requirements = dict.fromkeys([*REQUIREMENTS, *_extras(settings), *packages, *require])
     texts = {
-        "settings.yaml": settings_text(settings),
+        "settings.yaml": settings_text(_as_uploaded(settings)),
         "requirements.txt": "".join(f"{line}\n" for line in requirements),
     }
     sources = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh", Path(parl_dqn.__file__).parent]
@@ -82,8 +94,25 @@ def _included(path: Path) -> tuple[Path, Path]:
 
 
 def _named_modules(settings: Settings) -> set[str]:
-    named = (str(getattr(settings, name)).rpartition(":")[0] for name in ("env", *PARTS))
-    return {re.split(r"[./]", module.removeprefix("./"))[0] for module in named if module}
+    names = [getattr(settings, name) for name in ("env", *PARTS)]
+    names += [wrapper_parts(entry)[0] for entry in settings.wrappers]
+    places = {str(name).rpartition(":")[0] for name in names} - {""}
+    return {import_named("a setting", place).__name__.partition(".")[0] for place in places}
+
+
+def _as_uploaded(settings: Settings) -> Settings:
+    """A file that is not imported as part of a package lies beside run.py there."""
+
+    def moved(name: Any) -> Any:
+        place, _, last = str(name).rpartition(":")
+        if not place.endswith(".py") or "." in import_named("a setting", place).__name__:
+            return name
+        return f"{Path(place).name}:{last}"
+
+    changes = {name: moved(getattr(settings, name)) for name in ("env", *PARTS)}
+    changes["wrappers"] = [(moved(k), args) for k, args in map(wrapper_parts, settings.wrappers)]
+    changes["init_from"] = settings.init_from and _FIRST_WEIGHTS
+    return validate({**dict(settings), **changes})
 
 
 def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]:
@@ -96,7 +125,8 @@ def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]
             else:
                 copied.append(path)
     folders = {path.parent for path in copied}
-    imported = (path for name in sorted(loaded) if "." not in name for path in locations(name))
+    tops = sorted(name for name in loaded if "." not in name)
+    imported = [path for name in tops for path in locations(name)]
     return copied + [path for path in imported if path.parent in folders], packages
 
 

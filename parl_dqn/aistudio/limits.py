@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.runs.factory import light_agent
 from parl_dqn.settings.schema import Settings
 
@@ -23,8 +24,8 @@ def require_upload_fits(files: Collection[Path]) -> None:
         )
 
 
-def require_output_fits(settings: Settings, ranks: int = 1) -> None:
-    """Builds the agent to find out, which also shows that the settings work."""
+def require_output_fits(settings: Settings, ranks: int = 1) -> DQNAgent:
+    """Builds an agent to find out, which also shows that the settings work, and returns it."""
     agent = light_agent(settings)
     agent.env.close()
     filled = min(settings.memory_size, settings.steps)
@@ -39,3 +40,4 @@ def require_output_fits(settings: Settings, ranks: int = 1) -> None:
             f"the output of {ranks} rank{'s' * (ranks > 1)} would grow to {size / 1e9:,.1f} GB, "
             f"but AI Studio keeps {_OUTPUT_BYTES / 1e9:.0f} GB; lower memory_size"
         )
+    return agent

@@ -26,7 +26,7 @@ def _run(argv: Sequence[str] | None) -> int:
     from parl_dqn.aistudio.earlier_run import take_up_earlier_run
     from parl_dqn.aistudio.limits import MAX_MINUTES, require_output_fits
     from parl_dqn.compiler.cpu.threads import usable_cores
-    from parl_dqn.runs.training import resume, train
+    from parl_dqn.runs.training import go_on, start
 
     parser = Parser(prog="run.py", description="Train settings.yaml as an AI Studio task.")
     parser.add_argument(
@@ -54,10 +54,11 @@ def _run(argv: Sequence[str] | None) -> int:
     if not folder.settings.exists():
         take_up_earlier_run(data, folder, settings)
     if not folder.settings.exists():
-        return exit_code(train(settings, folder, deadline))
+        return exit_code(start(settings, folder, deadline).summary)
     if difference := first_difference(folder.read_settings(), settings):
         raise InputError(f"{folder.path} holds a run with {difference}; move it away")
-    return exit_code(resume(folder, deadline, **{name: values[name] for name in CHANGEABLE}))
+    changes = {name: values[name] for name in CHANGEABLE}
+    return exit_code(go_on(folder, deadline, **changes).summary)
 
 
 def _platform_folders(root: Path) -> tuple[Path, list[Path]]:

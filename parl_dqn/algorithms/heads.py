@@ -5,10 +5,11 @@ from typing import Any
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
 from parl_dqn.models.heads import FractionEmbedding
+from parl_dqn.models.normalized import network_of
 
 
 def require_head_for(alg: Any, model: Any, plain_q_values: Any) -> None:
-    name = type(alg).__name__
+    name, model = type(alg).__name__, network_of(model)
     embeds = isinstance(getattr(model, "embedding", None), FractionEmbedding)
     if alg.cosines and not embeds:
         raise InputError(

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.means import Means, column_name, is_muted
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import parameters_of, rate_cache_of
 
@@ -34,6 +36,16 @@ class Algorithm:
         """Like `predict`, with whatever noise the algorithm explores by."""
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
+    def log(self, name: str, value: Any) -> None:
+        """Adds a number, or a tensor's mean, to the column `name` of a run's metrics.csv."""
+        column_name("log", name)
+        if not is_muted():
+            try:
+                mean = np.mean(np.asarray(value), dtype=float)
+            except (TypeError, ValueError):
+                raise InputError(f"log: {name} must be numbers, not {value!r:.60}") from None
+            record(self, name, float(mean))
+
     def get_weights(self) -> dict[str, np.ndarray]:
         """The model's weights, as in PARL. A target network is not among them."""
         return get_weights(self.model)
@@ -52,6 +64,16 @@ class Algorithm:
             for old, new in zip(parameters_of(optimizer), parameters_of(memo[id(optimizer)])):
                 new.name = old.name
         return clone
+
+
+def log_into(algorithm: Any, means: Means) -> None:
+    if isinstance(algorithm, Algorithm):
+        vars(algorithm)["_dqn_means"] = means
+
+
+def record(algorithm: Any, name: str, value: float) -> None:
+    if (means := vars(algorithm).get("_dqn_means")) is not None:
+        means.add(f"log:{name}", value)
 
 
 def models_of(algorithm: Any) -> dict[str, paddle.nn.Layer]:

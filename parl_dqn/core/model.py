@@ -8,8 +8,10 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.arrays import require_finite
-from parl_dqn._common.errors import InputError, number_in
+from parl_dqn._common.errors import InputError, number_in, positive_number
 from parl_dqn.core.paddle_private import layers_of
+
+NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its weights
 
 
 class Model(paddle.nn.Layer):
@@ -27,6 +29,11 @@ class Model(paddle.nn.Layer):
         """Takes what `get_weights` gave. If any name or shape differs, nothing is changed."""
         set_weights(self, weights)
 
+    def set_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        for layer, scale in _input_scales(self, state_dict).values():
+            layer.set_input_scale(scale)
+        return super().set_state_dict(state_dict, *args, **kwargs)
+
 
 # As functions, these also serve plain Paddle layers and PARL's own models.
 
@@ -36,8 +43,13 @@ def get_weights(layer: paddle.nn.Layer) -> dict[str, np.ndarray]:
 
 
 def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
-    tensors = layer.state_dict()
-    arrays = {name: np.asarray(value) for name, value in weights.items()}
+    scales = _input_scales(layer, weights)
+    tensors = {name: tensor for name, tensor in layer.state_dict().items() if name not in scales}
+    arrays = {
+        name: np.asarray(value)
+        for name, value in weights.items()
+        if name not in scales and not str(name).startswith(NOT_A_WEIGHT)
+    }
     _require_same_layout(arrays, tensors)
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":
@@ -48,6 +60,8 @@ def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
         require_finite(f"weight {name}", arrays[name])
     for name, tensor in tensors.items():
         tensor.set_value(arrays[name])
+    for scaled, scale in scales.values():
+        scaled.set_input_scale(scale)
 
 
 @paddle.no_grad()
@@ -55,7 +69,10 @@ def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float)
     decay = number_in("decay", decay, 0, 1)
     if target is source:
         raise InputError("a model cannot be synced to itself")
-    sources, targets = source.state_dict(), target.state_dict()
+    sources = source.state_dict()
+    for layer, scale in _input_scales(target, sources).values():
+        layer.set_input_scale(scale)
+    targets = target.state_dict()
     _require_same_layout(sources, targets)
     # A layer that is used twice is listed under both names, yet must decay only once.
     for name, old in {id(old): (name, old) for name, old in targets.items()}.values():
@@ -76,6 +93,20 @@ def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
     finally:
         for attributes in training:
             attributes["training"] = True
+
+
+def _input_scales(model: paddle.nn.Layer, weights: Mapping[str, Any]) -> dict[str, Any]:
+    """A weight that may be absent. By its name: the layer, and its value in `weights` or None."""
+    found = {}
+    for prefix, layer in model.named_sublayers(include_self=True):
+        if hasattr(type(layer), "set_input_scale"):
+            name = f"{prefix}.input_scale".lstrip(".")
+            given = weights.get(name)
+            scale = (
+                None if given is None else positive_number(name, np.max(np.asarray(given)).item())
+            )
+            found[name] = layer, scale
+    return found
 
 
 def _require_same_layout(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:

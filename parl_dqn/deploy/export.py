@@ -1,10 +1,9 @@
 """Exporting a policy for Paddle Inference or ONNX. Nothing is delivered until it is checked."""
 
-import copy
 import os
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,41 +12,83 @@ from typing import Any
 
 import numpy as np
 import paddle
-from gymnasium import spaces
 
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.means import muted
+from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.policy import Policy
-from parl_dqn.deploy.graph import INPUT, OUTPUTS, input_layout, save_graph
+from parl_dqn.deploy.graph import INPUT, OUTPUTS, Normalizer, mask_place, normalizer_of, save_graph
 from parl_dqn.deploy.to_onnx import convert_to_onnx, require_onnx
-from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.deploy.trials import Trial, random_trials, real_trials
+from parl_dqn.runs.factory import load_agent
 
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
-_BATCH_SIZES = (1, 3, 32)
 _TOLERANCE = 1e-4  # of the largest |Q|: runtimes add float32 in different orders
-_WIDEST_RANGE = 1e6  # bounds further apart than this stand for "no bound"
 
 Runner = Callable[[np.ndarray], list[np.ndarray]]  # obs to [action, q]
 
 
-def export_policy(policy: Policy, path: PathLike, format: str) -> list[Path]:
+def export_policy(
+    agent_or_run_dir: Any,
+    path: PathLike,
+    format: str = "onnx",
+    *,
+    weights: str = "best",
+    **objects: Any,
+) -> list[Path]:
     """Writes the greedy policy and returns the files. It replaces only an earlier export.
 
     `path` is the file for "onnx", and the files' common prefix for "paddle". In a folder they
-    are named `policy`.
+    are named `policy`. For a run, `weights` is "best" or "last", and `objects` are those that
+    `train` was given, such as `env`.
     """
-    as_onnx = one_of("format", format, ("paddle", "onnx")) == "onnx"
+    one_of("format", format, ("paddle", "onnx"))
+    agent = getattr(agent_or_run_dir, "path", agent_or_run_dir)
+    if isinstance(agent, str | os.PathLike):
+        agent = load_agent(agent, weights, **objects)
+    elif not isinstance(agent, DQNAgent):
+        raise InputError(
+            f"export_policy takes a DQNAgent or a run folder, not a {type(agent).__name__}; "
+            "any other agent has save_inference_model"
+        )
+    elif objects or weights != "best":
+        raise InputError(f"{next(iter(objects), 'weights')} is for a run folder, not an agent")
+    loop = loop_of(agent)
+    normalizer = normalizer_of(loop.source)
+    with globals_untouched(0), muted():
+        real = real_trials(loop.policy.greedy, loop.source)
+    files = write_policy(loop.policy.greedy, path, format, normalizer, real)
+    if any(trial.masked for trial in real):
+        warnings.warn(
+            "the environment masks actions, and the export cannot see that mask; pick the best "
+            "legal action from its output q",
+            stacklevel=2,
+        )
+    return files
+
+
+def write_policy(
+    policy: Policy,
+    path: PathLike,
+    format: str,
+    normalizer: Normalizer | None = None,
+    real: Sequence[Trial] = (),
+) -> list[Path]:
+    trials = [*random_trials(policy.encoder, normalizer), *real]
+    as_onnx = format == "onnx"
     if as_onnx:
         require_onnx()
-    with TemporaryDirectory() as scratch, globals_untouched():
-        files = list(save_graph(policy, Path(scratch, "policy")))
+    with TemporaryDirectory() as scratch, globals_untouched(), muted():
+        files = list(save_graph(policy, normalizer, Path(scratch, "policy")))
         if as_onnx:
             files = [convert_to_onnx(*files)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
-        _require_same_policy(policy, _onnx_runner if as_onnx else _paddle_runner, files)
+        check = partial(_require_same_policy, policy, trials, files, normalizer is not None)
+        check(_onnx_runner if as_onnx else _paddle_runner)
         if not as_onnx:
-            _warn_if_defaults_differ(policy, files)
+            _warn_if_defaults_differ(check)
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
                 file = stack.enter_context(atomic_write(target))
@@ -104,57 +145,46 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner
     return run
 
 
-def _require_same_policy(policy: Policy, load: Callable[..., Runner], files: list[Path]) -> None:
-    batches = [_trial_batch(policy.encoder, size) for size in _BATCH_SIZES]
+def _require_same_policy(
+    policy: Policy,
+    trials: Sequence[Trial],
+    files: list[Path],
+    normalizes: bool,
+    load: Callable[..., Runner],
+) -> None:
     try:
         run = load(*files)
-        results = [run(given) for given, _ in batches]
+        results = [run(trial.given) for trial in trials]
     except Exception as error:  # each runtime has error classes of its own
         cause = " ".join(str(error).split())[:400]
         raise InputError(f"the export does not run, so it was not written: {cause}") from error
-    for (_, encoded), (action, q) in zip(batches, results):
-        expected = policy.q_values(encoded)
-        margin = _TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0.01)
-        if not (
-            q.shape == expected.shape
-            and np.allclose(q, expected, rtol=0, atol=margin)
-            and np.array_equal(action, q.argmax(axis=-1) + policy.actions.first)
-        ):
+    for trial, (action, q) in zip(trials, results):
+        expected, legal = policy.q_values(trial.encoded), np.ones(q.shape, bool)
+        if (place := mask_place(policy)) is not None:
+            legal = trial.encoded[:, place] != 0
+        # The wrapper works in float64, and the export's input is float32.
+        under_wrapper = normalizes and trial.real
+        margin = np.abs(expected[np.isfinite(expected)]).max(initial=0.01)
+        margin *= _TOLERANCE * (100 if under_wrapper else 1)
+        best = np.where(legal, q, -np.inf).argmax(axis=-1) + policy.actions.first
+        same = q.shape == expected.shape and np.allclose(q, expected, rtol=0, atol=margin)
+        if not (same and np.array_equal(action, best)):
+            cause = "forward, q_values and predict must give the same values at every call"
+            if under_wrapper:
+                cause = "a wrapper around NormalizeObservation changes the observations again"
+            what = "real observations" if trial.real else f"a batch of {len(q)}"
             raise InputError(
-                f"the export differs from the agent on a batch of {len(encoded)}, so it was not "
-                "written; forward, q_values and predict must give the same values at every call"
+                f"the export differs from the agent on {what}, so it was not written; {cause}"
             )
 
 
-def _warn_if_defaults_differ(policy: Policy, files: list[Path]) -> None:
+def _warn_if_defaults_differ(check: Callable[[Callable[..., Runner]], None]) -> None:
     """oneDNN, which Paddle Inference 3 turns on, drops one of two scalings that follow a layer."""
     try:
-        _require_same_policy(policy, partial(_paddle_runner, defaults=True), files)
+        check(partial(_paddle_runner, defaults=True))
     except InputError:
         warnings.warn(
             "Paddle Inference gets this policy wrong with oneDNN, which is on by default; "
             "call config.disable_mkldnn() wherever it is loaded",
-            stacklevel=3,
+            stacklevel=4,
         )
-
-
-def _trial_batch(encode: ObservationEncoder, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Random observations: as the graph takes them, and as the agent's model does."""
-    space: Any = copy.deepcopy(encode.space)
-    space.seed(size)
-    _narrow(space)
-    observations = [space.sample() for _ in range(size)]
-    encoded = np.stack([encode(obs) for obs in observations])
-    return np.array(observations, input_layout(encode)[1]) if encode.is_box else encoded, encoded
-
-
-def _narrow(space: spaces.Space) -> None:
-    """Bounds such as the largest float32 would give samples that overflow any network."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            _narrow(part)
-    elif isinstance(space, spaces.Box):
-        wide = space.high / 2 - space.low / 2 > _WIDEST_RANGE / 2
-        low, high = (np.clip(end, space.low / 1, space.high / 1) for end in (-3, 3))
-        space.low = np.where(wide, low, space.low).astype(space.dtype)
-        space.high = np.where(wide, high, space.high).astype(space.dtype)

@@ -2,19 +2,25 @@
 
 import copy
 import json
+import math
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 import paddle
+from gymnasium.spaces import flatdim
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.policy import Policy
 from parl_dqn.algorithms import DQN
+from parl_dqn.core import Algorithm
 from parl_dqn.core.paddle_private import with_named_outputs
+from parl_dqn.env.masks import KEY, holds_mask
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.models.inputs import pixels_layer
+from parl_dqn.sources.source import Source
 
 INPUT = "obs"
 OUTPUTS = ("action", "q")
@@ -24,6 +30,38 @@ OUTPUTS = ("action", "q")
 _failed_traces: list[Exception] = []
 
 
+class Normalizer(NamedTuple):
+    """What NormalizeObservation does, in the shape of a whole observation."""
+
+    mean: np.ndarray
+    factor: np.ndarray
+
+
+def normalizer_of(source: Source) -> Normalizer | None:
+    if not source.statistics.of_observations:
+        return None
+    moments, shape = source.statistics.observations(), source.encoder.space.shape
+    if moments is None:
+        raise InputError(
+            "there are no statistics for NormalizeObservation, so an export would be wrong; "
+            "train for some more steps, which gathers and saves them"
+        )
+    if shape is None or math.prod(shape) % moments.mean.size:
+        raise InputError("a wrapper around NormalizeObservation changes the observations again")
+    epsilon = next((w.epsilon for w in source.statistics.holders("obs_rms")), 1e-8)
+    values = moments.mean, 1 / np.sqrt(moments.var + epsilon)
+    return Normalizer(*(np.resize(value, shape).astype(np.float32) for value in values))
+
+
+def mask_place(policy: Policy) -> slice | None:
+    """Where the encoded observation holds the newest action mask, if it does."""
+    for path, start, leaf in policy.encoder.parts():
+        if path == (KEY,) and holds_mask(policy.encoder.space, policy.actions.space):
+            stop, width = start + flatdim(leaf), flatdim(leaf) // math.prod(leaf.shape)
+            return slice(stop - width * policy.actions.count + width - 1, stop, width)  # if one-hot
+    return None
+
+
 def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
     """The shape and dtype of one observation: a Box as it is, any other space encoded."""
     if not encode.is_box:
@@ -31,13 +69,13 @@ def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
     return encode.space.shape or (), "uint8" if encode.space.dtype == np.uint8 else "float32"
 
 
-def save_graph(policy: Policy, prefix: Path) -> tuple[Path, Path]:
+def save_graph(policy: Policy, normalizer: Normalizer | None, prefix: Path) -> tuple[Path, Path]:
     """Writes Paddle's two files, and returns them: the graph, then the weights."""
     try:
         try:
-            _trace(policy, prefix, rewrite=True)
+            _trace(policy, normalizer, prefix, rewrite=True)
         except RuntimeError:  # the rewriting can break super(), or make it recurse
-            _trace(policy, prefix, rewrite=False)
+            _trace(policy, normalizer, prefix, rewrite=False)
     except Exception as error:  # the tracer passes on whatever a user's code raises
         raise InputError(
             "Paddle cannot turn the policy into a graph; forward, q_values and predict must use "
@@ -52,13 +90,13 @@ def save_graph(policy: Policy, prefix: Path) -> tuple[Path, Path]:
     return graph, prefix.with_suffix(".pdiparams")
 
 
-def _trace(policy: Policy, prefix: Path, rewrite: bool) -> None:
+def _trace(policy: Policy, normalizer: Normalizer | None, prefix: Path, rewrite: bool) -> None:
     """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
     shape, dtype = input_layout(policy.encoder)
     inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
     # Swapped on the class, so that an override's super().predict reaches it too.
-    with patch.object(DQN, "predict", _traceable_predict):
-        layer = (_Layer if rewrite else _LayerAsWritten)(policy)
+    with patch.object(DQN, "predict", _traceable_predict), patch.object(Algorithm, "log", _no_log):
+        layer = (_Layer if rewrite else _LayerAsWritten)(policy, normalizer)
         try:
             paddle.jit.save(paddle.jit.to_static(layer, inputs, full_graph=True), str(prefix))
         except Exception as error:
@@ -69,8 +107,12 @@ def _trace(policy: Policy, prefix: Path, rewrite: bool) -> None:
 class _Layer(paddle.nn.Layer):
     """Holds copies, because tracing rewrites the layers that it meets."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, normalizer: Normalizer | None) -> None:
         super().__init__()
+        self.normalizes, place = normalizer is not None, mask_place(policy)
+        self.mask = place and (place.start, place.stop, place.step)
+        for name, value in zip(("mean", "factor"), normalizer or ()):
+            self.register_buffer(name, paddle.to_tensor(value))
         encode = policy.encoder
         self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
         self.model_shape = [-1, *encode.shape]
@@ -85,12 +127,18 @@ class _Layer(paddle.nn.Layer):
         self.eval()
 
     def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        if self.normalizes:
+            obs = (obs - self.mean) * self.factor
         if self.axes:  # Paddle 2 cannot transpose uint8
             obs = obs.astype("float32").transpose(self.axes).astype(obs.dtype)
         if not self.scales_itself:
             obs = obs.astype("float32")
         q = self.values(obs.reshape(self.model_shape)).astype("float32")
-        return q.argmax(axis=-1) + self.first_action, q
+        ranked = q
+        if self.mask:
+            legal = obs[:, self.mask[0] : self.mask[1] : self.mask[2]] != 0
+            ranked = paddle.where(legal, q, paddle.full_like(q, -3e38))
+        return ranked.argmax(axis=-1) + self.first_action, q
 
     def values(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.alg.predict(obs)
@@ -105,6 +153,10 @@ class _LayerAsWritten(_Layer):
 def _traceable_predict(self: DQN, obs: paddle.Tensor) -> paddle.Tensor:
     """`DQN.predict` without its conversions and checks, which need a live tensor."""
     return self.q_values(self.model(obs))
+
+
+def _no_log(self: Algorithm, name: str, value: object) -> None:
+    pass
 
 
 # paddle.jit.save numbers the outputs and has no argument to name them.

@@ -17,7 +17,7 @@ from parl_dqn.settings.schema import Settings
 
 def recipe_for(settings: Settings) -> bytes:
     """With the environment's registration, which may have been made in a script or a notebook."""
-    env_id = settings.env or ""
+    env_id = settings.env if isinstance(settings.env, str) else "the environment"
     spec = None if is_atari(env_id) else gymnasium.registry.get(env_id)
     if spec is not None and str(spec.entry_point).startswith("__main__:"):
         creator: Any = load_env_creator(str(spec.entry_point))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from parl_dqn.agents.algorithm_state import acting_state
+from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.distributed.acting import link_storage
@@ -23,7 +24,7 @@ SHARED_WINDOW = 4096
 class ActorSource(Source):
     """A step is a transition that it yields, so the cadence of updates holds exactly.
 
-    Nothing of it is in a checkpoint. `env` only shows the spaces, and is never stepped.
+    The actors are in no checkpoint. `env` shows the spaces, and keeps its wrappers' statistics.
     """
 
     def __init__(self, settings: Settings, env: Any, encoder: ObservationEncoder) -> None:
@@ -59,9 +60,17 @@ class ActorSource(Source):
         # In either direction: loading a checkpoint takes the count back.
         last = self._published_at
         if last is None or abs(totals.updates - last) >= settings.publish_every:
-            self._fleet.publish(acting_state(policy.greedy.alg))
+            scale = loop_of(policy.owner).learner.reward_scale
+            scales = {"reward_scale": scale, "statistics": self.statistics.observations()}
+            self._fleet.publish(acting_state(policy.greedy.alg) | scales)
             self._published_at = totals.updates
         if (shipment := self._fleet.receive(steps)) is not None:
             self.queue.put(shipment.rows)
             totals.decisions += shipment.totals.decisions
             totals.best_q += shipment.totals.best_q
+            for name, (total, count) in shipment.totals.own.items():
+                totals.own.add(name, total, count)
+            # Each actor goes on from the published statistics, so the largest count is the newest.
+            theirs, ours = shipment.statistics, self.statistics.observations()
+            if theirs is not None and (ours is None or theirs.samples > ours.samples):
+                self.statistics.set_observations(theirs)

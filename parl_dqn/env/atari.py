@@ -55,12 +55,19 @@ def make_atari(
     action_repeat: int = 4,
     history: int = 4,
     render_mode: str | None = None,
+    max_episode_steps: int | None = None,
     **game_options: Any,
 ) -> gymnasium.Env:
     """Stacks of 84x84 grey frames, with raw rewards and whole games.
 
-    The id's own frame skip is replaced by `action_repeat`, not multiplied by it.
+    The id's own frame skip is replaced by `action_repeat`, not multiplied by it. With
+    `obs_type="ram"`, an observation is the stack of the console's 128 bytes, as one vector.
     """
+    if max_episode_steps is not None:  # Gymnasium would count the emulator's frames
+        game = make_atari(
+            env_id, sticky_actions, action_repeat, history, render_mode, **game_options
+        )
+        return wrappers.TimeLimit(game, max_episode_steps)
     registered = gymnasium.spec(env_id.removeprefix("ale_py:")).kwargs
     if sticky_actions is None:
         sticky_actions = registered["repeat_action_probability"]
@@ -77,8 +84,11 @@ def make_atari(
             max_num_frames_per_episode=_MAX_FRAMES,
         )
     # The C++ environment neither renders nor takes a game's modes.
-    options = {"frameskip": 1, "repeat_action_probability": sticky_actions, **game_options}
+    options = {"repeat_action_probability": sticky_actions, **game_options}
+    ram = options.get("obs_type") == "ram"
+    options["frameskip"] = game_options.get("frameskip", action_repeat if ram else 1)
     env: gymnasium.Env = gymnasium.make(env_id, render_mode=render_mode, **options)
-    env = wrappers.AtariPreprocessing(env, _NOOP_MAX, action_repeat)
+    env = env if ram else wrappers.AtariPreprocessing(env, _NOOP_MAX, action_repeat)
     env = wrappers.FrameStackObservation(env, history, padding_type="zero")
+    env = wrappers.FlattenObservation(env) if ram else env
     return wrappers.TimeLimit(env, _MAX_FRAMES // action_repeat)

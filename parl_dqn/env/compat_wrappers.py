@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.env.make import as_env, wrapper_attribute
+from parl_dqn.env.layers import wrapper_attribute
+from parl_dqn.env.make import as_env
 
 
 def is_gym_version_ge(compare_version: str) -> bool:

@@ -1,12 +1,16 @@
 """Getting a Gymnasium environment from an id, or from whatever a user hands over."""
 
+import re
 from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AsyncVectorEnv, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.legacy import LegacyEnv, is_legacy
 from parl_dqn.env.minatar import FreshStart
 
@@ -32,9 +36,29 @@ def make_env(
         raise InputError(f"cannot make the environment {env_id}: {error}") from error
 
 
-def is_atari(env_id: str) -> bool:
-    name = env_id.removeprefix("ale_py:")
+def is_env_object(env: Any) -> bool:
+    """As opposed to what names an environment, or makes one."""
+    return hasattr(env, "step") and not isinstance(env, type)
+
+
+def id_of(env: Any) -> str | None:
+    return env if isinstance(env, str) else getattr(getattr(env, "spec", None), "id", None)
+
+
+def is_atari(env_id: Any) -> bool:
+    name = env_id.removeprefix("ale_py:") if isinstance(env_id, str) else ""
     return name.startswith("ALE/") or name.endswith(("NoFrameskip-v0", "NoFrameskip-v4"))
+
+
+def unskipped_atari_id(env_id: str) -> str:
+    """For `Pong-v4` and its like, the id of the same game that `is_atari` knows. Others stay."""
+    name = env_id.removeprefix("ale_py:")
+    if re.fullmatch(r"\w+-v[04]", name) and find_spec("ale_py"):
+        if name not in gymnasium.registry:
+            import_module("ale_py")
+        if (unskipped := name.replace("-v", "NoFrameskip-v")) in gymnasium.registry:
+            return unskipped
+    return env_id
 
 
 def as_env(env: Any) -> Any:
@@ -66,7 +90,7 @@ def stack_size(env: Any) -> int | None:
     """How many frames an observation holds, if the environment stacks them."""
     if is_atari_vector(env):  # it has no attribute for that
         return env.unwrapped.single_observation_space.shape[0]
-    return wrapper_attribute(env, "stack_size")
+    return wrapper_attribute(env, "stack_size") or wrapper_attribute(env, "num_stack")  # gym's name
 
 
 def is_atari_game(env: Any) -> bool:
@@ -75,17 +99,3 @@ def is_atari_game(env: Any) -> bool:
 
 def is_atari_vector(env: Any) -> bool:
     return type(env.unwrapped).__name__ == "AtariVectorEnv"
-
-
-def wrapper_attribute(env: Any, name: str) -> Any:
-    """The attribute of the outermost wrapper that has it, or None.
-
-    In a vector environment, the search goes on into the first of its environments.
-    """
-    while not hasattr(env, name):
-        if isinstance(env, AsyncVectorEnv):  # asking for what is not there would end its workers
-            return env.get_attr(name)[0] if all(env.call("has_wrapper_attr", name)) else None
-        if not hasattr(env, "env") and not hasattr(env, "envs"):
-            break
-        env = env.env if hasattr(env, "env") else env.envs[0]
-    return getattr(env, name, None)

@@ -1,6 +1,7 @@
 """From an environment's own observations to a network's, one fixed way."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from gymnasium.vector.utils import iterate
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError
 
+Path = tuple[Any, ...]  # keys and indices, into a Dict or a Tuple
+
 
 def is_image(space: spaces.Space) -> bool:
     if not isinstance(space, spaces.Box):
@@ -17,6 +20,13 @@ def is_image(space: spaces.Space) -> bool:
     if len(space.shape) == 2:
         return _is_pixels(space)
     return len(space.shape) in (3, 4) and sorted(space.shape)[-2] >= 3
+
+
+def declared_scale(space: Any) -> float:
+    """What brings an integer image to about 0..1: its largest bound. Other images have 1."""
+    largest = max(float(space.high.max()), -float(space.low.min()))
+    # The ends of a wide dtype stand for "no bound".
+    return largest if space.dtype.kind in "iu" and 1 < largest < 2**24 else 1.0
 
 
 class ObservationEncoder:
@@ -59,15 +69,27 @@ class ObservationEncoder:
             return self._from_box(observations, (env.num_envs,))
         return np.stack([*map(self._flatten, iterate(env.observation_space, observations))])
 
-    def one_hot_parts(self) -> list[int] | None:
-        """The size of each one-hot code in the vector and 1 for each number, if it has codes."""
+    def parts(self) -> list[tuple[Path, int, Any]]:
+        """The path, the start in the vector and the space of each part. A Box has none."""
+        starts = np.cumsum([0, *(spaces.flatdim(leaf) for _, leaf in self._leaves)]).tolist()
+        return [(path, start, leaf) for (path, leaf), start in zip(self._leaves, starts)]
+
+    def images(self) -> list[tuple[int, Any]]:
+        """The start and the space of each image in a Dict or a Tuple."""
+        return [(start, leaf) for _, start, leaf in self.parts() if is_image(leaf)]
+
+    def one_hot_parts(self, without: Collection[int] = ()) -> list[int] | None:
+        """The size of each one-hot code in the vector and 1 for each number, if it has codes.
+
+        `without` has the starts of parts to leave out.
+        """
         sizes: list[int] = []
-        for _, leaf in self._leaves:
+        for _, start, leaf in self.parts():
             if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
                 sizes += np.ravel(
                     leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
                 ).tolist()
-            else:
+            elif start not in without:
                 sizes += [1] * spaces.flatdim(leaf)
         return sizes if max(sizes, default=1) > 1 else None
 
@@ -83,9 +105,9 @@ class ObservationEncoder:
     def _arrange_channels(self, space: spaces.Box) -> None:
         if len(space.shape) not in (2, 3, 4):
             raise InputError(f"a CNN takes images, not observations of {space.shape}; use an MLP")
-        if space.dtype != np.uint8 and (space.high == 255).all():
+        if space.dtype.kind == "f" and (space.high == 255).all():
             raise InputError(
-                f"the images are {space.dtype} from 0 to 255, and only uint8 is scaled; wrap the "
+                f"the images are {space.dtype} from 0 to 255, and floats are not scaled; wrap the "
                 "environment in gymnasium.wrappers.DtypeObservation(env, numpy.uint8)"
             )
         if len(space.shape) == 2:
@@ -117,17 +139,13 @@ class ObservationEncoder:
                 for key in path:
                     value = value[key]
                 size = spaces.flatdim(leaf)
-                if isinstance(leaf, spaces.Discrete):
-                    if value != int(value) or not 0 <= value - leaf.start < size:
-                        raise ValueError
-                    out[start + int(value) - leaf.start] = 1
-                elif isinstance(leaf, spaces.MultiDiscrete):
-                    if np.asarray(value) not in leaf:
-                        raise ValueError
-                    out[start : start + size] = np.asarray(spaces.flatten(leaf, np.asarray(value)))
+                if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                    out[start + _one_hot_places(leaf, value, path)] = 1
                 else:  # not by way of the space's dtype, which could cut off a fraction or a NaN
                     out[start : start + size] = np.asarray(value, np.float32).reshape(size)
                 start += size
+        except InputError:
+            raise
         except (TypeError, ValueError, LookupError, OverflowError):
             raise self._misfit(obs) from None
         require_finite("the observation", out)
@@ -146,7 +164,28 @@ def _is_pixels(space: spaces.Box) -> bool:
     return space.dtype == np.uint8 and space.high.max() == 255
 
 
-def _leaves(space: spaces.Space, path: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+def _one_hot_places(space: Any, value: Any, path: Path) -> Any:
+    """The value may have any dtype, and any shape of the right size."""
+    if isinstance(space, spaces.Discrete):
+        index = (value if type(value) is int else np.asarray(value).item()) - space.start
+        if 0 <= index < space.n and index == int(index):
+            return int(index)
+    else:
+        sizes = space.nvec.ravel().astype(np.int64)
+        indices = np.asarray(value, float).reshape(sizes.shape) - space.start.ravel()
+        if ((indices >= 0) & (indices < sizes) & (indices == np.floor(indices))).all():
+            return sizes.cumsum() - sizes + indices.astype(np.int64)
+    raise InputError(
+        f"the observation{_subscripts(path)} ({np.asarray(value).tolist()!s:.80}) does not fit "
+        f"its space, {space}: it must be whole numbers within that range"
+    )
+
+
+def _subscripts(path: Path) -> str:
+    return "".join(f"[{key!r}]" for key in path)
+
+
+def _leaves(space: spaces.Space, path: Path) -> list[tuple[Path, Any]]:
     if isinstance(space, spaces.Dict):
         parts = sorted(space.spaces.items(), key=lambda item: str(item[0]))
     elif isinstance(space, spaces.Tuple):
@@ -155,6 +194,12 @@ def _leaves(space: spaces.Space, path: tuple[Any, ...]) -> list[tuple[tuple[Any,
         space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     ):
         return [(path, space)]
+    elif path:
+        raise InputError(
+            f"obs{_subscripts(path)} is a {type(space).__name__}, which has no fixed size; drop it "
+            "with Gymnasium's wrapper, as in --wrappers FilterObservation 'filter_keys=[a, b]', "
+            "where a and b are the keys to keep"
+        )
     else:
         raise InputError(
             f"{type(space).__name__} observations have no fixed size; wrap the environment to give "

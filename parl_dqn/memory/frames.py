@@ -39,7 +39,7 @@ class SharedFrames(Storage):
         self._positions = np.zeros((capacity, 2 * self.history), np.int64)
         self._written_before = np.zeros(capacity, np.int64)
         self._recent_hashes = np.zeros(self.window, np.uint32)
-        self._written = 0
+        self._written, self._shape = 0, shape
         self._channels_first = shape if self.data_format == "NCHW" else (shape[2], *shape[:2])
 
     def put(self, slot: int, obs: np.ndarray, next_obs: np.ndarray) -> None:
@@ -76,16 +76,28 @@ class SharedFrames(Storage):
 
     def check_state_dict(self, state: dict[str, Any], slots_used: int) -> None:
         written = whole_number("the memory's frame count", state["written"], 0)
-        for name, own in self._filled(slots_used, written).items():
+        for name, own in self._as_saved(state)._filled(slots_used, written).items():
             require_like(f"the memory's {name}", state[name], own.shape, own.dtype)
         positions = state["positions"]
-        if written >= 2**62 or ((positions < 0) | (positions >= len(self._frames))).any():
+        if (
+            written >= 2**62
+            or ((positions < 0) | (positions >= len(self._as_saved(state)._frames))).any()
+        ):
             raise InputError("the memory's transitions name frames that it does not have")
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self._as_saved(state)))
         self._written = int(state["written"])
         for name, own in self._filled(len(state["positions"]), self._written).items():
             own[...] = state[name]
+
+    def _as_saved(self, state: dict[str, Any]) -> "SharedFrames":
+        """Stacks that were saved whole, by an agent that did not know them as stacks, stay so."""
+        if self.history == 1 or state["positions"].shape[1:] != (2,):
+            return self
+        whole = SharedFrames(1, self.data_format, window=len(state["recent_hashes"]))
+        whole.allocate(len(self._positions), self._shape, self._frames.dtype)
+        return whole
 
     def _filled(self, slots_used: int, written: int) -> dict[str, np.ndarray]:
         return {

@@ -11,6 +11,7 @@ from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.ownership import is_own
 from parl_dqn.memory import checks, storage_kernels
 from parl_dqn.memory.budget import require_fits
+from parl_dqn.memory.image_parts import ImageParts
 from parl_dqn.memory.sampler import Sampler, Uniform, require_pairs
 from parl_dqn.memory.storage import Storage
 from parl_dqn.memory.transitions import EXTRAS, Columns, Transitions
@@ -211,6 +212,10 @@ class ReplayMemory:
         kind, used = state["kind"], len(state["rows"]["action"])
         if self._dtype is None and kind["obs_dtype"] is not None:
             self._allocate(self._shape or tuple(kind["obs_shape"]), np.dtype(kind["obs_dtype"]))
+        storage = self._storage
+        if isinstance(storage, ImageParts) and kind["storage"] == "Storage":  # as version 1 had it
+            storage, kind = Storage(), {**kind, "storage": None}
+            storage.allocate(self.max_size, self._shape or (), np.dtype(np.float32))
         for name, own in self._kind().items():
             if kind[name] not in (own, None):
                 raise InputError(f"the memory's {name} is {kind[name]} in the file, but {own} here")
@@ -223,12 +228,13 @@ class ReplayMemory:
         extras = Columns(self.max_size)
         extras.write(0, used, {name: state["extras"].get(name) for name in EXTRAS})
         if used or state["storage"] is not None:
-            self._allocated().check_state_dict(state["storage"], used)
+            (storage or self._allocated()).check_state_dict(state["storage"], used)
         rng = np.random.default_rng()
         rng.bit_generator.state = state["rng"]
         self.sampler.load_state_dict(state["sampler"])
 
         if state["storage"] is not None:
+            self._storage = storage
             self._allocated().load_state_dict(state["storage"])
         for name, own in columns.items():
             own[...] = state["rows"][name]
@@ -376,5 +382,19 @@ def store(memory: ReplayMemory, rows: Transitions) -> None:
 
 
 def sample_slots(memory: ReplayMemory, slots: np.ndarray) -> Sample:
-    ids = memory._first + (slots.astype(np.int64) - memory._first) % memory.max_size
+    first = memory._first
+    return sample_ids(memory, first + (slots.astype(np.int64) - first) % memory.max_size)
+
+
+def sample_ids(memory: ReplayMemory, ids: np.ndarray) -> Sample:
     return memory._gather(ids, np.ones(len(ids), np.float32))
+
+
+def stored_ids(memory: ReplayMemory) -> range:
+    return range(memory._first, memory._end)
+
+
+def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
+    """Every stored reward, and how many steps each one sums."""
+    rows = memory._rows[: memory._slots_used]
+    return rows["reward"], rows["steps"]

@@ -49,7 +49,7 @@ class Storage:
             out = np.zeros((2, len(slots), *self._shape), self._pairs.dtype)
             storage_kernels.unpack_one_hot(self._pairs, slots, self._edges, out)
             return out
-        flat = self._pairs.reshape(len(self._pairs), 2, -1)
+        flat = self._pairs.reshape(len(self._pairs), 2, math.prod(self._shape))
         out = np.empty((2, len(slots), flat.shape[2]), flat.dtype)
         storage_kernels.gather_pairs(flat, slots, out)
         return out.reshape(2, len(slots), *self._shape)

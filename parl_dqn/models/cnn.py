@@ -17,8 +17,9 @@ class CNN(Network):
 
     `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
     stride) for each convolution. `padding` is a number of pixels or "same", and `pool` is the size
-    of a max-pooling after it; each is one value for all, or a list. uint8 images are scaled to 0..1
-    inside. `noisy`, `atoms` and `cosines` are as in MLP.
+    of a max-pooling after it; each is one value for all, or a list. Integer images are scaled
+    inside: by the bounds of the agent's observation space, or else uint8 by 255. `noisy`, `atoms`
+    and `cosines` are as in MLP.
     """
 
     def __init__(
@@ -38,34 +39,40 @@ class CNN(Network):
         one_of("data_format", data_format, ("NCHW", "NHWC"))
         if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
             raise InputError(f"obs_shape must be (C, H, W) or (H, W, C), not {obs_shape!r}")
-        if not convs or any(not isinstance(conv, Sequence) or len(conv) != 3 for conv in convs):
-            raise InputError(f"convs must list (filters, kernel, stride) triples, not {convs!r}")
         shape = tuple(whole_number("each size in obs_shape", size) for size in obs_shape)
-        channels, height, width = shape if data_format == "NCHW" else (shape[2], *shape[:2])
-
-        layers: list[nn.Layer] = [Pixels(data_format)]
-        options = _for_each(convs, "padding", padding), _for_each(convs, "pool", pool)
-        for conv, margin, window in zip(convs, *options):
-            filters, kernel, stride = (whole_number("each number in convs", n) for n in conv)
-            window = whole_number("pool", window)
-            if str(margin).lower() == "same":
-                sides = [-(-side // stride) for side in (height, width)]
-            else:
-                margin = whole_number('padding, unless it is "same",', margin, 0)
-                sides = [(side + 2 * margin - kernel) // stride + 1 for side in (height, width)]
-            if min(sides) < window:
-                what = f"a {kernel}x{kernel} kernel" + f" with pool {window}" * (window > 1)
-                raise InputError(
-                    f"{what} does not fit the {height}x{width} left of "
-                    f"{data_format} images of shape {shape}; check data_format or use smaller convs"
-                )
-            initial = fan_in_uniform(channels * kernel * kernel)
-            layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial), nn.ReLU()]
-            layers += [nn.MaxPool2D(window)] if window > 1 else []
-            channels, height, width = filters, sides[0] // window, sides[1] // window
-        layers.append(FlattenPixels())
-        features = channels * height * width
+        layers, features = convolutions(shape, data_format, convs, padding, pool)
+        layers.insert(0, Pixels(data_format))
         super().__init__(shape, act_dim, layers, features, hidden, noisy, atoms, cosines)
+
+
+def convolutions(
+    shape: tuple[int, ...], data_format: str, convs: Any, padding: Any, pool: Any
+) -> tuple[list[nn.Layer], int]:
+    """The layers from NCHW images to flat features, and how many features there are."""
+    if not convs or any(not isinstance(conv, Sequence) or len(conv) != 3 for conv in convs):
+        raise InputError(f"convs must list (filters, kernel, stride) triples, not {convs!r}")
+    channels, height, width = shape if data_format == "NCHW" else (shape[2], *shape[:2])
+    layers: list[nn.Layer] = []
+    options = _for_each(convs, "padding", padding), _for_each(convs, "pool", pool)
+    for conv, margin, window in zip(convs, *options):
+        filters, kernel, stride = (whole_number("each number in convs", n) for n in conv)
+        window = whole_number("pool", window)
+        if str(margin).lower() == "same":
+            sides = [-(-side // stride) for side in (height, width)]
+        else:
+            margin = whole_number('padding, unless it is "same",', margin, 0)
+            sides = [(side + 2 * margin - kernel) // stride + 1 for side in (height, width)]
+        if min(sides) < window:
+            what = f"a {kernel}x{kernel} kernel" + f" with pool {window}" * (window > 1)
+            raise InputError(
+                f"{what} does not fit the {height}x{width} left of "
+                f"{data_format} images of shape {shape}; check data_format or use smaller convs"
+            )
+        initial = fan_in_uniform(channels * kernel * kernel)
+        layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial), nn.ReLU()]
+        layers += [nn.MaxPool2D(window)] if window > 1 else []
+        channels, height, width = filters, sides[0] // window, sides[1] // window
+    return [*layers, FlattenPixels()], channels * height * width
 
 
 def _for_each(convs: Sequence[Any], name: str, value: Any) -> Sequence[Any]:

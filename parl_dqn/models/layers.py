@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import paddle
 from paddle import nn
@@ -40,17 +41,29 @@ def stream(sizes: Sequence[int], outputs: int, noisy: bool) -> nn.Sequential:
 
 
 class Pixels(nn.Layer):
-    """Images to float32 NCHW. uint8 is scaled to 0..1; any other dtype keeps its values."""
+    """Images to float32 NCHW, divided by `input_scale`. Without one, uint8 is divided by 255."""
 
     def __init__(self, data_format: str) -> None:
         super().__init__()
         self.data_format = data_format
+        self.input_scale: Any
+        self.register_buffer("input_scale", None)
+        self.scale_is_open = True  # until weights or an agent decide it
+
+    def set_input_scale(self, scale: float | None) -> None:
+        self.scale_is_open = False
+        if scale is None:
+            self.input_scale = None
+        elif self.input_scale is None or self.input_scale.item() != scale:
+            self.input_scale = paddle.full([1], scale)
 
     def forward(self, images: paddle.Tensor) -> paddle.Tensor:
         # By name, since a graph being exported has another dtype class than a live tensor.
         is_uint8 = str(images.dtype).lower().endswith("uint8")
         images = images.astype("float32")
-        if is_uint8:
+        if self.input_scale is not None:
+            images = images / self.input_scale
+        elif is_uint8:
             images = images * (1 / 255)
         return images.transpose([0, 3, 1, 2]) if self.data_format == "NHWC" else images
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from parl_dqn._common.errors import import_extra
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.metrics import Row, read_metrics
+from parl_dqn.runs.metrics import Row, own_columns, read_metrics
 
 # One fixed name: the board reads only one log of a folder, and an open board keeps its place in it.
 LOG_NAME = "vdlrecords.metrics.log"
@@ -59,6 +59,6 @@ class Board:
             self._writer = None
 
     def _write(self, row: Any, when: float) -> None:
-        for column, tag in TAGS.items():
+        for column, tag in (TAGS | {name: f"own/{name}" for name in own_columns(row)}).items():
             if row[column] is not None:
                 self._writer.add_scalar(tag, row[column], int(row["step"]), round(1000 * when))

@@ -6,13 +6,17 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from parl_dqn._common.errors import ActorsFailed, InputError
+from parl_dqn._common.errors import ActorsFailed, InputError, Terminated
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     try:
-        return command() or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"notice: {message}", file=sys.stderr)
+            return command() or 0
+    except Terminated as end:
+        return end.args[0]
     except (InputError, OSError, MemoryError, ActorsFailed) as error:
         cause = " ".join(str(error).split("\n")).strip() or "out of memory"
         print(f"parl-dqn: error: {cause}", file=sys.stderr)

@@ -1,16 +1,18 @@
 """From settings to a ready agent."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.compatibility import encoder_for, storage_for
-from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
-from parl_dqn.env.make import as_env, is_atari, spaces_of, stack_size
+from parl_dqn.env.make import as_env, id_of, is_env_object, spaces_of
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.environments import single_env, training_env, with_history
+from parl_dqn.settings.environments import training_env
 from parl_dqn.settings.parts import (
     build_algorithm,
     build_exploration,
@@ -19,30 +21,40 @@ from parl_dqn.settings.parts import (
 )
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, validate, values_of
+from parl_dqn.settings.stored import require_at_hand
+from parl_dqn.settings.unused import unused_settings
 
 _LIGHT_MEMORY_SIZE = 10_000
 
 
 def make_agent(env: Any, **settings: Any) -> DQNAgent:
-    """A seeded agent for an id or an environment: the id's preset, then `settings`.
+    """A seeded agent for an environment, or what names one: its preset, then `settings`.
 
     It also seeds the global streams of Paddle, NumPy and Python. `agent.settings` is the result.
     """
-    if isinstance(env, str):
-        return build_agent(resolve({**settings, "env": env}))
-    env, given = as_env(env), validate(settings)
-    if given.env_args or given.num_envs not in (1, getattr(env, "num_envs", 1)):
-        raise InputError("env_args and num_envs need an id, to make environments from")
-    if given.actors:
-        raise InputError(
-            "actors need an id, to make environments from; give yours one with gymnasium.register"
-        )
-    env_id = getattr(getattr(env, "spec", None), "id", None)
-    if env_id and is_atari(env_id) and not stack_size(env):
-        raise InputError(f"pass the id {env_id!r}, not the bare game, to get it preprocessed")
-    # The environment is taken as it is, so a preset's history does not apply.
-    resolved = resolve({**settings, "env": env_id, "history": given.history})
-    return build_agent(resolved, with_history(env, given.history))
+    env = env if isinstance(env, str) or callable(env) else as_env(env)
+    resolved = resolve({**settings, "env": env})
+    agent = build_agent(resolved)
+    take_first_weights(agent)
+    for line in unused_settings(resolved, agent, in_a_run=False):
+        warnings.warn(line, stacklevel=2)
+    if is_env_object(env):
+        agent.settings = resolved.model_copy(update={"env": id_of(env)})
+    return agent
+
+
+def take_first_weights(agent: DQNAgent) -> None:
+    """Those of `init_from`, if it is set."""
+    if agent.settings.init_from is not None:
+        try:
+            agent.restore(first_weights_file(agent.settings.init_from))
+        except InputError as error:
+            raise InputError(f"init_from: {error}") from None
+
+
+def first_weights_file(init_from: str) -> Path:
+    source = RunFolder(init_from)
+    return source.weights_file("best") if source.path.is_dir() else source.path
 
 
 def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQNAgent:
@@ -65,32 +77,32 @@ def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
         return build_agent(validate({**dict(settings), **light, **alone, **changes}))
 
 
-def build_agent(settings: Settings, env: Any = None) -> DQNAgent:
+def build_agent(settings: Settings) -> DQNAgent:
+    require_at_hand(settings)
     if settings.actors:
         import_extra("ray", "ray")
     elif settings.ray_address is not None:
         raise InputError("ray_address is where actors run, so it needs actors, as in --actors 8")
     set_up_process(settings)
-    if env is None:
-        env = single_env(settings) if settings.actors else training_env(settings)
+    env = training_env(settings)
     alg = build_algorithm(settings, env)
     encoder, source, least_window = encoder_for(alg.model, spaces_of(env)[0]), env, 0
     if settings.actors:
         from parl_dqn.distributed.actor_source import SHARED_WINDOW, ActorSource
 
         source, least_window = ActorSource(settings, env, encoder), SHARED_WINDOW
+    envs = getattr(env, "num_envs", 1)
     memory = ReplayMemory(
         settings.memory_size,
         encoder.shape,
         sampler=build_sampler(settings, alg),
-        storage=storage_for(
-            env, encoder, settings.n_step, getattr(env, "num_envs", 1), least_window
-        ),
+        storage=storage_for(env, encoder, settings.n_step, envs, least_window, settings.rules > 1),
         obs_dtype=encoder.dtype,
     )
     names = "n_step", "batch_size", "warmup_steps", "learn_every", "updates_per_learn", "seed"
-    options = values_of(settings, *names, "clip_rewards", "terminal_on_life_loss")
+    options = values_of(settings, *names, "clip_rewards", "terminal_on_life_loss", "reward_scale")
     rule = build_exploration(settings)
     agent = DQNAgent(alg, source, memory=memory, exploration=rule, **options)
     agent.settings = settings
+    loop_of(agent).policy.warms_up_at_random = settings.init_from is None
     return agent

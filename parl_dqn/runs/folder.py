@@ -15,6 +15,7 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.stored import storable
 from parl_dqn.state.archive import require_version
 
 SUMMARY_VERSION = 1
@@ -36,7 +37,9 @@ class RunFolder:
     @classmethod
     def fresh(cls, settings: Settings) -> "RunFolder":
         """An unused folder under ./runs, named for the settings."""
-        name = re.sub(r"[^\w.-]+", "-", f"{settings.env}-{settings.algo}-seed{settings.seed}")
+        named = storable(settings)
+        name = re.sub(r"[^\w.-]+", "-", f"{named.env}-{named.algo}-seed{named.seed}")
+        name = name.replace("__main__-", "").lstrip(".-").replace("--", "-")
         paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
         return cls(next(path for path in paths if not path.exists()))
 

@@ -1,11 +1,13 @@
 """What a run says, to the terminal and to its train.log."""
 
+import logging
 import sys
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from tqdm import tqdm
 
@@ -27,6 +29,9 @@ class Log:
 
     @contextmanager
     def taking_warnings(self) -> Iterator[None]:
-        with warnings.catch_warnings():
+        """And what the package logs about scaling, which belongs in the run's record too."""
+        logger, handler = logging.getLogger("parl_dqn.scaling"), logging.Handler()
+        handler.emit = lambda record: self.say(record.getMessage())  # type: ignore[method-assign]
+        with warnings.catch_warnings(), patch.multiple(logger, handlers=[handler], propagate=False):
             warnings.showwarning = lambda message, *_: self.say(f"notice: {message}")
             yield

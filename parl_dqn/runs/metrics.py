@@ -1,6 +1,7 @@
 """metrics.csv: one row for each logging period, with means over that period."""
 
 import csv
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -26,10 +27,12 @@ Row = dict[str, float | None]  # None where a period had nothing to measure
 class Metrics:
     """The rows also travel in the checkpoint, so a resume can neither lose nor double one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, info_keys: Sequence[str] = ()) -> None:
         self._path = path
         self._lines = [",".join(COLUMNS) + "\n"]
         self._before: dict[str, Any] = {}  # the running totals at the last row
+        self._own: dict[str, str] = {}  # the column of each of the user's numbers
+        self._add_columns([f"info:{key}" for key in info_keys])
 
     @property
     def last_step(self) -> int:
@@ -44,6 +47,7 @@ class Metrics:
         history = agent.history
         now = {"step": agent.steps, "episodes": len(history.returns), "seconds": seconds}
         now.update(totals)
+        own, own_before = now.pop("own", {}), self._before.get("own", {})
         change = {name: value - self._before.get(name, 0) for name, value in now.items()}
         new = slice(self._before.get("episodes", 0), None)
         row: Row = {
@@ -58,25 +62,45 @@ class Metrics:
             "steps_per_second": _ratio(change["step"], change["seconds"]),
             "seconds": seconds,
         }
-        self._before = now
-        self._lines.append(",".join(_cell(row[name]) for name in COLUMNS) + "\n")
-        with self._path.open("a", newline="") as file:
-            file.write(self._lines[-1])
+        widened = self._add_columns(own)
+        for name, column in self._own.items():
+            (total, count), before = own.get(name, (0, 0)), own_before.get(name, (0, 0))
+            row[column] = _ratio(total - before[0], count - before[1])
+        self._before = {**now, "own": own}
+        self._lines.append(",".join(map(_cell, row.values())) + "\n")
+        if widened:
+            self.write_all()
+        else:
+            with self._path.open("a", encoding="utf-8", newline="") as file:
+                file.write(self._lines[-1])
         return row
 
+    def _add_columns(self, names: Iterable[str]) -> bool:
+        """`names` are as "info:score" and "log:penalty". The first word shows only in a clash."""
+        new = [name for name in names if name not in self._own]
+        for name in new:
+            kind, _, column = name.partition(":")
+            while column in (*COLUMNS, *self._own.values()):
+                column = f"{kind}_{column}"
+            self._own[name], (header, *rows) = column, self._lines
+            self._lines = [f"{header[:-1]},{column}\n", *(f"{row[:-1]},\n" for row in rows)]
+        return bool(new)
+
     def state_dict(self) -> dict[str, Any]:
-        return {"lines": self._lines, "before": self._before}
+        return {"lines": self._lines, "before": self._before, "own": [*self._own.items()]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._lines, self._before = state["lines"], state["before"]
+        self._own = dict(state.get("own", ()))
 
 
 def read_metrics(path: Path) -> list[Row]:
     """The complete rows; a run that is still going may be in the middle of the last one."""
     try:
         rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
+        names = [*COLUMNS, *(name for name in rows.fieldnames or () if name not in COLUMNS)]
         return [
-            {name: float(row[name]) if row[name] else None for name in COLUMNS}
+            {name: _number(name, row[name]) for name in names if name}
             for row in rows
             if row[COLUMNS[-1]]
         ]
@@ -84,11 +108,24 @@ def read_metrics(path: Path) -> list[Row]:
         raise InputError(f"cannot read the metrics in {path}: {error}") from None
 
 
+def own_columns(row: Row) -> list[str]:
+    return [name for name in row if name not in COLUMNS]
+
+
+def _number(name: str, cell: str | None) -> float | None:
+    try:
+        return float(cell) if cell else None
+    except ValueError:
+        if name in COLUMNS:
+            raise
+        return None  # somebody's remarks, in a column of their own
+
+
 def _epsilon(agent: Any) -> float | None:
-    if agent.steps < agent.warmup_steps:
+    if agent.steps < agent.warmup_steps and agent.settings.init_from is None:
         return 1.0
     epsilon = getattr(agent.exploration, "epsilon", None)
-    return epsilon(agent.steps - agent.warmup_steps) if callable(epsilon) else epsilon
+    return epsilon(max(agent.steps - agent.warmup_steps, 0)) if callable(epsilon) else epsilon
 
 
 def _ratio(total: float, count: float) -> float | None:

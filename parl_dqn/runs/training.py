@@ -4,9 +4,10 @@ import math
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -16,52 +17,84 @@ from parl_dqn._common.errors import ActorsFailed, InputError
 from parl_dqn._common.files import write_text
 from parl_dqn._common.signals import STOPS, deferred
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.dqn_agent import loop_of
+from parl_dqn.agents.compatibility import evaluation_env
+from parl_dqn.agents.dqn_agent import checked_callbacks, loop_of
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.progress import Progress
-from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.agents.weights import trying, weights_of
+from parl_dqn.env.layers import single_env_in
+from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.board import Board
-from parl_dqn.runs.factory import build_agent
+from parl_dqn.runs.diagnosis import Diagnosis
+from parl_dqn.runs.factory import build_agent, take_first_weights
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.log import Log
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.file import parse_settings, settings_text
-from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.settings.schema import PARTS, Settings, first_difference, validate
+from parl_dqn.settings.stored import holds_objects
+from parl_dqn.settings.unused import unused_settings
+from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.state.archive import read_archive, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
 
 
-def train(settings: Settings, folder: RunFolder, deadline: float = math.inf) -> dict[str, Any]:
-    """Starts a run and returns its summary. `deadline` is on the clock of `time.monotonic`."""
-    run = Run(settings, folder)  # before any file is made, so that bad input leaves nothing
+class Extras(NamedTuple):
+    """What only Python can hand to a run. `commands.train` describes them."""
+
+    callbacks: Any = ()
+    on_row: Callable[[dict[str, Any]], Any] | None = None
+    eval_env: Any = None
+
+
+def start(
+    settings: Settings, folder: RunFolder, deadline: float = math.inf, extras: Extras | None = None
+) -> "Run":
+    """`deadline` is on the clock of `time.monotonic`."""
+    run = Run(settings, folder, extras)  # before any file is made, so that bad input leaves nothing
+    run.prepare()
     with run.agent, folder.locked():
         folder.require_unused()
         write_text(folder.settings, run.settings_text)
-        return run.go(deadline)
+        run.go(deadline)
+    return run
 
 
-def resume(folder: RunFolder, deadline: float = math.inf, **changes: Any) -> dict[str, Any]:
-    """Goes on from the checkpoint, or from the start if there is none yet."""
+def go_on(
+    folder: RunFolder, deadline: float = math.inf, extras: Extras | None = None, **changes: Any
+) -> "Run":
+    """From the checkpoint, or from the start if there is none yet."""
     stored = folder.read_settings()
-    settings = validate({**dict(stored), **changes})
+    objects = {name: value for name, value in changes.items() if holds_objects(value)}
+    named = validate({**dict(stored), **{n: v for n, v in changes.items() if n not in objects}})
+    if difference := first_difference(stored, named):
+        raise InputError(
+            f"the run was trained with {difference}; to go on from its weights with other "
+            "settings, start a new run with init_from"
+        )
+    for name in {"env_args", *(f"{part}_args" for part in PARTS)} & set(objects):
+        objects[name] = {**getattr(stored, name), **objects[name]}
     with folder.locked():
-        run = Run(settings, folder)
+        run = Run(validate({**dict(named), **objects}), folder, extras, named)
         if folder.checkpoint.exists():
             run.load()
         elif folder.last.exists():  # written after the checkpoint, so that one was deleted
             raise InputError(
                 f"{folder.checkpoint} is missing; starting over would lose the weights"
             )
-        if settings.steps < run.agent.steps:
+        else:
+            run.prepare()
+        if named.steps < run.agent.steps:
             raise InputError(
                 f"the run is at step {run.agent.steps:,} already; --steps is the new total"
             )
         with run.agent:  # first, so that the address of a cluster that is not there is not kept
-            if settings != stored:
+            if named != stored:
                 write_text(folder.settings, run.settings_text)
-            return run.go(deadline)
+            run.go(deadline)
+    return run
 
 
 class _Interrupted(Exception):
@@ -80,17 +113,50 @@ class _Interruptible(gymnasium.Wrapper):
 
 
 class Run:
-    def __init__(self, settings: Settings, folder: RunFolder) -> None:
-        self.settings, self.folder = settings, folder
-        self.settings_text = settings_text(settings)
+    """`stored` are the settings as the folder has them, if those name objects in `settings`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        folder: RunFolder,
+        extras: Extras | None = None,
+        stored: Settings | None = None,
+    ) -> None:
+        self.settings, self.folder, self._extras = settings, folder, extras or Extras()
+        self._callbacks = checked_callbacks(self._extras.callbacks)
+        if not (self._extras.on_row is None or callable(self._extras.on_row)):
+            raise InputError(f"on_row must be a function of a row, not {self._extras.on_row!r}")
+        self.settings_text = settings_text(stored or settings)
+        self._stored = validate(parse_settings(self.settings_text, "the settings"))
         self._board = Board(folder, settings.visualdl)
-        self.agent = build_agent(settings)
-        self._loop = loop_of(self.agent)
-        self._eval_env = _Interruptible(single_env(settings))
+        with warnings.catch_warnings(record=True) as caught:  # for the log, once there is one
+            self.agent = build_agent(settings)
+            self._loop = loop_of(self.agent)
+            self._eval_env = _Interruptible(self._env_to_evaluate_on())
+        self.notices = [*dict.fromkeys(str(warning.message) for warning in caught)]
+        if settings.log_info:
+            source, own = self._loop.source, self._loop.policy.totals.own
+            source.info_log = InfoLog(settings.log_info, source.envs, own)
         self._log = Log(folder.log)
-        self._metrics = Metrics(folder.metrics)
+        self._metrics = Metrics(folder.metrics, settings.log_info)
+        self._diagnosis = Diagnosis(self._loop, settings)
         self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
         self._started = time.monotonic()
+        self.summary: dict[str, Any] = {}
+
+    def _env_to_evaluate_on(self) -> gymnasium.Env:
+        env = self._extras.eval_env
+        if env is None and not is_env_object(self.settings.env):
+            return single_env(self.settings)
+        # An object cannot be made again, so evaluation borrows it.
+        if env is None and (env := single_env_in(self.agent.env)) is None:
+            raise InputError("evaluation needs a single environment, so pass one as eval_env")
+        return evaluation_env(env() if callable(env) else env, self._loop.source)
+
+    def prepare(self) -> None:
+        """For a run at step 0."""
+        take_first_weights(self.agent)
+        self.notices += unused_settings(self.settings, self.agent, in_a_run=True)
 
     def load(self) -> None:
         path = self.folder.checkpoint
@@ -98,7 +164,7 @@ class Run:
         if "run" not in state:
             raise InputError(f"{path} is an agent's checkpoint, not a run's")
         began_with = validate(parse_settings(state["run"]["settings"], path))
-        if difference := first_difference(began_with, self.settings):
+        if difference := first_difference(began_with, self._stored):
             raise InputError(
                 f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
             )
@@ -109,18 +175,20 @@ class Run:
             best["weights"] = {name: np.array(array) for name, array in best["weights"].items()}
         self._started = time.monotonic() - state["run"]["seconds"]
 
-    def go(self, deadline: float) -> dict[str, Any]:
+    def go(self, deadline: float) -> None:
         with deferred(*STOPS) as signals, self._log.taking_warnings():
             self._eval_env.signals = signals
             try:
                 self._begin()
+                cause = "time limit"
                 with suppress(_Interrupted), self._saving_after(ActorsFailed):
-                    self._train(deadline, signals)
+                    cause = "callback" if self._train(deadline, signals) else cause
                 self._save()
                 with suppress(_Interrupted):
                     if self._is_done():
-                        return self._finish()
-                return self._stop(signal.Signals(signals[0]).name if signals else "time limit")
+                        self._finish()
+                        return
+                self._stop(signal.Signals(signals[0]).name if signals else cause)
             except Exception as error:
                 self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
                 if isinstance(error, OSError):
@@ -147,7 +215,7 @@ class Run:
         self._board.open()
         self._write_best()
         self._summarize("running")
-        settings, alg = self.settings, self.agent.alg
+        settings, alg = self._stored, self.agent.alg
         backend = self._backend = self._loop.policy.greedy.adapter.describe_backend()
         if settings.actors:
             backend += f", {settings.actors} actor{'s' * (settings.actors > 1)}"
@@ -155,9 +223,12 @@ class Run:
             f"{settings.env} with {type(alg).__name__}, seed {settings.seed}, backend {backend}: "
             f"step {self.agent.steps:,} of {settings.steps:,}, in {self.folder.path}"
         )
+        for notice in self.notices:
+            self._log.say(f"notice: {notice}")
 
-    def _train(self, deadline: float, signals: list[int]) -> None:
-        agent, settings = self.agent, self.settings
+    def _train(self, deadline: float, signals: list[int]) -> bool:
+        """Whether a callback stopped it."""
+        agent, settings, called_off = self.agent, self.settings, False
         bar = Progress(agent.steps, settings.steps)
         save_at = time.monotonic() + settings.checkpoint_seconds
 
@@ -165,22 +236,17 @@ class Run:
             return bool(signals) or time.monotonic() >= pause_at
 
         try:
-            while not (self._is_done() or signals or time.monotonic() >= deadline):
+            while not (self._is_done() or signals or called_off or time.monotonic() >= deadline):
                 # Counted from the last row, since a stop may have come between a step and its row.
                 periods, last = (settings.log_every, settings.eval_every), self._metrics.last_step
                 row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
                 pause_at = min(deadline, save_at, time.monotonic() + _SECONDS_BETWEEN_PROGRESS)
-                self._loop.run(row_at - agent.steps, pause=must_pause)
+                called_off = self._loop.run(row_at - agent.steps, self._callbacks, pause=must_pause)
                 if (now := self._loop.policy.greedy.adapter.describe_backend()) != self._backend:
                     self._backend = now
                     self._log.say(f"by step {agent.steps:,}, the backend is {now}")
                 if agent.steps == row_at:
-                    due = row_at % settings.eval_every == 0 or row_at == settings.steps
-                    eval_return = self._evaluate_and_keep_best() if due else None
-                    totals = self._loop.policy.totals.state_dict()
-                    self._board.add(
-                        self._metrics.add_row(agent, totals, self._seconds(), eval_return)
-                    )
+                    self._add_row()
                 bar.show(agent.steps, agent.history)
                 if time.monotonic() >= save_at:
                     self._save()
@@ -188,6 +254,19 @@ class Run:
         finally:
             if sys.stderr.isatty():
                 bar.show(agent.steps, agent.history, final=True)
+        return called_off
+
+    def _add_row(self) -> None:
+        agent, settings = self.agent, self.settings
+        due = agent.steps % settings.eval_every == 0 or agent.steps == settings.steps
+        eval_return = self._evaluate_and_keep_best() if due else None
+        totals = self._loop.policy.totals.state_dict()
+        row = self._metrics.add_row(agent, totals, self._seconds(), eval_return)
+        self._board.add(row)
+        self._diagnosis.after_row(row)
+        if self._extras.on_row is not None:
+            with self._saving_after(Exception):
+                self._extras.on_row(dict(row))
 
     def _is_done(self) -> bool:
         goal, best = self.settings.stop_return, self._best["return"]
@@ -210,9 +289,10 @@ class Run:
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")
+        self._diagnosis.after_evaluation(result)
         # Of equal scores the later wins: it has seen more of the environment.
         if self._best["return"] is None or result.mean >= self._best["return"]:
-            weights = get_weights(agent.alg.model)
+            weights = weights_of(self._loop)
             self._best = {"step": agent.steps, "return": result.mean, "weights": weights}
             self._write_best()
         return result.mean
@@ -230,42 +310,41 @@ class Run:
         }
         state = {"agent": agent_state(self._loop), "run": run}
         write_archive(self.folder.checkpoint, "checkpoint", state)
-        write_archive(self.folder.last, "weights", get_weights(self.agent.alg.model))
+        write_archive(self.folder.last, "weights", weights_of(self._loop))
         self._summarize("running")
 
-    def _stop(self, cause: str) -> dict[str, Any]:
+    def _stop(self, cause: str) -> None:
         how = "" if self._loop.source.exact else ", from new episodes,"
         self._log.say(
             f"stopped at step {self.agent.steps:,} ({cause}); "
             f"go on{how} with: {self.folder.resume_command}"
         )
-        return self._summarize("stopped", stopped_by=cause)
+        self._summarize("stopped", stopped_by=cause)
 
-    def _finish(self) -> dict[str, Any]:
+    def _finish(self) -> None:
         # The score that picked the best weights flatters them, so they play new episodes.
-        if self._best["weights"] is not None:
-            set_weights(self.agent.alg.model, self._best["weights"])
-        result = self._evaluate(seed=self.settings.seed)
+        with trying(self._loop, self._best["weights"] or weights_of(self._loop)):
+            result = self._evaluate(seed=self.settings.seed)
         self._log.say(
             f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s; "
             f"the best policy scores {result}"
         )
         status = "finished" if self.agent.steps >= self.settings.steps else "solved"
-        return self._summarize(status, eval_mean=result.mean, eval_std=result.std)
+        self._summarize(status, eval_mean=result.mean, eval_std=result.std)
 
-    def _summarize(self, status: str, **extra: Any) -> dict[str, Any]:
-        summary = {
+    def _summarize(self, status: str, **extra: Any) -> None:
+        self.summary = {
             "status": status,
             "steps": self.agent.steps,
             "seconds": round(self._seconds(), 3),
             "eval_mean": self._best["return"],
             "best_step": self._best["step"],
+            "reward_scale": self._loop.learner.reward_scale or 1.0,
             "backend": getattr(self.agent.alg, "backend", "paddle"),
             "parl_dqn": __version__,
             **extra,
         }
-        self.folder.write_summary(**summary)
-        return summary
+        self.folder.write_summary(**self.summary)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started

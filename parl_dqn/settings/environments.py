@@ -1,34 +1,70 @@
 """The environments that settings describe."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.env.make import is_atari, make_env
+from parl_dqn._common.importing import find_named, member_of
+from parl_dqn.env.make import as_env, is_atari, is_env_object, make_env
+from parl_dqn.env.named import make_named
 from parl_dqn.settings.schema import Settings, values_of
+from parl_dqn.settings.wrappers import wrapper_parts
 
 
-def single_env(settings: Settings, **options: Any) -> gymnasium.Env:
-    """One environment, as training sees it. `options` is for the likes of `render_mode`."""
+def single_env(settings: Settings, **options: Any) -> Any:
+    """One environment, as training sees it. `options` is for the likes of `render_mode`.
+
+    Where the settings hold an environment itself, it is that one, whether single or not.
+    """
     if settings.env is None:
         raise InputError("no environment is named; give an id such as CartPole-v1")
-    if is_atari(settings.env):
+    # These first: importing a package's wrapper registers its ids.
+    wrappers = [(_wrapper(kind), args) for kind, args in map(wrapper_parts, settings.wrappers)]
+    history = settings.history
+    if is_env_object(settings.env):
+        env = as_env(settings.env)
+    elif is_atari(settings.env):
         atari = values_of(settings, "sticky_actions", "action_repeat", "history")
-        return make_env(settings.env, settings.env_args, **atari, **options)
-    return with_history(make_env(settings.env, settings.env_args, **options), settings.history)
-
-
-def training_env(settings: Settings) -> Any:
-    if settings.num_envs == 1:
-        return single_env(settings)
-    return SyncVectorEnv([lambda: single_env(settings)] * settings.num_envs)
-
-
-def with_history(env: gymnasium.Env, history: int) -> gymnasium.Env:
+        env, history = make_env(settings.env, settings.env_args, **atari, **options), 1
+    else:
+        env = make_named(settings.env, settings.env_args, **options)
+    for wrap, arguments in wrappers:
+        try:
+            env = as_env(wrap(env, **arguments))
+        except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+            name = getattr(wrap, "__name__", "one")
+            raise InputError(f"wrappers: cannot apply {name}: {error}") from error
     if history == 1:
         return env
     if isinstance(env, VectorEnv):
         raise InputError("history needs an id or a single environment, not a vector environment")
     return gymnasium.wrappers.FrameStackObservation(env, history)
+
+
+def training_env(settings: Settings) -> Any:
+    if is_env_object(settings.env):
+        several = settings.num_envs not in (1, getattr(settings.env, "num_envs", 1))
+        if settings.env_args or several or settings.actors:
+            name = "actors" if settings.actors else "env_args and num_envs"
+            raise InputError(f"{name} need an id, a class or a function, to make environments from")
+    elif settings.num_envs > 1 and not settings.actors:
+        return vector_env(settings)
+    return single_env(settings)
+
+
+def vector_env(settings: Settings) -> SyncVectorEnv:
+    env = SyncVectorEnv([lambda: single_env(settings)] * settings.num_envs)
+    if len({id(member.unwrapped) for member in env.envs}) < env.num_envs:
+        raise InputError("num_envs needs a function that makes a new environment at each call")
+    return env
+
+
+def _wrapper(kind: Any) -> Callable[..., Any]:
+    if callable(kind):
+        return kind
+    if ":" in kind:
+        return find_named("wrappers", kind)
+    return member_of("wrappers", gymnasium.wrappers, kind)

@@ -1,90 +1,18 @@
 """Settings as YAML."""
 
-import re
-import unicodedata
 from typing import Any
-
-import yaml
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
 from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.stored import storable
+from parl_dqn.settings.yaml_text import parse_yaml, setting_name, yaml_text
 from parl_dqn.state.archive import require_version
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 64 * 1024
-_EXPONENT = "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
-
-# From a web page or a Chinese keyboard, where YAML needs a plain space or colon.
-_LOOKALIKE = re.compile(r" *([\w-]+:?)?[\xa0\u3000]| *[\w-]+：", re.ASCII)
-
-
-class _Loader(yaml.SafeLoader):
-    """Mends where YAML 1.1 surprises: 1e-3 as text, 010 as eight, a repeated key winning."""
-
-    def get_single_data(self) -> Any:
-        for line, text in enumerate(self.buffer.splitlines()):
-            if match := _LOOKALIKE.match(text):
-                name = unicodedata.name(match[0][-1]).lower()
-                raise yaml.MarkedYAMLError(
-                    problem=f"it has a {name}; type a plain one",
-                    problem_mark=yaml.Mark("", 0, line, 0, None, 0),
-                )
-        return super().get_single_data()
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # nested aliases would get around the size limit
-            mark = self.peek_event().start_mark
-            raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=mark)
-        return super().compose_node(parent, index)
-
-    def construct_document(self, node: Any) -> Any:
-        self._root = node
-        return super().construct_document(node)
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            name = _setting_name(key.value) if node is self._root else str(key.value)
-            if name in seen:
-                problem = f"{key.value} is set twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
-
-    def construct_decimal(self, node: Any) -> int:
-        return int(node.value) if node.value.isdigit() else self.construct_yaml_int(node)
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> Any:
-        """On one line, so that no part of it is taken for a mistyped setting."""
-        style = None if text.isprintable() and "：" not in text else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Dumper.add_representer(str, _Dumper.represent_text)
-for _kind in (_Loader, _Dumper):
-    _kind.add_implicit_resolver(*_EXPONENT, list("-+.0123456789"))
-
-
-def parse_yaml(text: str | bytes, source: object) -> Any:
-    try:
-        return _Loader(text).get_single_data()
-    except yaml.MarkedYAMLError as error:
-        # An unclosed bracket or a missing colon is found later than where it is.
-        began_earlier = re.search("flow|simple key|quoted", str(error.context))
-        mark = (began_earlier and error.context_mark) or error.problem_mark
-        line = mark.line + 1 if mark else 1
-        raise InputError(f"{source}, line {line}: {error.problem}") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{source} is not UTF-8 text (at byte {error.position})") from None
-    except (RecursionError, ValueError, LookupError, AttributeError) as error:  # such as !!bool x
-        raise InputError(f"{source} cannot be read as YAML: {error}") from None
+# What version 1 did, which had neither setting.
+VERSION_1 = {"reward_scale": 1.0, "rules": 1}
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
@@ -105,8 +33,9 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
     parsed = parse_yaml(data, path)
     if not isinstance(parsed, dict | None):
         raise InputError(f"{path} must have lines of the form 'name: value'")
-    values = {_setting_name(key): value for key, value in (parsed or {}).items()}
-    require_version(path, values.pop("format_version", VERSION), VERSION)
+    values = {setting_name(key): value for key, value in (parsed or {}).items()}
+    require_version(path, version := values.pop("format_version", VERSION), VERSION)
+    values = VERSION_1 | values if version == 1 else values
     try:
         validate(values)
     except InputError as error:
@@ -116,13 +45,7 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
 
 def settings_text(settings: Settings) -> str:
     """A file that `read_settings` reads back as it was."""
-    values = {"format_version": VERSION, **dict(settings)}
-    layout: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": MAX_BYTES}
-    text = yaml.dump(values, Dumper=_Dumper, allow_unicode=True, **layout)
+    text = yaml_text({"format_version": VERSION, **dict(storable(settings))})
     if len(text.encode()) > MAX_BYTES:
         raise InputError(f"the settings are larger than the {MAX_BYTES // 1024} KiB they may be")
     return text
-
-
-def _setting_name(key: Any) -> str:
-    return str(key).strip().lower().replace("-", "_")

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any, NoReturn, get_origin
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.settings.file import parse_yaml, read_settings
+from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import Settings
+from parl_dqn.settings.yaml_text import key_and_value
 
-_LISTS = ("hidden", "convs")
+_SIZES, _NAMES = ("hidden", "convs"), {"wrappers": "NAME", "log_info": "KEY"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,11 +35,15 @@ class Parser(argparse.ArgumentParser):
 
 def add_setting_flags(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
     """Those settings, or else ENV, --config and all of them."""
+    about, of_a_run = "those that are not given stay as the run has them", names is not None
     if names is None:
-        parser.add_argument("env", metavar="ENV", nargs="?", help="Gymnasium id, or module:Id")
+        about = "an environment's preset, if it has one, goes over these defaults"
+        parser.add_argument(
+            "env", metavar="ENV", nargs="?", help=Settings.model_fields["env"].description
+        )
         parser.add_argument("--config", metavar="FILE", help="YAML settings; flags go on top")
         names = [name for name in Settings.model_fields if name != "env"]
-    group = parser.add_argument_group("settings")
+    group = parser.add_argument_group("settings", about)
     for name in names:
         field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
         options: dict[str, Any] = {"metavar": "X"}
@@ -48,9 +53,21 @@ def add_setting_flags(parser: argparse.ArgumentParser, names: Iterable[str] | No
             group.add_argument("--no-" + flag[2:], dest=name, **negative)  # type: ignore[arg-type]
         elif get_origin(field.annotation) is dict:
             options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
-        elif name in _LISTS:
+        elif name in _NAMES:
+            options = {"nargs": "+", "action": "extend", "metavar": _NAMES[name]}
+        elif name in _SIZES:
             options = {"nargs": "+", "metavar": "N"}
-        group.add_argument(flag, help=field.description, **options)
+        text = str(field.description) + ("" if of_a_run else _default_of(field))
+        group.add_argument(flag, help=text, **options)
+
+
+def _default_of(field: Any) -> str:
+    """Where there is none, the description says what happens."""
+    if field.default in (None, (), {}):
+        return "" if "(" in field.description else " (default: none)"
+    if isinstance(field.default, bool):
+        return f" (default: {'on' if field.default else 'off'})"
+    return f" (default: {field.default})"
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
@@ -62,12 +79,5 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
             continue
         if get_origin(field.annotation) is dict:
             value = {**values.get(name, {}), **dict(key_and_value(name, text) for text in value)}
-        values[name] = " ".join(value) if name in _LISTS else value
+        values[name] = " ".join(value) if name in _SIZES else value
     return values
-
-
-def key_and_value(setting: str, text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"{setting} takes KEY=VALUE, not {text!r}")
-    return key, None if value == "None" else parse_yaml(value, f"{setting} {key}")

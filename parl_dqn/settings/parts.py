@@ -3,26 +3,19 @@
 import warnings
 from typing import Any
 
-import gymnasium
-import numpy as np
 import paddle
 
 from parl_dqn import algorithms
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
-from parl_dqn.agents.global_random import globals_untouched, seed_globals
+from parl_dqn.agents.global_random import seed_globals
 from parl_dqn.algorithms.distributional import Distributional
-from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.compiler.cpu.threads import set_num_threads
-from parl_dqn.core.model import evaluating
 from parl_dqn.env.actions import Actions
 from parl_dqn.env.make import spaces_of
-from parl_dqn.env.spaces import ObservationEncoder, is_image
+from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory import Proportional, RankBased, Uniform
-from parl_dqn.models import CNN, MLP, Dueling
-from parl_dqn.models.cnn import NATURE_CONVS
-from parl_dqn.models.inputs import to_model_input
-from parl_dqn.models.own import with_our_head
+from parl_dqn.settings.networks import build_model
 from parl_dqn.settings.schema import ALGORITHMS, Settings, values_of
 from parl_dqn.settings.user_classes import construct, find_class, like
 
@@ -40,7 +33,9 @@ def set_up_process(settings: Settings) -> None:
 def build_algorithm(settings: Settings, env: Any) -> Any:
     observations, actions = spaces_of(env)
     kind = _algorithm_class(settings)
-    model = _model(settings, observations, Actions(actions).count, _head_for(kind, settings))
+    normalize = settings.normalize_obs and not EnvStatistics(env).of_observations
+    head = _head_for(kind, settings)
+    model = build_model(settings, observations, Actions(actions).count, head, normalize)
     return _algorithm(kind, settings, model)
 
 
@@ -53,48 +48,6 @@ def _select_device(device: str) -> None:
         if (count := paddle.device.cuda.device_count()) <= int(device.partition(":")[2] or 0):
             raise InputError(f"device {device}: Paddle sees {count} GPUs")
     paddle.set_device(device)
-
-
-def _model(settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[str, Any]) -> Any:
-    sizes = {k: v for k, v in values_of(settings, "hidden", "convs").items() if v is not None}
-    if settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
-        kind: type = CNN
-    else:
-        kind = MLP if settings.model in ("auto", "mlp") else find_class("model", settings.model)
-    form = "image" if issubclass(kind, CNN) else "vector" if issubclass(kind, MLP) else "own"
-    encode = ObservationEncoder(space, form)
-    if form == "image":
-        data_format = settings.model_args.get("data_format", encode.guess_data_format())
-        side = min(encode.shape[1:] if data_format == "NCHW" else encode.shape[:2])
-        sizes = {**_cnn_for(side), "data_format": data_format, **sizes}
-    obs_dim = encode.shape[0] if len(encode.shape) == 1 else encode.shape
-    model = construct(kind, (obs_dim, act_dim), {**sizes, **head}, settings.model_args)
-    lacking: dict[str, Any] = {"noisy": True} if settings.noisy and not is_noisy(model) else {}
-    if "atoms" in head and _gives_one_value_an_action(model, encode, act_dim):
-        lacking.update(head)
-    if lacking:
-        model = with_our_head(model, " and ".join(lacking), **lacking)
-    return Dueling(model) if settings.dueling else model
-
-
-def _gives_one_value_an_action(model: Any, encode: ObservationEncoder, act_dim: int) -> bool:
-    if getattr(model, "atoms", None):
-        return False
-    obs = to_model_input(model, np.zeros((2, *encode.shape), encode.dtype))
-    try:
-        with globals_untouched(), paddle.no_grad(), evaluating(model):
-            return list(model(obs).shape) == [2, act_dim]
-    except Exception:  # the agent tries it again, and explains
-        return False
-
-
-def _cnn_for(side: int) -> dict[str, Any]:
-    """Layers that suit images whose shorter side has that many pixels."""
-    if side >= 64:
-        return {"convs": NATURE_CONVS, "hidden": (512,)}
-    if side >= 20:
-        return {"convs": ((16, 4, 2), (32, 4, 2)), "hidden": (256,)}
-    return {"convs": ((16, min(3, side), 1),), "hidden": (128,)}
 
 
 def _algorithm_class(settings: Settings) -> type:
@@ -135,8 +88,7 @@ def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     if settings.double is not None:
         offered["double"] = settings.double
     if settings.lr_end is not None:
-        steps = settings.lr_decay_steps or settings.steps
-        updates = max(1, steps * settings.updates_per_learn // settings.learn_every)
+        updates = _updates_in(settings, settings.lr_decay_steps or settings.steps)
         offered.update(lr_end=settings.lr_end, lr_decay_updates=updates)
     algorithm = construct(kind, (model,), offered, settings.algo_args)
     for name in ("gamma", "sync_every", "tau"):  # the agent reads these from any algorithm
@@ -145,12 +97,23 @@ def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     return algorithm
 
 
+def _updates_in(settings: Settings, steps: int) -> int:
+    return max(1, steps * settings.updates_per_learn // settings.learn_every)
+
+
 def build_sampler(settings: Settings, algorithm: Any) -> Any:
     choice = settings.replay
     if choice == "auto":
         choice = "proportional" if getattr(algorithm, "prioritized", False) else "uniform"
     kind = _SAMPLERS.get(choice) or find_class("replay", choice)
-    return construct(kind, (), {}, settings.replay_args)
+    if settings.rules == 1 or kind not in _SAMPLERS.values():
+        return construct(kind, (), {}, settings.replay_args)
+    # A cap would give every large error the same priority, so replay would be nearly uniform.
+    sampler = construct(kind, (), {"max_error": None}, settings.replay_args)
+    if sampler.prioritized and "beta_increment" not in settings.replay_args:
+        updates = _updates_in(settings, settings.steps - settings.warmup_steps)
+        sampler.beta_increment = (1 - sampler.beta) / updates
+    return sampler
 
 
 def build_exploration(settings: Settings) -> Any:

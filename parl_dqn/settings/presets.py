@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
-from parl_dqn.env.make import is_atari
+from parl_dqn.env.make import id_of, is_atari, is_env_object, stack_size, unskipped_atari_id
 from parl_dqn.settings.algorithm_presets import BY_ALGORITHM, algorithm_additions
+from parl_dqn.settings.inherited import inherited
 from parl_dqn.settings.schema import Settings, validate
 
 _ATARI: dict[str, Any] = {
@@ -161,6 +162,34 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_episodes": 30,
         "log_every": 5000,
     },
+    # Its images hold numbers up to 10, but declare bounds of 255.
+    "minigrid": {
+        "normalize_obs": True,
+        "gamma": 0.95,
+        "epsilon_decay_steps": 30_000,
+        "eval_every": 10_000,
+        "eval_episodes": 20,
+    },
+    # For use_lidar=False, which gives 12 numbers.
+    "FlappyBird-v0": {
+        "steps": 400_000,
+        "algo": "per",
+        "gamma": 0.97,
+        "loss": "mse",
+        "lr": 1e-3,
+        "lr_end": 2e-5,
+        "sync_every": 100,
+        "memory_size": 400_000,
+        # One flap too many is fatal, so a bird that acts much at random never meets a pipe.
+        "epsilon_start": 0.1,
+        "epsilon_end": 0.001,
+        "epsilon_decay_steps": 100_000,
+        "eval_every": 50_000,
+        "eval_episodes": 8,
+        "eval_max_steps": 5000,  # a good bird flies for ever
+        "log_every": 5000,
+        "log_info": ("score",),
+    },
 }
 
 
@@ -177,20 +206,46 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
     """The defaults, then the preset, then what was given. `preset` stands in for today's."""
     own = validate(given)
     chosen = {name: getattr(own, name) for name in own.model_fields_set}
-    base, by_algorithm = preset or current_preset(preset_name(own))
-    values = {**dict(own), **base, **chosen, "preset": preset_name(own)}
-    if "steps" in chosen or own.env_args:  # asked for an exact length, or for another task
+    earlier = inherited(own)
+    env = earlier.get("env") if own.env is None else own.env
+    if (
+        isinstance(env, str)
+        and chosen.get("rules", (preset.values if preset else {}).get("rules")) != 1
+    ):
+        env = unskipped_atari_id(env)
+    name = preset_name(own.model_copy(update={"env": env}))
+    base, by_algorithm = preset or current_preset(name)
+    if is_env_object(env):  # it is taken as it is
+        _require_preprocessed(env)
+        base = {**base, "history": 1, "wrappers": (), "env_args": {}}
+    if is_atari(env) and own.env_args.get("obs_type") == "ram":
+        base = {**base, "convs": None, "hidden": (256, 256), "normalize_obs": True}
+    base = {**base, **earlier}
+    values = {**dict(own), **base, **chosen, "env": env, "preset": name}
+    values["env_args"] = {**base.get("env_args", {}), **own.env_args}
+    another_task = own.env_args or own.wrappers or own.init_from or not isinstance(env, str)
+    if "steps" in chosen or another_task:
         values["stop_return"] = own.stop_return
     if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
         values["sync_every"] = chosen.get("sync_every", 1)
-    if own.model not in ("auto", "mlp", "cnn"):  # a preset's network says nothing of a user's
+    # A preset's network says nothing of a user's.
+    if own.model not in ("auto", "mlp", "cnn") and not earlier:
         values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
     if "lr" in chosen and "lr_end" not in chosen and values["lr_end"]:
         values["lr_end"] *= own.lr / base["lr"]  # the preset's fall, in proportion
     if values["lr_end"] is not None and values["lr_decay_steps"] is None:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values["steps"]
-    return validate({**values, **algorithm_additions(values, chosen, by_algorithm)})
+    values.update(algorithm_additions(values, {**earlier, **chosen}, by_algorithm))
+    if own.init_from and "epsilon_start" not in chosen:
+        values["epsilon_start"] = values["epsilon_end"]
+    # What was chosen stays known, for the notices of settings without effect.
+    return Settings.model_construct(set(chosen), **dict(validate(values)))
+
+
+def _require_preprocessed(env: Any) -> None:
+    if is_atari(env_id := id_of(env)) and not stack_size(env):
+        raise InputError(f"pass the id {env_id!r}, not the bare game, to get it preprocessed")
 
 
 def preset_name(settings: Settings) -> str:
@@ -200,9 +255,14 @@ def preset_name(settings: Settings) -> str:
             hint = suggestion(settings.preset, PRESETS) or f"; there are {', '.join(PRESETS)}"
             raise InputError(f"unknown preset {settings.preset}{hint}")
         return names[settings.preset.lower()]
-    env_id = (settings.env or "").rpartition(":")[2]
-    if is_atari(env_id):
+    env_id = id_of(settings.env) or ""
+    place, _, name = env_id.rpartition(":")
+    if is_atari(name):
         return "atari"
-    if env_id.startswith("MinAtar/"):
+    if name.startswith("MinAtar/"):
         return "minatar"
-    return env_id if env_id in PRESETS else "default"
+    if name.startswith("MiniGrid-") and settings.wrappers:  # without one, it cannot be learnt
+        return "minigrid"
+    if not place:  # Gymnasium takes an id without a version for the newest
+        name = max((key for key in PRESETS if key.startswith(f"{name}-v")), default=name)
+    return name if name in PRESETS else "default"

@@ -1,14 +1,18 @@
 """The one description of a run, for `make_agent`, the flags and the settings file alike."""
 
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from parl_dqn._common.errors import InputError, one_of, suggestion
+from parl_dqn._common.errors import InputError, one_of, positive_number, suggestion
+from parl_dqn._common.means import column_name
+from parl_dqn.settings.wrappers import wrapper_entries
 
 ALGORITHMS = {
     "dqn": "DQN",
@@ -74,6 +78,26 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _scale(value: Any) -> Any:
+    if _lower(value) == "auto":
+        return "auto"
+    with suppress(ValueError):
+        return positive_number("reward_scale", _number(value))
+    raise ValueError("must be auto, or a number above 0")
+
+
+def _keys(value: Any) -> Any:
+    words = value if isinstance(value, list | tuple) else [value]
+    keys = (key.strip() for word in words for key in str(word).split(","))
+    return tuple(dict.fromkeys(column_name("log_info", key) for key in keys if key))
+
+
+def _location(value: Any) -> Any:
+    """A run, as `train` returns it, stands for its folder."""
+    value = getattr(value, "path", value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 Number, Word = BeforeValidator(_number), BeforeValidator(_lower)
 Count = Annotated[int, Field(ge=1), Number]
 Whole = Annotated[int, Field(ge=0, lt=2**63), Number]
@@ -82,6 +106,9 @@ Share = Annotated[float, Field(ge=0, le=1), Number]
 Positive = Annotated[float, Field(gt=0), Number]
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
 Convs = Annotated[tuple[tuple[Count, Count, Count], ...], BeforeValidator(_triples)]
+Wrappers = Annotated[tuple[Any, ...], BeforeValidator(wrapper_entries)]
+Keys = Annotated[tuple[str, ...], BeforeValidator(_keys)]
+Location = Annotated[str, BeforeValidator(_location)]
 
 
 def _about(default: Any, text: str) -> Any:
@@ -95,8 +122,10 @@ class Settings(pydantic.BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
     )
 
-    env: str | None = _about(None, "Gymnasium id, or module:Id")
+    env: Any = _about(None, "Gymnasium id, package:Id, module:Class or file.py:Class")
     env_args: dict[str, Any] = _about({}, "arguments for the environment")
+    wrappers: Wrappers = _about((), "Gymnasium's by name, or module:Class; each with its KEY=VALUE")
+    init_from: Location | None = _about(None, "a run whose best weights and settings to start from")
     preset: str | None = _about(None, "start from this preset, not the environment's; or 'default'")
     steps: Count = _about(100_000, "environment steps to train for")
     seed: Whole = _about(0, "fixes the whole run")
@@ -115,14 +144,16 @@ class Settings(pydantic.BaseModel):
     sync_every: Count = _about(200, "updates between target syncs (1 if only tau is given)")
     tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
     v_min: Real | None = _about(None, "C51: the lowest return (default: by the preset's rewards)")
-    v_max: Real | None = _about(None, "C51: the highest return (likewise)")
+    v_max: Real | None = _about(None, "C51: the highest return (default: likewise)")
 
     model: Any = _about("auto", "auto, mlp, cnn, or module:Class")
     model_args: dict[str, Any] = _about({}, "the model's own arguments")
     dueling: bool = _about(False, "value and advantage streams")
     noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
     hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
-    convs: Convs | None = _about(None, "filters,kernel,stride of each convolution (likewise)")
+    convs: Convs | None = _about(
+        None, "filters,kernel,stride of each convolution (default: by the image)"
+    )
 
     replay: Any = _about("auto", "auto (by algo), uniform, proportional, rank, or module:Class")
     replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
@@ -135,22 +166,29 @@ class Settings(pydantic.BaseModel):
 
     exploration: Any = _about("epsilon", "epsilon, or module:Class")
     exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
-    epsilon_start: Share = _about(1.0, "chance of a random action after the warm-up")
-    epsilon_end: Share = _about(0.05, "the chance that it falls to")
+    epsilon_start: Share = _about(1.0, "probability of a random action after the warm-up")
+    epsilon_end: Share = _about(0.05, "the probability that it falls to")
     epsilon_decay_steps: Whole = _about(10_000, "steps for that fall")
 
+    normalize_obs: bool = _about(False, "scale observations by running statistics, in the model")
+    reward_scale: Annotated[float | str, BeforeValidator(_scale)] = _about(
+        "auto", "factor on the rewards that are learnt from; auto: 1 unless they are huge or tiny"
+    )
     clip_rewards: bool = _about(False, "learn from the sign of each reward")
     terminal_on_life_loss: bool = _about(False, "learn as if a lost life ended the episode")
     history: Count = _about(1, "observations in a stack")
     action_repeat: Count = _about(4, "Atari: emulator frames a step")
-    sticky_actions: Share | None = _about(None, "Atari: chance of a repeat (default: the id's)")
+    sticky_actions: Share | None = _about(
+        None, "Atari: probability of a repeat (default: the id's)"
+    )
 
     eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
     eval_episodes: Count = _about(10, "episodes an evaluation")
-    eval_epsilon: Share = _about(0.0, "chance of a random action in evaluation")
+    eval_epsilon: Share = _about(0.0, "probability of a random action in evaluation")
     eval_max_steps: Count | None = _about(None, "step cap of an evaluation episode")
     stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
     log_every: Count = _about(1000, "steps between rows of metrics.csv")
+    log_info: Keys = _about((), "keys of `info` whose last value in each episode is logged")
     checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(300.0, "time between checkpoints")
     visualdl: bool | None = _about(None, "write VisualDL logs (default: if it is installed)")
 
@@ -164,6 +202,21 @@ class Settings(pydantic.BaseModel):
     actor_batch: Count = _about(64, "transitions that an actor sends at once")
     publish_every: Count = _about(50, "updates between new weights for the actors")
     ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
+
+    rules: Annotated[Literal[1, 2], Number] = _about(
+        2, "1 builds priorities and Dict networks as for settings of format_version 1"
+    )
+
+    def __eq__(self, other: object) -> bool:
+        """By the values alone, whichever of them were chosen."""
+        return isinstance(other, Settings) and dict(self) == dict(other)
+
+    @pydantic.field_validator("env")
+    @classmethod
+    def _some_env(cls, value: Any) -> Any:
+        if isinstance(value, str | None) or callable(value) or hasattr(value, "step"):
+            return value
+        raise ValueError("must be an id, a class, a function or an environment")
 
     @pydantic.field_validator(*PARTS)
     @classmethod
@@ -189,6 +242,8 @@ class Settings(pydantic.BaseModel):
                 values[name] = "default" if name == "preset" else None
             if values[name] is None and str(name).endswith("_args"):
                 values[name] = {}
+            if name in ("wrappers", "log_info") and values[name] in (None, ["none"]):
+                values[name] = ()
         return values
 
 

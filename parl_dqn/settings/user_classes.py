@@ -2,35 +2,22 @@
 
 import inspect
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
-from parl_dqn.settings.file import parse_yaml
+from parl_dqn._common.importing import find_named
+from parl_dqn.settings.yaml_text import parse_yaml
 
 _MUST_HAVE = {"algo": "learn", "model": "forward", "replay": "prioritized", "exploration": "choose"}
 
 
 def find_class(setting: str, value: str | type) -> type:
-    """From `module:Class`. Importing the module runs it."""
+    """From `module:Class` or `file.py:Class`. Importing the module runs it."""
     if isinstance(value, type):
         return value
-    module_name, _, name = value.rpartition(":")
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise InputError(f"{setting}: {value} must be module:Class, as in my_file:MyDQN")
-    try:
-        module = import_module(module_name)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"{setting}: cannot import {error.name}; run from the folder that holds it, "
-            "or add that folder to PYTHONPATH"
-        ) from None
-    found = getattr(module, name, None)
+    found, name = find_named(setting, value), value.rpartition(":")[2]
     if not isinstance(found, type):
-        raise InputError(
-            f"{setting}: {module_name} has no class {name}{suggestion(name, dir(module))}"
-        )
+        raise InputError(f"{setting}: {name} is not a class")
     if not hasattr(found, _MUST_HAVE[setting]):
         raise InputError(f"{setting}: {name} cannot serve, as it has no `{_MUST_HAVE[setting]}`")
     return found
@@ -43,7 +30,7 @@ def construct(
 
     An own setting may also be a class attribute, which the instance then gets a value of.
     """
-    names = _keywords(kind)
+    names = keywords_of(kind)
     keywords = {name: value for name, value in offered.items() if name in names}
     attributes = {}
     for name, value in own.items():
@@ -72,7 +59,7 @@ def like(default: Any, name: str, value: Any) -> Any:
     return parsed if isinstance(parsed, int | float) else value
 
 
-def _keywords(kind: type) -> dict[str, Any]:
+def keywords_of(kind: type) -> dict[str, Any]:
     """The constructor's names and defaults, and its base's as long as **kwargs are passed on."""
     names: dict[str, Any] = {}
     for base in kind.__mro__[:-1]:

@@ -6,16 +6,19 @@ An environment cannot be saved, so its seed and actions are, and are replayed.
 import time
 import warnings
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.env.layers import layers_of
 from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.source import Act, Source
+from parl_dqn.sources.tripwire import Tripwire
 
 MOST_REPLAYED_STEPS = 50_000
 _SECONDS_OF_REPLAY = 0.1  # between chances to stop
@@ -30,6 +33,7 @@ class Recording:
     seed: int | None = None
     actions: array = field(default_factory=lambda: array("i"))
     steps: int = 0
+    statistics: dict[str, Any] = field(default_factory=dict)  # of its wrappers, before the reset
 
     def add(self, actions: Iterable[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
         if self.steps < limit and self.seed is not None:
@@ -40,12 +44,17 @@ class Recording:
 
 
 class EnvSource(Source):
-    """A subclass steps the environments, and keeps `recordings` as it goes."""
+    """A subclass steps the environments, and keeps `recordings` as it goes: one for each member."""
 
     recordings: list[Recording]
 
-    def __init__(self, env: Any, encoder: ObservationEncoder, seed: Any) -> None:
+    def __init__(
+        self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
+    ) -> None:
         super().__init__(env, encoder)
+        self._members_statistics = [EnvStatistics(member) for member in members]
+        self._replayed_statistics: dict[str, Any] = {}
+        self._tripwire = Tripwire([x for x in layers_of(env) if getattr(x, "unwrapped", x) is x])
         self._rng = np.random.default_rng(seed)
         self._saved: list[Position] = []
         self._replaying: Iterator[None] | None = None
@@ -74,8 +83,9 @@ class EnvSource(Source):
     def exact(self) -> bool:  # type: ignore[override]
         return all(r.seed is not None or not r.steps for r in self.recordings)
 
-    def new_recording(self) -> Recording:
-        return Recording(int(self._rng.integers(2**31 - 2**16)))
+    def new_recording(self, member: int) -> Recording:
+        seed = int(self._rng.integers(2**31 - 2**16))
+        return Recording(seed, statistics=self._members_statistics[member].state_dict())
 
     def advance(self, policy: Act) -> None:
         try:
@@ -85,19 +95,23 @@ class EnvSource(Source):
             raise
 
     def parts(self) -> list[Any]:
-        parts = [self.env]
-        for part in parts:
-            # A wrapper's environment and function, and a vector's members.
-            inside = getattr(part, "__dict__", {})
-            parts += [inside[name] for name in ("env", "func") if name in inside]
-            parts += inside.get("envs", [])
-        return parts
+        layers = layers_of(self.env)
+        return layers + [x.func for x in layers if "func" in getattr(x, "__dict__", ())]
 
     def lend(self, env: Any) -> None:
-        members = getattr(self.env.unwrapped, "envs", [self.env])
-        if any(env.unwrapped is member.unwrapped for member in members):
-            self._saved = self._saved if self.displaced else self.positions()
-            self.displaced, self._replaying = True, None
+        if any(env.unwrapped is layer for layer in layers_of(self.env)):
+            self._displace()
+
+    def stand_by(self) -> None:
+        self._tripwire.arm()
+
+    def take_over(self) -> None:
+        if self._tripwire.disarm():
+            self._displace()
+
+    def _displace(self) -> None:
+        self._saved = self._saved if self.displaced else self.positions()
+        self.displaced, self._replaying = True, None
 
     def catch_up(self) -> None:
         cause = f"the environment's last seed is more than {MOST_REPLAYED_STEPS:,} steps back"
@@ -125,6 +139,7 @@ class EnvSource(Source):
             "episodes": self._saved if self.displaced else self.positions(),
             "recordings": [
                 {"seed": r.seed, "actions": np.array(r.actions), "steps": r.steps}
+                | ({"statistics": r.statistics} if r.statistics else {})
                 for r in self.recordings
             ],
             "queue": self.queue.state_dict(),
@@ -148,19 +163,32 @@ class EnvSource(Source):
         self._rng = np.random.default_rng()
         self._rng.bit_generator.state = state["rng"]
         self.recordings = [
-            Recording(r["seed"], array("i", r["actions"].tolist()), r["steps"]) for r in recordings
+            Recording(
+                r["seed"], array("i", r["actions"].tolist()), r["steps"], r.get("statistics", {})
+            )
+            for r in recordings
         ]
         self._saved, self.displaced = state["episodes"], True
 
     def _replay_a_while(self) -> bool:
         """Whether it is done. After an error or Ctrl-C, it would begin again."""
-        replaying, self._replaying = self._replaying or self.replay(), None
-        deadline = time.perf_counter() + _SECONDS_OF_REPLAY
-        for _ in replaying:
-            if time.perf_counter() > deadline:
-                self._replaying = replaying
-                return False
-        return True
+        replaying, self._replaying = self._replaying, None
+        deadline, present = time.perf_counter() + _SECONDS_OF_REPLAY, self.statistics.state_dict()
+        try:  # outside a replay, the wrappers always have the present statistics
+            if replaying is None:
+                replaying = self.replay()
+                for statistics, recording in zip(self._members_statistics, self.recordings):
+                    statistics.load_state_dict(recording.statistics)
+            else:
+                self.statistics.load_state_dict(self._replayed_statistics)
+            for _ in replaying:
+                if time.perf_counter() > deadline:
+                    self._replaying = replaying
+                    self._replayed_statistics = self.statistics.state_dict()
+                    return False
+            return True
+        finally:
+            self.statistics.load_state_dict(present)
 
 
 def require_legal(mask: np.ndarray | None, actions: Any) -> None:

@@ -17,7 +17,8 @@ class OwnLoop(Source):
     def add(
         self, obs: Any, act: Any, reward: Any, next_obs: Any, terminal: bool, ended: bool, mask: Any
     ) -> None:
-        obs, next_obs = self.encoder(obs), self.encoder(next_obs)
+        raw, obs, next_obs = next_obs, self.encoder(obs), self.encoder(next_obs)
+        mask = self.masks.in_observation(raw) if mask is None else mask
         action, reward, mask = (
             self.actions.index(act),
             checked_reward(reward),

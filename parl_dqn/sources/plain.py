@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn.env import protocol
 from parl_dqn.env.make import is_atari_game
+from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_reward
 from parl_dqn.sources.env_source import (
@@ -33,7 +35,8 @@ class PlainSource(EnvSource):
         atari = all(map(is_atari_game, members))
         self._steps_between_seeds = ATARI_STEPS_BETWEEN_SEEDS if atari else 0
         self._most_replayed = math.inf if atari else MOST_REPLAYED_STEPS  # every game ends
-        super().__init__(env, encoder, seed)
+        super().__init__(env, members, encoder, seed)
+        self._masks = [MaskFinder(member) for member in members]
 
     def start_over(self) -> None:
         self._episodes = [Episode() for _ in self._members]
@@ -50,7 +53,7 @@ class PlainSource(EnvSource):
         for index, episode in enumerate(episodes):
             if episode.obs is None:
                 if recordings[index].seed is None:
-                    recordings[index] = self.new_recording()
+                    recordings[index] = self.new_recording(index)
                 self._reset(index, None if recordings[index].steps else recordings[index].seed)
         actions = policy(*self._batch()).tolist()
         if self._in_parallel:
@@ -88,8 +91,10 @@ class PlainSource(EnvSource):
         return obs, np.concatenate([all_legal if e.mask is None else e.mask for e in episodes])
 
     def _reset(self, index: int, seed: int | None) -> None:
-        obs, info = self._members[index].reset(seed=seed)
-        mask = self.actions.mask(info.get("action_mask"))
+        obs, info = protocol.reset(self._members[index], seed)
+        mask = self.actions.mask(self._masks[index].find(obs, info))
+        if self.info_log:
+            self.info_log.end(index, counts=False)
         self._episodes[index] = Episode(self.encoder(obs), 0, 0.0, obs, mask, info.get("lives", 0))
 
     def _begin_steps(self, actions: Iterable[tuple[int, int]]) -> None:
@@ -99,11 +104,16 @@ class PlainSource(EnvSource):
     def _step(self, index: int, action: int, queue: TransitionQueue | None) -> bool:
         """Whether the episode ended."""
         episode, env = self._episodes[index], self._members[index]
-        episode.raw_obs, reward, terminal, truncated, info = env.step(action + self.actions.first)
-        mask, lives = None, episode.lives
-        if info:
-            mask, lives = self.actions.mask(info.get("action_mask")), info.get("lives", lives)
-        obs, ended = self.encoder(episode.raw_obs), bool(terminal or truncated)
+        raw, reward, terminal, truncated, info = protocol.step(env, action + self.actions.first)
+        obs, ended = self.encoder(raw), bool(terminal or truncated)
+        episode.raw_obs, mask, lives = raw, None, episode.lives
+        if info or self.masks.beyond_info:
+            mask = self.actions.mask(self._masks[index].find(raw, info, terminal))
+            lives = info.get("lives", lives)
+        if self.info_log:
+            self.info_log.see(index, info)
+            if ended:
+                self.info_log.end(index, counts=queue is not None)
         episode.move(
             queue, index, action, checked_reward(reward), obs, bool(terminal), ended, mask, lives
         )

@@ -8,8 +8,11 @@ import numpy as np
 
 from parl_dqn.env.actions import Actions
 from parl_dqn.env.make import spaces_of
+from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory.transitions import Transitions, blank_steps
+from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.sources.queue import TransitionQueue
 
 # From observations [N, ...] and masks [N, A], or None, to actions [N].
@@ -25,12 +28,14 @@ class Source:
     envs = 1
     exact = False  # whether a checkpoint made now would go on as if there had been no stop
     displaced = False  # whether it must `catch_up` before it can step
+    info_log: InfoLog | None = None
 
     def __init__(self, env: Any, encoder: ObservationEncoder) -> None:
         self.env, self.encoder, self.actions = env, encoder, Actions(spaces_of(env)[1])
         obs_bytes = math.prod(encoder.shape) * encoder.dtype.itemsize
         self.chunk_steps = max(self.envs, min(_CHUNK_STEPS, _CHUNK_BYTES // obs_bytes))
         self.queue = self.new_queue()
+        self.statistics, self.masks = EnvStatistics(env), MaskFinder(env)
 
     def new_queue(self) -> TransitionQueue:
         queue = TransitionQueue()
@@ -59,6 +64,12 @@ class Source:
 
     def lend(self, env: Any) -> None:
         """Somebody else is about to step `env`, which may be one of its own."""
+
+    def stand_by(self) -> None:
+        """Until `take_over`, other code runs, which may step its environments."""
+
+    def take_over(self) -> None:
+        pass
 
     def state_dict(self) -> dict[str, Any] | None:
         return None

@@ -60,7 +60,7 @@ class VectorSource(EnvSource):
                 "reward_clipping=False, and the scores reported are then not the game's own",
                 stacklevel=1,
             )
-        super().__init__(env, encoder, seed)
+        super().__init__(env, [env], encoder, seed)
 
     def start_over(self) -> None:
         self.recordings = [Recording()]
@@ -79,7 +79,7 @@ class VectorSource(EnvSource):
 
     def play(self, policy: Act) -> None:
         if not self.recordings[0].steps:
-            self.recordings = [self.new_recording()]
+            self.recordings = [self.new_recording(0)]
             self._reset()
         (live,), (obs, mask, _) = self._live.nonzero(), self._seen
         if len(live) == self.envs:
@@ -100,33 +100,45 @@ class VectorSource(EnvSource):
         for actions in np.array(self.recordings[0].actions, np.int64).reshape(-1, self.envs):
             mask = self._seen.mask
             require_legal(None if mask is None else mask[self._live], actions[self._live])
-            self._step(actions)
+            self._step(actions, replayed=True)
             yield
 
     def _reset(self) -> None:
         self._raw_obs, infos = self.env.reset(seed=self.recordings[0].seed)
-        self._seen = self._read(self.encoder.batch(self._raw_obs, self.env), infos, 0 * self._ones)
+        self._seen = self._shown(infos, 0 * self._ones)
+        if self.info_log:
+            self.info_log.forget()
         self._live = np.ones(self.envs, bool)
 
-    def _step(self, actions: np.ndarray) -> Transitions:
+    def _step(self, actions: np.ndarray, replayed: bool = False) -> Transitions:
         """A row for each environment. Those that were not live took no step."""
         before, live = self._seen, self._live
         self._raw_obs, reward, terminal, truncated, infos = self.env.step(
             actions + self.actions.first
         )
-        after = now = self._read(self.encoder.batch(self._raw_obs, self.env), infos, before.lives)
+        after = now = self._shown(infos, before.lives)
         reward, ended = checked_rewards(reward, self.envs), np.logical_or(terminal, truncated)
         length, score = self._length + 1, self._score + reward
+        if self.info_log:
+            self.info_log.see_all(infos, live > ended)
+            self.info_log.see_all(final_infos(infos), live & ended)
+            for row in (live & ended).nonzero()[0]:
+                self.info_log.end(row, counts=not replayed)
         if self._mode is AutoresetMode.NEXT_STEP:
             self._live = ~(ended & live)
         elif ended.any() and self._mode is AutoresetMode.SAME_STEP:
             obs = now.obs.copy()
-            obs[ended] = [self.encoder(final_obs(infos, row)) for row in ended.nonzero()[0]]
-            after = now.overlaid(self._read(obs, final_infos(infos), before.lives), ended)
+            finals = [final_obs(infos, row) for row in ended.nonzero()[0]]
+            obs[ended] = [*map(self.encoder, finals)]
+            final = self._read(obs, final_infos(infos), before.lives)
+            if final.mask is None and self.masks.in_observation(finals[0]) is not None:
+                mask = np.ones((self.envs, self.actions.count), bool)
+                mask[ended] = [*map(self.masks.in_observation, finals)]
+                final = final._replace(mask=mask)
+            after = now.overlaid(final, ended)
         elif ended.any():
             self._raw_obs, infos = self.env.reset(options={"reset_mask": ended.copy()})
-            obs = self.encoder.batch(self._raw_obs, self.env)
-            now = after.overlaid(self._read(obs, infos, after.lives), ended)
+            now = after.overlaid(self._shown(infos, after.lives), ended)
         going_on = live > ended
         self._seen, self._length, self._score = now, length * going_on, score * going_on
         return Transitions(
@@ -137,6 +149,12 @@ class VectorSource(EnvSource):
             env=self._indices,
             life_lost=after.lives < before.lives,
         )
+
+    def _shown(self, infos: Any, lives: np.ndarray) -> _Seen:
+        seen = self._read(self.encoder.batch(self._raw_obs, self.env), infos, lives)
+        if seen.mask is None and self.masks.beyond_info:
+            return seen._replace(mask=self.actions.masks(self.masks.find_all(self._raw_obs)))
+        return seen
 
     def _read(self, obs: np.ndarray, infos: Any, lives: np.ndarray) -> _Seen:
         mask = None

@@ -7,11 +7,12 @@ from pathlib import Path
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn.settings.algorithm_presets import algorithm_additions
+from parl_dqn.settings.file import VERSION_1
 from parl_dqn.settings.presets import Preset, current_preset
 from parl_dqn.settings.schema import Settings, validate
 from parl_dqn.state.archive import require_version
 
-NAME, VERSION = "presets.json", 1
+NAME, VERSION = "presets.json", 2
 _MACHINE = ("device", "threads", "actors", "ray_address", "visualdl")
 
 
@@ -23,6 +24,7 @@ def read_presets(out: Path) -> dict[str, Preset]:
         require_version("it", stored["format_version"], VERSION)
         presets = {name: Preset(**preset) for name, preset in stored["presets"].items()}
         for preset in presets.values():
+            preset.values.update(VERSION_1 if stored["format_version"] == 1 else {})
             for values in (preset.values, *preset.by_algorithm.values()):
                 validate(values)
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -10,9 +10,9 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.flags import key_and_value
 from parl_dqn.settings.presets import Preset, current_preset, preset_name, resolve
 from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.settings.yaml_text import key_and_value
 from parl_dqn.sweeps.kept_presets import preset_of_run, read_presets
 
 MOST_TRIALS = 10_000
@@ -167,7 +167,9 @@ def _variant_name(settings: Settings, choice: Iterable[str]) -> str:
     for name in choice:
         setting, _, key = name.partition(".")
         value = getattr(settings, setting)[key] if key else getattr(settings, setting)
-        text = ",".join(re.findall(r"\d+", str(value))) if isinstance(value, tuple) else value
+        text = (
+            ",".join(re.findall(r"[^\s,()']+", str(value))) if isinstance(value, tuple) else value
+        )
         words.append(f"{name}={text}")
     return " ".join(words)
 

@@ -34,12 +34,17 @@ def check_trial(trial: Trial) -> None:
     """Builds the run, and so meets what only the environment or the algorithm can refuse."""
     from parl_dqn.runs.training import Run
 
-    Run(trial.settings, trial.folder).agent.env.close()
+    run = Run(trial.settings, trial.folder)
+    if not trial.folder.checkpoint.exists():
+        run.prepare()
+    run.agent.env.close()
+    for notice in run.notices:
+        print(f"notice: {trial.variant}: {notice}", file=sys.stderr)
 
 
 def import_own_code(settings: Settings) -> None:
     """What has been imported goes to a cluster. A fault is met again, and logged, by its runs."""
-    if any(":" in str(value) for value in values_of(settings, "env", *PARTS).values()):
+    if any(":" in str(value) for value in values_of(settings, "env", "wrappers", *PARTS).values()):
         from parl_dqn.runs.factory import light_agent
 
         try:
@@ -91,13 +96,13 @@ def _is_trained(trial: Trial) -> bool:
 
 
 def _train(trial: Trial) -> None:
-    from parl_dqn.runs.training import resume, train
+    from parl_dqn.runs.training import go_on, start
 
     (trial.path / SCORES_NAME).unlink(missing_ok=True)
     if trial.folder.settings.exists():
-        summary = resume(trial.folder, **values_of(trial.settings, *CHANGEABLE))
+        summary = go_on(trial.folder, **values_of(trial.settings, *CHANGEABLE)).summary
     else:
-        summary = train(trial.settings, trial.folder)
+        summary = start(trial.settings, trial.folder).summary
     if summary["status"] == "stopped":
         raise InterruptedError(f"stopped by {summary['stopped_by']}")
 

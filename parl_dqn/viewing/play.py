@@ -37,6 +37,7 @@ def play(
     seed: int | None = None,
     epsilon: float | None = None,
     max_steps: int | None = None,
+    env_args: dict[str, Any] | None = None,
 ) -> Evaluation | None:
     """Plays the episodes that `evaluate` would, and returns their scores.
 
@@ -55,7 +56,8 @@ def play(
     if gif is not None:
         quiet["SDL_VIDEODRIVER"] = "dummy"
 
-    env_args = {name: value for name, value in settings.env_args.items() if name != "render_mode"}
+    env_args = {**settings.env_args, **(env_args or {})}
+    env_args.pop("render_mode", None)
     agent = load_agent(run_dir, weights, env_args=env_args)
     env, fps = _rendering_env(agent.settings, agent.env)
     with patch.dict(os.environ, quiet), env:
@@ -73,7 +75,7 @@ def play(
 
 def _rendering_env(settings: Settings, plain: gymnasium.Env) -> tuple[gymnasium.Env, float]:
     """The environment, and how many of its steps make a second."""
-    if is_atari(str(settings.env)):
+    if is_atari(settings.env):
         import_extra("cv2", "play")
         return single_env(settings, render_mode="rgb_array"), _ATARI_FPS / settings.action_repeat
     if "rgb_array" not in plain.metadata.get("render_modes", ()):

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.metrics import Row, read_metrics
+from parl_dqn.runs.metrics import Row, own_columns, read_metrics
 
 TITLES = {
     "return": "training return",
@@ -55,10 +55,15 @@ class _Group:
     runs: dict[Path, list[Row]]
 
 
-def plot_runs(run_dirs: Iterable[PathLike], metrics: Sequence[str] = DEFAULT_METRICS) -> Figure:
-    """A panel for each metric. A folder that is no run stands for the runs below it."""
-    metrics = [one_of("metric", metric, TITLES) for metric in metrics]
+def plot_runs(run_dirs: Iterable[PathLike], metrics: Sequence[str] = ()) -> Figure:
+    """A panel for each metric: by default four of ours, and the user's own.
+
+    A folder that is no run stands for the runs below it.
+    """
     groups = _read_groups(run_dirs)
+    runs = [run for group in groups for run in group.runs.values()]
+    own = [*dict.fromkeys(name for run in runs for name in own_columns(run[0]) if _has(run, name))]
+    metrics = [one_of("metric", m, [*TITLES, *own]) for m in metrics] or [*DEFAULT_METRICS, *own]
     styles: list[dict[str, Any]] = [
         {"color": f"C{n % 10}", "linestyle": _DASHES[n // 10 % len(_DASHES)]}
         for n in range(len(groups))
@@ -113,8 +118,12 @@ def _runs_in(folder: RunFolder) -> list[RunFolder]:
     return [run for run in below if run.settings.exists()] or [folder]
 
 
+def _has(rows: list[Row], metric: str) -> bool:
+    return any(row[metric] is not None for row in rows)
+
+
 def _curve(rows: list[Row], metric: str) -> Curve:
-    points = np.array([(row["step"], row[metric]) for row in rows], float)
+    points = np.array([(row["step"], row.get(metric)) for row in rows], float)
     steps, values = points[np.isfinite(points).all(axis=1)].T
     return steps, values
 
@@ -145,7 +154,8 @@ def _draw_group(ax: Axes, curves: list[Curve], style: dict[str, Any]) -> None:
 
 
 def _decorate(ax: Axes, metric: str) -> None:
-    ax.set(title=TITLES[metric], xlabel="environment steps")
+    _set_plain_text(ax.set_title(""), TITLES.get(metric, metric))
+    ax.set_xlabel("environment steps")
     ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     ax.grid(alpha=0.3)
     ax.spines[["top", "right"]].set_visible(False)

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from parl_dqn import CNN, DQN, MLP, Algorithm, DQNAgent, Dueling, InputError, Model, load_agent
 from parl_dqn.agents.policy import Policy
 from parl_dqn.cli import main
-from parl_dqn.deploy.export import export_policy
+from parl_dqn.deploy.export import write_policy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTORS = spaces.Box(-1, 1, (4,))
@@ -142,7 +142,7 @@ def test_scaling_and_the_action_offset_are_inside_the_graph(format, tmp_path):
     model = CNN((1, 1, 3), 3, convs=((1, 1, 1),), hidden=())
     identity = [np.ones((1, 1, 1, 1)), np.zeros(1), np.eye(3), np.zeros(3)]
     model.set_weights(dict(zip(model.get_weights(), identity)))
-    files = export_policy(policy_of(DQN(model), pixels(1, 3)), tmp_path, format)
+    files = write_policy(policy_of(DQN(model), pixels(1, 3)), tmp_path, format)
 
     action, q = run(files, np.array([[[255, 51, 0]], [[0, 102, 51]], [[0, 0, 51]]], np.uint8))
     assert action.tolist() == [-1, 0, 1]
@@ -171,7 +171,7 @@ POLICIES = {
 def test_the_export_acts_as_the_agent_does(name, format, tmp_path):
     build, space = POLICIES[name]
     policy = policy_of(build(), space)
-    files = export_policy(policy, tmp_path, format)
+    files = write_policy(policy, tmp_path, format)
 
     space.seed(0)
     obs = np.array([space.sample() for _ in range(7)])
@@ -189,7 +189,7 @@ def test_other_spaces_go_in_encoded_as_documented(tmp_path):
     )
     model = MLP(4, 3, ())
     weight, bias = model.get_weights().values()
-    files = export_policy(policy_of(DQN(model), space), tmp_path, "paddle")
+    files = write_policy(policy_of(DQN(model), space), tmp_path, "paddle")
 
     _, q = run(files, np.array([[0, 1, 0, 0.5]], np.float32))
     np.testing.assert_allclose(q[0], weight[1] + 0.5 * weight[3] + bias, atol=1e-6)
@@ -197,11 +197,11 @@ def test_other_spaces_go_in_encoded_as_documented(tmp_path):
 
 @pytest.mark.parametrize("kind, cause", [(Noisy, "differs"), (ThroughNumpy, "Paddle operations")])
 def test_a_failed_export_leaves_nothing_and_keeps_the_last_one(kind, cause, format, tmp_path):
-    export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)
+    write_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)
     before = contents(tmp_path)
     for out in (tmp_path, tmp_path / "new" / "policy"):
         with pytest.raises(InputError, match=cause):
-            export_policy(policy_of(kind(MLP(4, 3, ()))), out, format)
+            write_policy(policy_of(kind(MLP(4, 3, ()))), out, format)
     assert contents(tmp_path) == before
 
 
@@ -209,11 +209,11 @@ def test_only_an_earlier_export_is_replaced(format, tmp_path):
     policy = policy_of(DQN(MLP(4, 3, ())))
     (tmp_path / "summary.json").write_text("mine")
     with pytest.raises(InputError, match="summary.json"):
-        export_policy(policy, tmp_path / "summary.json", format)
+        write_policy(policy, tmp_path / "summary.json", format)
     assert (tmp_path / "summary.json").read_text() == "mine"
 
-    first = export_policy(policy, tmp_path, format)[-1].read_bytes()
-    second = export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)[-1].read_bytes()
+    first = write_policy(policy, tmp_path, format)[-1].read_bytes()
+    second = write_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)[-1].read_bytes()
     assert first != second
 
 
@@ -221,7 +221,7 @@ def test_a_policy_that_the_default_runtime_gets_wrong_comes_with_a_warning(tmp_p
     policy, obs = policy_of(ScaledTwice(MLP(4, 3, (8,)))), np.ones((1, 4), np.float32)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        files = export_policy(policy, tmp_path, "paddle")
+        files = write_policy(policy, tmp_path, "paddle")
     wrong = not np.allclose(run(files, obs)[1], policy.alg.predict(obs).numpy(), atol=1e-5)
     assert any("disable_mkldnn" in str(warning.message) for warning in caught) == wrong
 
@@ -229,7 +229,7 @@ def test_a_policy_that_the_default_runtime_gets_wrong_comes_with_a_warning(tmp_p
 def test_an_operation_that_onnx_lacks_is_an_error_not_a_crash(tmp_path):
     pytest.importorskip("paddle2onnx")
     with pytest.raises(InputError, match="unsupported operators"):
-        export_policy(policy_of(Exotic(MLP(4, 3, ()))), tmp_path, "onnx")
+        write_policy(policy_of(Exotic(MLP(4, 3, ()))), tmp_path, "onnx")
     assert not contents(tmp_path)
 
 
@@ -237,7 +237,7 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
     pytest.importorskip("paddle2onnx")
     monkeypatch.setitem(sys.modules, "paddle2onnx", None)
     with pytest.raises(InputError, match=r"pip install .*\[onnx\]"):
-        export_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, "onnx")
+        write_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, "onnx")
 
 
 @pytest.mark.slow

@@ -74,7 +74,7 @@ def test_the_whole_result_of_a_reset_gets_a_hint():
     ("space", "form", "remedy"),
     [
         (Text(5), "vector", "wrap the environment"),
-        (Tuple([A, Sequence(A)]), "vector", "wrap the environment"),
+        (Tuple([A, Sequence(A)]), "vector", r"obs\[1\] is a Sequence.*FilterObservation"),
         (Box(0, 255, (8, 8, 3), np.uint8), "vector", "use a CNN"),
         (Box(0, 255, (8, 8, 3), np.float32), "image", "DtypeObservation"),
         (B, "image", "use an MLP"),

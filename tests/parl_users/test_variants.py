@@ -78,6 +78,8 @@ def test_the_classes_can_be_handed_over_from_python(my_file):
 )
 def test_a_variant_resumes_exactly_and_exports_what_it_learnt(my_file, part):
     train = f"train CartPole-v1 {QUICK} --n-step 3 {part}"
+    if "--replay" in part or "--algo per" in part:  # beta would else rise over each run's own steps
+        train += " --replay-args beta_increment=0.01"
     command(f"{train} --steps 160 --out whole")
     command(f"{train} --steps 90 --out halves")
     halfway = load_agent("halves", "last").alg.model.get_weights()

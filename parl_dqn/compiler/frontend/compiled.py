@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.means import muted
 from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.graph import Node
 from parl_dqn.compiler.lowering import lower
+from parl_dqn.compiler.ops.memory import Output
+from parl_dqn.core.algorithm import record
 
 Form = tuple[tuple[int, ...], np.dtype] | None
 
@@ -41,7 +44,10 @@ class Compiled:
     def __init__(self, t: Tracer, parts: Sequence[Sequence[Node]]) -> None:
         recording = t.recording
         self.guards, self.trusted, self.reason = t.guards, False, ""
-        self._parts = [[*parts[0], *recording.checks], *parts[1:]]
+        logs = [Output()(mean) for *_, mean in recording.logs]
+        self._parts = [[*parts[0], *logs, *recording.checks], *parts[1:]]
+        self._first_log = sum(isinstance(node.op, Output) for node in parts[0])
+        self.logs = [(algorithm, name) for algorithm, name, _ in recording.logs]
         self._inputs, self._feeds = recording.inputs, recording.feeds
         self._tries = _TRIES
 
@@ -71,9 +77,15 @@ class Compiled:
             return None
         return plan
 
+    def record_logs(self) -> None:
+        """After a run whose result is used."""
+        for (algorithm, name), mean in zip(self.logs, self.plan.outputs[self._first_log :]):
+            record(algorithm, name, mean.item())
+
     def agrees(self, ours: Sequence[Any], expected: Callable[[], Sequence[Any]]) -> bool:
         """Whether each of our arrays is Paddle's. The traced code is pure, so it may run again."""
-        self.trusted = all(map(_close, ours, expected()))
+        with muted():
+            self.trusted = all(map(_close, ours, expected()))
         self._tries -= not self.trusted
         if not self._tries:
             self.reason = "its compiled result differed from Paddle's"

@@ -34,6 +34,8 @@ class Function:
             if type(found) is not Compiled or not ((plan := found.fill(arrays)) and plan.run()):
                 return None
             if found.trusted or found.agrees(plan.outputs, lambda: self._paddle(arrays)):
+                if found.logs:
+                    found.record_logs()
                 return plan.outputs[0].copy()
         return None
 

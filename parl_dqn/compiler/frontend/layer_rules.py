@@ -4,13 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import paddle
 from paddle import nn
 
+from parl_dqn._common.means import column_name
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
+from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tensor_rules import apply
 from parl_dqn.compiler.frontend.tracer import Manager, Tracer, rule
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.core import paddle_private as private
+from parl_dqn.core.algorithm import Algorithm
 from parl_dqn.core.model import evaluating
 
 
@@ -69,6 +73,14 @@ def _evaluating(t: Tracer, model: nn.Layer) -> Manager:
         return lambda: setattr(t, "overrides", before)
 
     return Manager(enter)
+
+
+@rule(Algorithm.log)
+def _log(t: Tracer, algorithm: Algorithm, name: str, value: Any) -> None:
+    name = column_name("log", t.pinned(name))
+    tensor = value if isinstance(value, Traced) else t.call(paddle.to_tensor, [value])
+    mean = apply("mean", t, t.call(t.attribute(tensor, "astype"), ["float32"]))
+    t.recording.logs.append((algorithm, name, mean.node))
 
 
 # These call Paddle's internals.

@@ -131,6 +131,8 @@ class Networks:
         optimizer = Optimizer(t, self._owner)
         out = node_of(traced_call(t, _forward, t.attribute(self._owner, "model"), *given), t)
         pairs = gradients_of(t, out, t.recording.argument(out.shape, "float32"))
+        if t.recording.logs:
+            raise Unsupported("the model calls log")
         if not pairs:
             raise Unsupported("the model has no weight to train")
         optimizer.require_plain(

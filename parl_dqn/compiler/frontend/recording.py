@@ -41,6 +41,7 @@ class Recording:
         self.inputs: list[Node] = []
         self.feeds: list[Callable[[], Any]] = []
         self.checks: list[Node] = []  # roots that no result depends on
+        self.logs: list[tuple[Any, str, Node]] = []  # an algorithm, a name and a mean
         self.tensors: dict[int, Traced] = {}
 
     def argument(self, shape: Shape, dtype: str) -> Node:

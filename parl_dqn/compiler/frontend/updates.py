@@ -56,6 +56,8 @@ class Update:
                 plan.outputs, lambda: self._paddle(found, arrays)
             )
             done = done and plan.run(1)
+        if done and found.logs:
+            found.record_logs()
         return (plan.outputs[0].item(), plan.outputs[1].copy()) if done else None
 
     def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> CompiledUpdate:

@@ -1,0 +1,52 @@
+"""Bringing rewards and observations to the size that a network learns best from."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from parl_dqn.core.algorithm import models_of
+from parl_dqn.env.statistics import Moments, pooled
+from parl_dqn.memory.replay import ReplayMemory, rewards_of, sample_ids, stored_ids
+from parl_dqn.models.normalized import Normalized
+
+LOG = logging.getLogger("parl_dqn.scaling")
+LOG.setLevel(logging.INFO)
+
+_ORDINARY_REWARDS = 0.009, 50.0
+_NEW_OBSERVATIONS = 256  # the statistics wait for so many
+
+
+def reward_scale_for(memory: ReplayMemory) -> float:
+    """What brings the mean size of its rewards, other than 0, to 1; or 1 if that is ordinary."""
+    returns, steps = rewards_of(memory)
+    sizes = np.abs(returns / steps)[returns != 0]
+    mean, (low, high) = sizes.mean(), _ORDINARY_REWARDS
+    # A tiny cost for each step may go with a goal of ordinary size.
+    if mean <= high and (mean >= low or np.abs(returns).max() >= 50 * low):
+        return 1.0
+    scale = float(f"{1 / mean:.2g}")
+    LOG.info(
+        f"reward_scale is {scale:g}, as the rewards are about {mean:.2g} in size; Q-values, v_min "
+        "and v_max are in the scaled units, and scores are not"
+    )
+    return scale
+
+
+def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:
+    return not seen or stored_ids(memory).stop - seen >= _NEW_OBSERVATIONS
+
+
+def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
+    """Adds the observations from id `seen` on to those of `alg.model`. Returns the next id."""
+    ids = stored_ids(memory)
+    moments = Moments(*alg.model.moments())
+    for start in range(max(seen, ids.start), ids.stop, _NEW_OBSERVATIONS):
+        block = np.arange(start, min(start + _NEW_OBSERVATIONS, ids.stop))
+        obs = sample_ids(memory, block).obs
+        moments = pooled([moments, Moments(obs.mean(0, float), obs.var(0, float), len(obs))])
+    for model in models_of(alg).values():
+        # A target network keeps the statistics that its weights go with, once it has any.
+        if model is alg.model or (isinstance(model, Normalized) and not model.moments()[2]):
+            model.set_moments(*moments)
+    return ids.stop

@@ -1,0 +1,84 @@
+"""Making an environment from what names it: an id, a class, a function, or a file's class."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import get_env_id
+from gymnasium.vector import VectorEnv
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.importing import import_named, member_of
+from parl_dqn.env.make import as_env, make_env
+
+
+def make_named(name: Any, env_args: Mapping[str, Any], **options: Any) -> gymnasium.Env:
+    """`options` are ours, such as `render_mode`. A class or a function need not take them."""
+    found = name if callable(name) else _find(name)
+    if callable(found):
+        return _made_by(found, dict(env_args), options)
+    try:
+        return make_env(found, env_args, **options)
+    except InputError as error:
+        if ":" in name or not isinstance(error.__cause__, gymnasium.error.UnregisteredEnv):
+            raise
+        raise InputError(f"{error} {_advice(name)}") from None
+
+
+def _find(name: str) -> Any:
+    """A class or a function, or else an id."""
+    place, _, last = name.rpartition(":")
+    if not place and name.endswith(".py"):
+        classes = _environments_in(import_named("env", name)) or ["MyEnv"]
+        choices = " or ".join(f"{name}:{kind}" for kind in classes)
+        raise InputError(f"env: name the class too, as in {choices}")
+    if not place:
+        return name
+    module = import_named("env", place)
+    names = {get_env_id(spec.namespace, spec.name, None) for spec in gymnasium.registry.values()}
+    is_id = last in names and not (place.endswith(".py") and hasattr(module, last))
+    if is_id or not last.isidentifier():
+        return last
+    return member_of("env", module, last)
+
+
+def _environments_in(module: ModuleType) -> list[str]:
+    classes = {n: v for n, v in vars(module).items() if isinstance(v, type) and hasattr(v, "step")}
+    return [name for name, kind in classes.items() if kind.__module__ == module.__name__]
+
+
+def _made_by(make: Callable[..., Any], arguments: dict[str, Any], options: Any) -> gymnasium.Env:
+    name, signature = getattr(make, "__name__", type(make).__name__), inspect.signature(make)
+    takes, mode = signature.parameters, options.get("render_mode")
+    limit = None if "max_episode_steps" in takes else arguments.pop("max_episode_steps", None)
+    if mode and "render_mode" in takes:
+        arguments["render_mode"] = mode
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"cannot make the environment {name}: {error}; see env_args") from None
+    env = as_env(make(**arguments))
+    if isinstance(env, VectorEnv):
+        raise InputError(f"{name} must give a single environment; num_envs makes several")
+    if mode and env.render_mode is None:
+        env.unwrapped.render_mode = mode
+    return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
+
+
+def _advice(env_id: str) -> str:
+    """Packages register their ids when they are imported. Reading their source runs nothing."""
+    for package in metadata.distributions():
+        if any(need.startswith("gymnasium") for need in package.requires or ()):
+            for file in package.files or ():
+                if file.parts[1:] == ("__init__.py",) and _names(file.locate(), env_id):
+                    return f"Name the package that registers it: {file.parts[0]}:{env_id}"
+    return f"For another package's id, type package:{env_id}; for your own, file.py:Class"
+
+
+def _names(file: Any, env_id: str) -> bool:
+    text = Path(file).read_text(errors="replace") if Path(file).is_file() else ""
+    return f'"{env_id}"' in text.replace("'", '"')

@@ -1,0 +1,97 @@
+"""`train` and `resume`, for Python and for the command line alike."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from parl_dqn._common.errors import InputError, Terminated, positive_number
+from parl_dqn._common.files import PathLike
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.settings.presets import resolve
+from parl_dqn.settings.schema import validate
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A run's folder, its summary.json, and the agent as training left it."""
+
+    path: Path
+    summary: dict[str, Any]
+    agent: Any
+
+
+def train(
+    env: Any,
+    out: PathLike | None = None,
+    *,
+    callbacks: Iterable[Callable[[Any], Any]] = (),
+    on_row: Callable[[dict[str, Any]], Any] | None = None,
+    max_minutes: float | None = None,
+    eval_env: Any = None,
+    **settings: Any,
+) -> RunResult:
+    """Trains an agent into a new run folder: `out`, or else one under ./runs.
+
+    env: an id, a class, a function, "file.py:Class", or an environment.
+    callbacks: each gets the agent after every step, and stops the run by returning True.
+    on_row: gets each row of metrics.csv, as a dict.
+    max_minutes: then it saves and stops.
+    eval_env: one to evaluate on, in place of another made like `env`.
+    settings: any of `Settings`, on top of the environment's preset.
+    """
+    deadline = _deadline(max_minutes)
+    resolved = resolve(settings if env is None else {**settings, "env": env})
+    if resolved.env is None:
+        raise InputError("name an environment, as in: parl-dqn train CartPole-v1")
+    folder = RunFolder(out) if out else RunFolder.fresh(resolved)
+    folder.require_unused()
+
+    from parl_dqn.runs import training  # only now, so that a wrong call does not wait for Paddle
+
+    extras = training.Extras(callbacks, on_row, eval_env)
+    return _result(training.start(resolved, folder, deadline, extras))
+
+
+def resume(
+    run_dir: PathLike,
+    *,
+    callbacks: Iterable[Callable[[Any], Any]] = (),
+    on_row: Callable[[dict[str, Any]], Any] | None = None,
+    max_minutes: float | None = None,
+    eval_env: Any = None,
+    **changes: Any,
+) -> RunResult:
+    """Goes on with a run, from its checkpoint. The other arguments are those of `train`.
+
+    changes: `steps` (the new total) and the other settings that may change in mid-run; and any
+    environment, class or other object that `train` was given, since a run stores none.
+    """
+    deadline, folder = _deadline(max_minutes), RunFolder(run_dir)
+    validate({**dict(folder.read_settings()), **changes})
+    if "steps" in changes:  # exactly that many, unless a stop is asked for again
+        changes.setdefault("stop_return", None)
+
+    from parl_dqn.runs import training
+
+    extras = training.Extras(callbacks, on_row, eval_env)
+    return _result(training.go_on(folder, deadline, extras, **changes))
+
+
+def _result(run: Any) -> RunResult:
+    """A signal was put off until the run was saved. The caller's program must still get it."""
+    stopped_by = run.summary.get("stopped_by", "")
+    if stopped_by == "SIGINT":
+        raise KeyboardInterrupt
+    if stopped_by.startswith("SIG"):
+        raise Terminated(128 + signal.Signals[stopped_by])
+    return RunResult(run.folder.path, run.summary, run.agent)
+
+
+def _deadline(minutes: float | None) -> float:
+    if minutes is None:
+        return math.inf
+    return time.monotonic() + 60 * positive_number("--max-minutes", minutes)

@@ -1,0 +1,160 @@
+"""Known causes of not learning. Each is told once, in a line that names the setting to change."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.means import muted
+from parl_dqn.agents.evaluation import Evaluation
+from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.loop import Loop
+from parl_dqn.memory.replay import rewards_of, sample_ids, stored_ids
+from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.noisy import NoisyLinear
+from parl_dqn.models.normalized import Normalized
+from parl_dqn.settings.schema import Settings
+
+_OBSERVATIONS = 32
+_LARGE, _SMALL = 50.0, 0.05  # of the network's inputs
+_STEPS_FOR_A_REWARD = 5000
+_UPDATES_FOR_A_VERDICT = 100
+_WEIGHTED = paddle.nn.Linear, paddle.nn.Conv2D, NoisyLinear
+
+
+class Diagnosis:
+    """It looks, and changes nothing that training depends on."""
+
+    def __init__(self, loop: Loop, settings: Settings) -> None:
+        self._loop, self._agent, self._settings = loop, loop.agent, settings
+        self._done: set[str] = set()
+
+    def after_row(self, row: dict[str, Any]) -> None:
+        if self._agent.memory and self._agent.steps >= self._agent.warmup_steps:
+            self._tell(self._scale_of_inputs, once=True)
+            self._tell(self._no_reward)
+            self._tell(self._impossible_q, row["mean_q"])
+            if row["eval_return"] is not None:
+                self._tell(self._same_q)
+            self._tell(self._missing_info, row)
+
+    def after_evaluation(self, result: Evaluation) -> None:
+        self._tell(self._costly_evaluation, result)
+
+    def _tell(self, check: Callable[..., str | None], *args: Any, once: bool = False) -> None:
+        if check.__name__ not in self._done:
+            line = check(*args)
+            if line or once:
+                self._done.add(check.__name__)
+            if line:
+                warnings.warn(line, stacklevel=1)
+
+    def _scale_of_inputs(self) -> str | None:
+        model, obs = self._agent.alg.model, self._observations()
+        if isinstance(model, Normalized) or self._loop.source.statistics.of_observations:
+            return None
+        size, inputs = np.abs(obs.astype(float)).mean(0).max(), _inputs_of_layers(model, obs)
+        # A user's model may scale them, so it is its layers' inputs that count.
+        if size > _LARGE and any(np.abs(x).mean(0).max() > _LARGE for x in inputs):
+            return (
+                f"some observations are about {size:.3g} in size, and a network learns best near "
+                "1; set normalize_obs"
+            )
+        if inputs and 0 < (largest := np.abs(inputs[0]).max()) < _SMALL:
+            return (
+                f"the network's inputs reach only {largest:.2g}, and it learns best near 1; set "
+                "normalize_obs"
+            )
+        return None
+
+    def _no_reward(self) -> str | None:
+        agent = self._agent
+        if any(agent.history.returns) or rewards_of(agent.memory)[0].any():
+            self._done.add(self._no_reward.__name__)
+        elif agent.steps >= min(_STEPS_FOR_A_REWARD, self._settings.steps):
+            return (
+                f"no reward has been seen in {agent.steps:,} steps, so there is nothing to learn "
+                "from; explore for longer with epsilon_decay_steps, or reward some progress"
+            )
+        return None
+
+    def _impossible_q(self, mean_q: float | None) -> str | None:
+        gamma, (returns, steps) = self._agent.alg.gamma, rewards_of(self._agent.memory)
+        if (
+            mean_q is None
+            or gamma >= 1
+            or self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
+        ):
+            return None
+        returns, steps = returns[:: 1 + len(returns) // 2**16], steps[:: 1 + len(steps) // 2**16]
+        scale = self._loop.learner.reward_scale or 1
+        if abs(mean_q) <= 2 * scale * np.max(np.abs(returns) / (1 - gamma**steps)) + 5:
+            return None  # a sample of the rewards will do, unless it finds a fault
+        returns, steps = rewards_of(self._agent.memory)
+        most = scale * np.max(np.abs(returns) / (1 - gamma**steps))
+        if abs(mean_q) <= 2 * most + 5:  # a variant may add a bonus, and first weights are noisy
+            return None
+        return (
+            f"Q-values are about {mean_q:.3g}, but these rewards allow no return beyond "
+            f"{most:.3g}, so training is diverging; lower lr, or raise sync_every"
+        )
+
+    def _same_q(self) -> str | None:
+        obs = self._observations()
+        early = self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
+        if early or (obs == obs[0]).all() or not rewards_of(self._agent.memory)[0].any():
+            return None
+        with globals_untouched(), muted():  # one at a time, for which the backend has a plan
+            q = np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
+        if np.ptp(q, axis=0).max() > 1e-6 * np.abs(q).max():
+            return None
+        return (
+            "the network gives the same Q-values for every observation, as it does when its ReLUs "
+            "have stopped firing; lower lr"
+        )
+
+    def _missing_info(self, row: dict[str, Any]) -> str | None:
+        seen = self._loop.policy.totals.own
+        missing = [key for key in self._settings.log_info if f"info:{key}" not in seen]
+        if missing and row["episodes"] > 1:
+            return (
+                f"log_info has no effect for {', '.join(missing)}: no episode's info had that key"
+            )
+        return None
+
+    def _costly_evaluation(self, result: Evaluation) -> str | None:
+        settings, steps = self._settings, sum(result.lengths)
+        # A step of evaluation learns nothing, so it takes a third of the time or less.
+        allowed = 1 if any(result.capped) and not settings.eval_max_steps else 3
+        if not settings.model_fields_set & {"eval_every", "eval_episodes"} or settings.stop_return:
+            allowed = 10 if settings.preset != "default" else allowed  # a preset weighs that itself
+        if steps <= max(allowed * settings.eval_every, 2000):
+            return None
+        return (
+            f"an evaluation took {steps:,} steps, after {settings.eval_every:,} of training; cut "
+            "its episodes short with eval_max_steps, or raise eval_every"
+        )
+
+    def _observations(self) -> np.ndarray:
+        """Spread over the memory without a random draw."""
+        ids = stored_ids(self._agent.memory)
+        places = np.arange(_OBSERVATIONS) * 0.6180339887 % 1  # no period of an episode lines up
+        return sample_ids(self._agent.memory, ids.start + (places * len(ids)).astype(np.int64)).obs
+
+
+def _inputs_of_layers(model: Any, obs: np.ndarray) -> list[np.ndarray]:
+    inputs: list[np.ndarray] = []
+    try:
+        model = copy.deepcopy(model)  # a user's `forward` may count its calls
+        model.eval()
+        for layer in model.sublayers(include_self=True):
+            if isinstance(layer, _WEIGHTED):
+                layer.register_forward_pre_hook(lambda _, args: inputs.append(args[0].numpy()))
+        with globals_untouched(), muted(), paddle.no_grad():
+            model(to_model_input(model, obs))
+    except Exception:  # such as a model that its algorithm calls in another way
+        return []
+    return inputs

@@ -1,0 +1,37 @@
+"""What a run takes over from the run that `init_from` names."""
+
+from pathlib import Path
+from typing import Any
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.env.make import is_env_object
+from parl_dqn.settings.file import read_settings
+from parl_dqn.settings.schema import Settings, validate
+
+# What its weights fit.
+_NETWORK = (
+    *("algo", "algo_args", "v_min", "v_max", "model", "model_args", "dueling", "noisy"),
+    *("hidden", "convs", "normalize_obs", "wrappers", "history", "rules"),
+)
+_NEVER = (
+    *("seed", "preset", "stop_return", "lr_decay_steps", "epsilon_start", "init_from"),
+    *("reward_scale", "num_envs", "device", "threads", "actors", "ray_address", "visualdl"),
+)
+
+
+def inherited(own: Settings) -> dict[str, Any]:
+    """All that describes the learning; with a `preset` of its own, only the network."""
+    source = Path(str(own.init_from)).expanduser()
+    if own.init_from is None or source.is_file():  # a file of weights has no settings
+        return {}
+    if not (source / "settings.yaml").is_file():
+        raise InputError(f"init_from: {source} is neither a run folder nor a file of weights")
+    values = dict(validate(read_settings(source / "settings.yaml")))
+    if own.env not in (None, values["env"]):
+        values["env_args"] = {}
+    if is_env_object(own.env):  # it is taken as it is
+        values.update(wrappers=(), history=1)
+    task = {name: values[name] for name in ("env", "env_args")}
+    if own.preset is not None:
+        return task | {name: values[name] for name in _NETWORK}
+    return {name: value for name, value in values.items() if name not in _NEVER}

@@ -1,0 +1,76 @@
+"""Settings that a user chose, and that cannot apply."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+
+from parl_dqn.algorithms import C51
+from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.env.make import is_atari
+from parl_dqn.models.normalized import Normalized
+from parl_dqn.settings.presets import current_preset
+from parl_dqn.settings.schema import PARTS, Settings
+from parl_dqn.settings.user_classes import find_class, keywords_of
+
+_OF_FIT = "eval_every", "eval_episodes", "eval_epsilon"
+_OF_RUNS = (
+    "eval_max_steps",
+    "stop_return",
+    "log_every",
+    "log_info",
+    "checkpoint_seconds",
+    "visualdl",
+)
+_OF_ALGORITHMS = "lr", "lr_end", "loss", "optimizer", "max_grad_norm", "double", "backend"
+
+
+def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]:
+    """A line for each."""
+    chosen = set(settings.model_fields_set)
+    if chosen == set(Settings.model_fields):  # a run's own file, which names them all
+        usual = current_preset(settings.preset or "default").values
+        chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
+        chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end"}  # an algorithm may set these
+    return [
+        f"{name} has no effect: {why}"
+        for names, why in _without_effect(settings, agent, in_a_run)
+        for name in names
+        if name in chosen and getattr(settings, name) is not None
+    ]
+
+
+def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tuple[Any, str]]:
+    alg, model = agent.alg, agent.alg.model
+    if not in_a_run:
+        yield _OF_FIT, "pass it to fit, with an eval_env, or use parl_dqn.train"
+        yield _OF_RUNS, "it is a setting of runs; use parl_dqn.train"
+        if settings.lr_end is None and not agent.memory.sampler.prioritized:
+            yield ["steps"], "pass the steps to fit, or use parl_dqn.train"
+    if not is_atari(settings.env):
+        yield ["action_repeat", "sticky_actions"], "it is only for Atari games, given by their id"
+    if not settings.actors:
+        yield ["actor_batch", "publish_every"], "there are no actors"
+    if settings.lr_end is None:
+        yield ["lr_decay_steps"], "there is no lr_end to fall to"
+    if settings.normalize_obs and not isinstance(model, Normalized):
+        yield ["normalize_obs"], "NormalizeObservation does that already, and is saved as well"
+
+    if settings.model not in PARTS["model"]:
+        yield _not_taken(
+            find_class("model", settings.model), {"hidden": "hidden", "convs": "convs"}
+        )
+    elif not any(isinstance(layer, paddle.nn.Conv2D) for layer in model.sublayers()):
+        yield ["convs"], "the model is an MLP"
+    yield _not_taken(type(alg), {name: name for name in _OF_ALGORITHMS})
+    if isinstance(alg, Distributional):
+        yield ["loss"], f"{type(alg).__name__} has a loss of its own"
+    if not isinstance(alg, C51):
+        yield ["v_min", "v_max"], "it is only for C51 and Rainbow"
+    epsilons = {f"epsilon_{name}": name for name in ("start", "end", "decay_steps")}
+    yield _not_taken(type(agent.exploration), epsilons)
+
+
+def _not_taken(kind: type, keywords: dict[str, str]) -> tuple[list[str], str]:
+    names = [name for name, keyword in keywords.items() if keyword not in keywords_of(kind)]
+    return names, f"{kind.__name__}.__init__ has no such argument"
