@@ -11,6 +11,7 @@ from itertools import count
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
+import parl_dqn
 from parl_dqn.cli import main
 
 # The memory wraps, and no period divides another.
@@ -89,3 +90,17 @@ def forked(command):
     process.join(300)
     process.kill()
     return process.exitcode, reader.recv() if reader.poll() else ""
+
+
+QUICK = {"hidden": (32,), "warmup_steps": 200, "batch_size": 32, "lr": 3e-3, "learn_every": 2}
+QUICK |= {"gamma": 0.5, "n_step": 1, "epsilon_decay_steps": 500, "sync_every": 50}
+
+
+def quick_run(env, out, steps=400, **settings):
+    """For the toy environments, which these settings learn in 2,000 steps."""
+    return parl_dqn.train(env, out, steps=steps, visualdl=False, **(QUICK | settings))
+
+
+def notices(run):
+    lines = (run.path / "train.log").read_text().splitlines()
+    return [line.partition("notice: ")[2] for line in lines if "notice: " in line]

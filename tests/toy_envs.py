@@ -138,3 +138,85 @@ class Spot(gymnasium.Env):
         image = self.np_random.integers(40, size=(side, side), dtype=np.uint8)
         image[row * size : (row + 1) * size, self.column * size : (self.column + 1) * size] = 255
         return image
+
+
+class Prices(gymnasium.Env):
+    """Two prices near `level`. Naming the higher one pays `pay`. Ten pairs an episode."""
+
+    def __init__(self, level=0.0, spread=1.0, pay=1.0):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+        self.action_space = spaces.Discrete(2)
+        self.level, self.spread, self.pay = level, spread, pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = self.right = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        right = action == self.answer
+        self.time, self.right = self.time + 1, self.right + right
+        info = {"right": self.right, "word": "text"} | ({"early": 7} if self.time == 3 else {})
+        return self.draw(), self.pay * right, self.time == 10, False, info
+
+    def draw(self):
+        prices = self.np_random.normal(self.level, self.spread, 2).astype(np.float32)
+        self.answer = prices.argmax()
+        return prices
+
+
+class Cell(Prices):
+    """One cell of a small image of small numbers names the right action."""
+
+    def __init__(self, dtype="uint8", high=10):
+        super().__init__()
+        self.observation_space = spaces.Box(0, high, (7, 7, 3), dtype)
+
+    def draw(self):
+        image = np.full((7, 7, 3), 2, self.observation_space.dtype)
+        self.answer = self.np_random.integers(2)
+        image[3, 3, 0] = 4 + 4 * self.answer
+        return image
+
+
+class Camera(Prices):
+    """The right action is the bright side of the image, or the other if `position` is negative."""
+
+    def __init__(self):
+        super().__init__()
+        camera = spaces.Box(0, 255, (12, 12, 3), np.uint8)
+        parts = {"camera": camera, "position": spaces.Box(-1, 1, (1,)), "gear": spaces.Discrete(3)}
+        self.observation_space = spaces.Dict(parts)
+
+    def draw(self):
+        image = self.np_random.integers(30, size=(12, 12, 3), dtype=np.uint8)
+        side, flipped = self.np_random.integers(2, size=2)
+        image[:, 6 * side : 6 * side + 6] += 200
+        self.answer = side ^ flipped
+        return {"camera": image, "position": np.float32([1 - 2 * flipped]), "gear": self.time % 3}
+
+
+class MaskInObservation(Masked):
+    def __init__(self, mask_space=None):
+        super().__init__(length=7)
+        mask = mask_space or spaces.Box(0, 1, (3,), np.int8)
+        self.observation_space = spaces.Dict(action_mask=mask, time=self.observation_space)
+
+    def observe(self):
+        return {"time": super().observe(), **Masked.info(self)}
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {}
+
+    def step(self, action):
+        return *super().step(action)[:4], {}
+
+
+class MaskByMethod(MaskInObservation):
+    def __init__(self):
+        Masked.__init__(self, length=7)
+
+    observe = Counter.observe
+
+    def action_masks(self):
+        return list(self.info()["action_mask"] > 0)

@@ -36,7 +36,8 @@ class Evaluation:
         return float(np.std(self.returns))
 
     def __repr__(self) -> str:
-        text = f"{self.mean:.1f} +/- {self.std:.1f} over {len(self.returns)} episodes"
+        form = ".2g" if 0 < abs(self.mean) < 1 else ".1f"
+        text = f"{self.mean:{form}} +/- {self.std:{form}} over {len(self.returns)} episodes"
         return f"{text} ({sum(self.capped)} cut at the step cap)" if any(self.capped) else text
 
 

@@ -83,8 +83,9 @@ class Loop:
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
                         with adapter.disturbed():
                             evaluation[1]()
-                    if callbacks and self._call(callbacks):
-                        stop = called_off = True
+                    if callbacks:
+                        called_off = self._call(callbacks)
+                        stop = stop or called_off or pause()
                     if bar and agent.steps - start >= shown + _STEPS_BETWEEN_PROGRESS:
                         bar.show(shown := agent.steps - start, agent.history)
             finally:

@@ -55,9 +55,9 @@ class EnvStatistics:
         return moments if moments.samples >= 1 else None
 
     def set_observations(self, moments: Moments) -> None:
-        count = len(self._read("obs_rms"))
-        share = {"mean": moments.mean, "var": moments.var, "count": moments.samples / count}
-        self.load_state_dict({"obs_rms": [share] * count} if count else {})
+        if count := len(self._read("obs_rms")):
+            share = {"mean": moments.mean, "var": moments.var, "count": moments.samples / count}
+            self.load_state_dict({"obs_rms": [share] * count})
 
     @contextmanager
     def frozen(self, observations: Moments | None) -> Iterator[None]:

@@ -164,6 +164,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # Its images hold numbers up to 10, but declare bounds of 255.
     "minigrid": {
+        "steps": 50_000,
         "normalize_obs": True,
         "gamma": 0.95,
         "epsilon_decay_steps": 30_000,

@@ -38,6 +38,7 @@ PARTS = {
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
+NOTE = re.compile(r"<[^<>]+ object>")  # what a run stores in place of an object
 # Those that can change in mid-run: how long it goes on, and on what hardware.
 CHANGEABLE = (
     *("steps", "stop_return", "checkpoint_seconds", "visualdl"),
@@ -221,7 +222,9 @@ class Settings(pydantic.BaseModel):
     @pydantic.field_validator(*PARTS)
     @classmethod
     def _known_part(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
-        if isinstance(value, type) or (isinstance(value, str) and ":" in value):
+        if isinstance(value, type) or (
+            isinstance(value, str) and (":" in value or NOTE.fullmatch(value))
+        ):
             return value
         word = re.sub(r"[\s_-]", "", str(value).lower())
         name = str(info.field_name)

@@ -1,16 +1,14 @@
 """Settings as a run keeps them: classes by their names, and no Python object at all."""
 
-import re
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.settings.schema import PARTS, Settings
+from parl_dqn.settings.schema import NOTE, PARTS, Settings
 
 _NAMED = ("env", "wrappers", *PARTS)
-_NOTE = re.compile(r"<[^<>]+ object>")
 
 
 def storable(settings: Settings) -> Settings:
@@ -18,13 +16,13 @@ def storable(settings: Settings) -> Settings:
 
 
 def holds_objects(value: Any) -> bool:
-    return any(map(_NOTE.fullmatch, _texts(_stored(value, False))))
+    return any(map(NOTE.fullmatch, _texts(_stored(value, False))))
 
 
 def require_at_hand(settings: Settings) -> None:
     """For stored settings, which have only a note in place of an object."""
     for name, value in settings:
-        for note in filter(_NOTE.fullmatch, _texts(value)):
+        for note in filter(NOTE.fullmatch, _texts(value)):
             raise InputError(
                 f"the run was given {note} in {name}, and does not store it; hand it over "
                 f"again in Python, as in resume(run_dir, {name}=...) or load_agent"

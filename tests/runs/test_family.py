@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 from agents.support import fit, outcome
-from run_support import cli, summary, train, weights
+from run_support import FIXED_BETA, cli, summary, train, weights
 from toy_envs import Masked, Spot
 
 from parl_dqn import (
@@ -56,7 +56,9 @@ def covering_set():
 
 @pytest.mark.parametrize("row", list(covering_set()), ids=lambda row: "-".join(map(str, row)))
 def test_it_learns_resumes_exactly_and_exports(row, tmp_path):
-    settings = {**dict(zip(AXES, row)), **SMALL, "v_min": -1, "v_max": 10}
+    settings = {**dict(zip(AXES, row)), **SMALL}
+    if settings["algo"] in ("c51", "rainbow"):
+        settings.update(v_min=-1, v_max=10)
     env = ENVS[settings.pop("env")]
     agent = make_agent(env(), **settings)
     untrained = agent.alg.model.get_weights()
@@ -80,8 +82,9 @@ def test_it_learns_resumes_exactly_and_exports(row, tmp_path):
 @pytest.mark.parametrize("algo", ["rainbow", "iqn"])
 def test_a_run_resumes_and_exports_to_onnx(algo, tmp_path):
     whole, halves = tmp_path / "whole", tmp_path / "halves"
-    assert train(whole, "--algo", algo, "--steps", 200) == 0
-    assert train(halves, "--algo", algo, "--steps", 100) == 0
+    flags = "--algo", algo, *FIXED_BETA * (algo in ("per", "rainbow"))
+    assert train(whole, *flags, "--steps", 200) == 0
+    assert train(halves, *flags, "--steps", 100) == 0
     assert cli("resume", halves, "--steps", 200) == 0
     assert summary(halves)["status"] == "finished" and weights(halves) == weights(whole)
     assert type(load_agent(whole).alg).__name__ == ALGORITHMS[algo]

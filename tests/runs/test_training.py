@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
-from run_support import ROW_STEPS, cli, contents, outcome, rows, summary, train, weights
+from run_support import FIXED_BETA, ROW_STEPS, cli, contents, outcome, rows, summary, train, weights
 
 import parl_dqn
 from parl_dqn.settings.presets import resolve
@@ -49,10 +49,11 @@ def test_the_metrics_are_means_over_each_period(unbroken):
 
 def test_the_best_weights_are_those_of_the_best_evaluation(tmp_path):
     run, until_best = tmp_path / "run", tmp_path / "until best"
-    train(run, "--eval-every", 50, "--eval-epsilon", 1)  # so the scores are luck, on any machine
+    # So that the scores are luck, on any machine.
+    train(run, "--eval-every", 50, "--eval-epsilon", 1, *FIXED_BETA)
     _, step = max((float(row["eval_return"]), int(row["step"])) for row in rows(run))
     assert summary(run)["best_step"] == step < 600
-    train(until_best, "--steps", step)
+    train(until_best, "--steps", step, *FIXED_BETA)
     assert weights(run, "best") == weights(until_best) != weights(run)
 
 
@@ -85,8 +86,8 @@ def test_a_runs_own_settings_file_reproduces_it(unbroken, tmp_path):
 )
 def test_a_run_extended_in_pieces_ends_like_an_unbroken_one(tmp_path, flags):
     whole, split = tmp_path / "whole", tmp_path / "split"
-    train(whole, *flags)
-    train(split, *flags, "--steps", 31)
+    train(whole, *flags, *FIXED_BETA)
+    train(split, *flags, *FIXED_BETA, "--steps", 31)
     for steps in (317, 600):
         assert cli("resume", split, "--steps", steps) == 0
         assert (summary(split)["status"], summary(split)["steps"]) == ("finished", steps)

@@ -1,0 +1,106 @@
+"""What a run says of causes of not learning, and of settings without effect."""
+
+import gymnasium
+import paddle
+import pytest
+from run_support import notices, quick_run
+from toy_envs import Cell, Counter, Prices, Spot
+
+from parl_dqn import DQN, Exploration, Model, make_agent, train
+
+
+class Own(Model):
+    def __init__(self, obs_dim, act_dim, level=0):
+        super().__init__()
+        self.fc, self.level = paddle.nn.Linear(obs_dim, act_dim), level
+
+    def forward(self, obs):
+        return self.fc(obs - self.level)
+
+
+class Dead(Own):
+    def forward(self, obs):
+        return self.fc(paddle.nn.functional.relu(obs - 100))
+
+
+class Greedy(DQN):
+    def td_target(self, batch):
+        return super().td_target(batch) + 50
+
+
+class First(Exploration):
+    def choose(self, q, step, rng):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "line", "setting"),
+    [
+        (Prices, {"env_args": {"level": 500}}, "about 500 in size", "normalize_obs"),
+        (Prices, {"env_args": {"spread": 1e-3}}, "inputs reach only", "normalize_obs"),
+        (Cell, {"env_args": {"high": 255}}, "inputs reach only 0.031", "normalize_obs"),
+        (Prices, {"env_args": {"pay": 0}}, "no reward has been seen", "epsilon_decay_steps"),
+        (Prices, {"model": Dead, "hidden": None}, "the same Q-values", "lr"),
+        (Prices, {"algo": Greedy}, "allow no return beyond 2", "lr"),
+        (
+            Counter,
+            {"env_args": {"length": 10**6}, "eval_episodes": 1},
+            "10,000 steps",
+            "eval_max_steps",
+        ),
+    ],
+)
+def test_a_known_cause_gets_one_line_with_the_setting(env, settings, line, setting, tmp_path):
+    run = quick_run(env, tmp_path, 1000, log_every=100, eval_every=500, **settings)
+    (said,) = (notice for notice in notices(run) if line in notice)
+    assert setting in said
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        ("CartPole-v1", {"steps": 15_000}),
+        ("CartPole-v1", {"algo": "munchausen", "preset": "default"}),
+        ("Acrobot-v1", {"eval_episodes": 3}),
+        ("FrozenLake-v1", {}),
+        (Spot, {"steps": 1500}),
+        (Prices, {"env_args": {"level": 500}, "model": Own, "model_args": {"level": 500}}),
+    ],
+)
+def test_a_healthy_run_says_nothing(env, settings, tmp_path):
+    assert notices(train(env, tmp_path, **{"steps": 5000, "visualdl": False} | settings)) == []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": Own, "hidden": 8},
+        {"convs": "8 3 1"},
+        {"action_repeat": 4},
+        {"v_max": 5},
+        {"algo": "qrdqn", "loss": "huber"},
+        {"preset": "default", "lr_decay_steps": 5},
+        {"exploration": First, "epsilon_end": 0.1},
+        {"actor_batch": 5},
+        {"eval_every": 5000},
+        {"stop_return": 100},
+    ],
+    ids=lambda settings: list(settings)[-1],
+)
+def test_a_setting_without_effect_gets_a_notice(settings):
+    with pytest.warns(UserWarning) as caught:
+        make_agent("CartPole-v1", **settings)
+    assert [str(w.message).partition(":")[0] for w in caught] == [
+        f"{[*settings][-1]} has no effect"
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_only_a_preset_set_gets_none():
+    agent = make_agent(gymnasium.make("CartPole-v1"), model=Own, exploration=First)
+    assert (agent.settings.eval_every, agent.settings.epsilon_end) == (2500, 0.15)
+
+
+def test_a_run_says_so_in_its_log(tmp_path):
+    (notice,) = notices(quick_run(Prices, tmp_path, 50, model=Own, stop_return=99, warmup_steps=99))
+    assert notice == "hidden has no effect: Own.__init__ has no such argument"
