@@ -96,6 +96,28 @@ def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch
     assert summary(tmp_path / "kept/seed0")["eval_mean"] == -17
 
 
+@pytest.mark.slow
+def test_files_from_anywhere_go_along_with_the_weights_to_start_from(tmp_path, monkeypatch):
+    author, out = tmp_path / "author", tmp_path / "task"
+    author.mkdir()
+    (author / "far_game.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv")
+    (author / "far_limit.py").write_text(
+        "import gymnasium\ndef short(env): return gymnasium.wrappers.TimeLimit(env, 3)"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    names = f"{author}/far_game.py:CartPoleEnv", "--wrappers", f"{author}/far_limit.py:short"
+    flags = "--steps", 50, "--no-visualdl", "--backend", "paddle"
+    assert cli("train", *names, *flags, "--seed", 5, "--out", author / "run") == 0
+    first = weights(author / "run")
+    assert cli("aistudio", "--init-from", author / "run", "--no-visualdl", "--out", out) == 0
+    shutil.rmtree(author)
+    env = {**os.environ, "OUTPUT_PATH": str(tmp_path / "kept"), "PIP_NO_INDEX": "1"}
+    result = subprocess.run([sys.executable, out / "run.py"], env=env, capture_output=True)
+    assert result.returncode == 0, result.stderr
+    assert summary(tmp_path / "kept/seed0")["eval_mean"] == 3
+    assert weights(tmp_path / "kept/seed0") == first  # it is still in its warm-up
+
+
 def test_the_module_that_released_task_folders_start_is_still_there(monkeypatch):
     monkeypatch.setattr("parl_dqn.aistudio.task.main", lambda: 7)
     with pytest.raises(SystemExit, match="7"):

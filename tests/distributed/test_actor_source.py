@@ -24,11 +24,14 @@ class Nearby:
 
     def start(self, settings, new_link, steps):
         self.published_at, self.shipments = [], []
-        self.turns = cycle([(Explorer(settings, i, i), new_link()) for i in range(settings.actors)])
+        self.actors = [Explorer(settings, i, i) for i in range(settings.actors)]
+        self.turns = cycle([(actor, new_link()) for actor in self.actors])
         return self
 
     def publish(self, publication):
         self.published_at.append(publication["attributes"]["updates"])
+        for actor in self.actors:
+            actor.adopt(publication)
 
     def receive(self, steps):
         actor, link = next(self.turns)
@@ -70,6 +73,32 @@ def test_rows_keep_their_masks_and_first_priorities(fed):
     batch = learner.memory.sample(30)
     assert batch.terminal.all() and not batch.next_mask.any()
     assert learner.history.steps == [3, 6, 10, 13, 16, 19]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"normalize_obs": True}, {"wrappers": "NormalizeObservation"}]
+)
+def test_actors_and_the_learner_share_every_scale(fed, settings):
+    dear = {"level": 3000.0, "spread": 10.0, "pay": 1000.0}
+    quick = {"warmup_steps": 200, "lr": 3e-3, "gamma": 0.5, "n_step": 1, "learn_every": 1}
+    quick["epsilon_decay_steps"] = 500
+    learner, fleet = fed(toy_envs.Prices, env_args=dear, actors=2, **quick, **settings)
+    learner.fit(3000, progress=False)
+    last = fleet.shipments[-1].rows  # of the actor that hardly explores
+    assert last.priority.max() < 5 and fleet.shipments[0].rows.priority.max() > 500
+    assert np.mean(learner.history.returns[-30:]) > 8000
+    assert learner.evaluate(learner.env, 10).mean > 9000
+
+
+def test_the_images_of_a_dict_and_logged_infos_arrive(fed):
+    with pytest.warns(UserWarning, match="log_info"):
+        learner, fleet = fed(toy_envs.Camera, actors=1, actor_batch=10, n_step=1, log_info="right")
+    learner.fit(30, progress=False)
+    batch = learner.memory.sample(20)
+    bright_right = batch.obs[:, 12 * 3 - 1] >= 200
+    assert (batch.reward == (batch.action == bright_right ^ (batch.obs[:, -1] < 0))).all()
+    logged = [shipment.totals.own["info:right"] for shipment in fleet.shipments]
+    assert logged == [[score, 1] for score in learner.history.returns]
 
 
 def test_weights_are_published_by_the_count_of_updates(fed):

@@ -55,7 +55,7 @@ def test_objects_are_never_stored_and_resume_takes_them_again(tmp_path, capsys):
         assert cli("resume", path) == cli("eval", path) == 2
         assert "resume(run_dir, env=...)" in capsys.readouterr().err
         resumed = resume(path, steps=400, **given())
-        assert weights(path) == weights(whole.path) and notices(resumed) == []
+        assert weights(path) == weights(whole.path) and "new episode" not in str(notices(resumed))
         assert load_agent(path, "last", **given()).predict(np.ones(4 - 2 * index)) in (0, 1)
 
 

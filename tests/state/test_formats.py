@@ -11,7 +11,7 @@ import numpy as np
 import paddle
 import pytest
 from run_support import cli, rows, summary
-from samples import agents
+from samples import agents, own_envs
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
 from parl_dqn import InputError, ReplayMemory, load_agent
@@ -149,8 +149,21 @@ def test_a_run_folder_of_version_2_resumes(tmp_path):
     assert q == pytest.approx(facts["run at 160"], rel=1e-4, abs=1e-6)
 
 
-def test_a_sweeps_kept_presets_open():
-    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], V2 / "sweep")
+@pytest.mark.parametrize(
+    ("version", "name"), [(v, name) for v, runs in own_envs.RUNS.items() for name in runs]
+)
+def test_a_run_on_an_own_environment_keeps_its_network_scales_and_priorities(
+    version, name, tmp_path
+):
+    folder = V1.with_name(f"v{version}") / "own_envs"
+    found = own_envs.facts_of(shutil.copytree(folder / name, tmp_path / "run"))
+    then = json.loads((folder / "facts.json").read_text())[name]
+    assert found == pytest.approx(then, rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["sweep", "sweep_with_scales"])
+def test_a_sweeps_kept_presets_open(name):
+    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], V2 / name)
     assert trial.settings == trial.folder.read_settings()
 
 

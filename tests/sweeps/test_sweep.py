@@ -180,6 +180,16 @@ def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home,
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_workers_find_an_environment_by_its_file_and_wrap_it(home, capfd):
+    (home / "swept_game.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv")
+    limits = (f"TimeLimit max_episode_steps={steps}" for steps in (3, 4))
+    flags = "--steps", 30, "--seeds", 0, "--episodes", 1, "--action-repeat", 2, "--out", "out"
+    assert cli("sweep", "swept_game.py:CartPoleEnv", "--vary", "wrappers", *limits, *flags) == 0
+    assert sorted(scores(run)["best"] for run in home.glob("out/*/seed0")) == [3, 4]
+    assert "action_repeat has no effect" in capfd.readouterr().err
+
+
 def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, home, capsys):
     run = home / "out/double/seed0"
     assert sweep("--seeds 0") == 0

@@ -1,0 +1,50 @@
+"""The commands of docs/environments.md, at a small size, on the real packages."""
+
+import shlex
+import sys
+
+import pytest
+from parl_users.support import ROOT, blocks, run_block
+from run_support import cli, rows, summary
+
+from parl_dqn import InputError, make_agent
+
+
+@pytest.fixture(autouse=True)
+def in_a_clone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.mark.parametrize("block", blocks("environments.md", "bash"), ids=lambda b: b.split()[2])
+def test_a_block_of_commands_runs(block):
+    for word, module in (("MiniGrid", "minigrid"), ("Flappy", "flappy_bird_gymnasium")):
+        if word in block:
+            pytest.importorskip(module)
+    if "onnx" in block:
+        pytest.importorskip("paddle2onnx")
+    small = {
+        "train": "--steps 1100 --eval-episodes 1",
+        "eval": "--episodes 1",
+        "play": "--max-steps 5",
+    }
+    for line in block.replace("examples/", f"{ROOT}/examples/").splitlines():
+        program, command, *words = shlex.split(line)
+        if program == "parl-dqn":
+            assert cli(command, *words, *small.get(command, "").split()) == 0
+
+
+def test_minigrid_learns_under_its_image_wrapper(tmp_path):
+    pytest.importorskip("minigrid")
+    with pytest.raises(InputError, match=r"obs\['mission'\].*FilterObservation"):
+        make_agent("minigrid:MiniGrid-Empty-5x5-v0")
+    flags = "--wrappers", "minigrid.wrappers:ImgObsWrapper", "--epsilon-decay-steps", 2000
+    assert cli("train", "MiniGrid-Empty-5x5-v0", *flags, "--steps", 4000, "--out", "run") == 0
+    assert summary(tmp_path / "run")["eval_mean"] > 0.9
+
+
+def test_the_docs_callback_feeds_tensorboard(tmp_path):
+    pytest.importorskip("tensorboardX")
+    run_block("seeing.md", "SummaryWriter")
+    (events,) = (tmp_path / "boards/cartpole").iterdir()
+    assert events.read_bytes().count(b"episodes") == len(rows(tmp_path / "runs/board")) == 2
