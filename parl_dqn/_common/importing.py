@@ -44,7 +44,7 @@ def member_of(setting: str, module: ModuleType, name: str) -> Any:
             f"{setting}: {name} was defined in a script or a notebook, and is not stored in the "
             f"run; hand it over in Python, as in resume(run_dir, {setting}=...)"
         )
-    hint = suggestion(name, dir(module))
+    hint = suggestion(name, set(dir(module)) - {name})
     raise InputError(f"{setting}: {module.__name__} has no class {name}{hint}")
 
 

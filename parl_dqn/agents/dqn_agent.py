@@ -10,22 +10,22 @@ import numpy as np
 from parl_dqn._common.errors import InputError, number_in, positive_number, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.compatibility import evaluation_env, require_same_spaces, storage_for
+from parl_dqn.agents.compatibility import evaluation_env, storage_for
 from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_actions
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
-from parl_dqn.agents.loop import Loop
+from parl_dqn.agents.loop import Loop, passes_masks
 from parl_dqn.agents.policy import ExploringPolicy, Policy
-from parl_dqn.agents.weights import load_weights, weights_of
+from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.core import Agent
 from parl_dqn.core.weights_file import read_weights, write_weights
 from parl_dqn.env.make import as_env, spaces_of
+from parl_dqn.env.masks import MaskFinder
 from parl_dqn.memory import Proportional, ReplayMemory
 from parl_dqn.memory.replay import fit_to_agent
-from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.source import Act, Source
 from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, write_archive
@@ -104,6 +104,8 @@ class DQNAgent(Agent):
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
+        if source.masks.hidden:
+            warnings.warn(source.masks.hidden, stacklevel=2)
         if source.statistics.of_rewards:
             warnings.warn(
                 "the returns of training are in the units of NormalizeReward, and only those of "
@@ -159,7 +161,7 @@ class DQNAgent(Agent):
         whole_number("eval_episodes", eval_episodes)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
         callbacks = checked_callbacks(callbacks)
-        _follow_env(self)
+        self._dqn_loop.follow_env()
         env = None if eval_env is None else evaluation_env(eval_env, self._dqn_loop.source)
 
         def evaluate() -> None:
@@ -196,12 +198,14 @@ class DQNAgent(Agent):
         )
         global_seed, *seeds = rng.integers(2**31, size=episodes + 1).tolist()
 
+        masks = passes_masks(self.predict, MaskFinder(env))
+
         def act(obs: Any, mask: Any) -> int:
             if epsilon and rng.random() < epsilon:
                 return (
                     random_actions(1, actions.count, actions.mask(mask), rng).item() + actions.first
                 )
-            return self.predict(obs) if mask is None else self.predict(obs, mask)
+            return self.predict(obs, mask) if mask is not None and masks else self.predict(obs)
 
         with lent(source, env), globals_untouched(global_seed):
             return play_episodes(env, act, seeds, max_steps)
@@ -223,6 +227,8 @@ class DQNAgent(Agent):
             load_weights(self._dqn_loop, weights)
         except InputError as error:
             raise InputError(f"{save_path}: {error}") from None
+        if cause := missing_wrapper(self._dqn_loop, weights):
+            warnings.warn(cause, stacklevel=2)
         if hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 
@@ -232,8 +238,8 @@ class DQNAgent(Agent):
 
     def load_checkpoint(self, path: PathLike) -> None:
         """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
-        _follow_env(self)
         loop = self._dqn_loop
+        loop.follow_env()
         load_agent_state(loop, read_archive(path, "checkpoint").get("agent", {}), path)
         while loop.source.displaced:
             loop.catch_up()
@@ -259,19 +265,6 @@ def checked_callbacks(callbacks: Any) -> list[Callable[[DQNAgent], Any]]:
         if not callable(callback):
             raise InputError(f"a callback must be a function of the agent, not {callback!r}")
     return callbacks
-
-
-def _follow_env(agent: DQNAgent) -> None:
-    """`agent.env` may have been set to another."""
-    loop = agent._dqn_loop
-    if agent.env is loop.source.env:
-        return
-    if not isinstance(loop.source, EnvSource):
-        raise InputError("actors make their own environments, so agent.env cannot be replaced")
-    env = as_env(agent.env)
-    require_same_spaces(env, loop.source, "new environment")
-    loop.switch_to(source_for(env, loop.source.encoder, [agent.seed, _EPISODES, agent.steps]))
-    agent.env = env
 
 
 def _act(policy: Act, source: Source, obs: Any, mask: Any) -> int:

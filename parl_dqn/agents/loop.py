@@ -3,7 +3,9 @@
 Where the chunks end never changes a result.
 """
 
+import inspect
 import signal
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,15 +14,19 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
+from parl_dqn.agents.compatibility import require_same_spaces
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
+from parl_dqn.env.make import as_env
+from parl_dqn.env.masks import MaskFinder
 from parl_dqn.memory.n_step import NStepReturns
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.own_loop import OwnLoop
 from parl_dqn.sources.source import Act, Source
+from parl_dqn.sources.vector import source_for
 
 _STEPS_BETWEEN_PROGRESS = 200
 
@@ -36,9 +42,18 @@ class Loop:
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
 
-    def switch_to(self, source: Source) -> None:
-        """Another environment with the same spaces. Its wrappers go on from our statistics."""
-        self.source.take_over()
+    def follow_env(self) -> None:
+        """`agent.env` may have been set to another, whose wrappers go on from our statistics."""
+        agent, old = self.agent, self.source
+        if agent.env is old.env:
+            return
+        if not isinstance(old, EnvSource):
+            raise InputError("actors make their own environments, so agent.env cannot be replaced")
+        env = as_env(agent.env)
+        require_same_spaces(env, old, "new environment")
+        source, agent.env = source_for(env, old.encoder, old.new_recording(0).seed), env
+        old.take_over()
+        source.info_log = old.info_log and old.info_log.for_envs(source.envs)
         learnt = self.source.statistics.observations()
         if learnt is not None and source.statistics.observations() is None:
             source.statistics.set_observations(learnt)
@@ -86,12 +101,19 @@ class Loop:
                     if callbacks:
                         called_off = self._call(callbacks)
                         stop = stop or called_off or pause()
+                        if agent.env is not self.source.env:
+                            self.follow_env()
+                            policy = self._policy_in_use()
                     if bar and agent.steps - start >= shown + _STEPS_BETWEEN_PROGRESS:
                         bar.show(shown := agent.steps - start, agent.history)
             finally:
                 self.source.stand_by()
                 if bar:
                     bar.show(agent.steps - start, agent.history, final=True)
+        if agent.terminal_on_life_loss and self.source.has_lives is False:
+            warnings.warn(
+                'terminal_on_life_loss has no effect: there is no info["lives"]', stacklevel=1
+            )
         if interrupts:
             raise KeyboardInterrupt
         return called_off
@@ -149,7 +171,10 @@ class Loop:
         if is_own(agent.sample) or not isinstance(source, EnvSource):
             return self.policy
 
+        masks = passes_masks(agent.sample, source.masks)
+
         def by_sample(obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+            mask = mask if masks else None
             raw = source.raw_observations()
             answers = map(agent.sample, raw) if mask is None else map(agent.sample, raw, mask)
             chosen = [actions.index(answer) for answer in answers]
@@ -160,3 +185,12 @@ class Loop:
             return np.array(chosen)
 
         return by_sample
+
+
+def passes_masks(method: Callable[..., Any], finder: MaskFinder) -> bool:
+    """An override that takes no mask may well read one from outside `info` by itself."""
+    try:
+        inspect.signature(method).bind(None, None)
+    except TypeError:
+        return not finder.beyond_info
+    return True

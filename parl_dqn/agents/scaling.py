@@ -17,19 +17,21 @@ _ORDINARY_REWARDS = 0.009, 50.0
 _NEW_OBSERVATIONS = 256  # the statistics wait for so many
 
 
-def reward_scale_for(memory: ReplayMemory) -> float:
-    """What brings the mean size of its rewards, other than 0, to 1; or 1 if that is ordinary."""
-    returns, steps = rewards_of(memory)
-    sizes = np.abs(returns / steps)[returns != 0]
-    mean, (low, high) = sizes.mean(), _ORDINARY_REWARDS
+def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
+    """What brings the mean size of the rewards, other than 0, to 1; or 1 if that is ordinary."""
+    mean, (low, high) = np.abs(returns / steps)[returns != 0].mean(), _ORDINARY_REWARDS
     # A tiny cost for each step may go with a goal of ordinary size.
     if mean <= high and (mean >= low or np.abs(returns).max() >= 50 * low):
         return 1.0
-    scale = float(f"{1 / mean:.2g}")
-    LOG.info(
-        f"reward_scale is {scale:g}, as the rewards are about {mean:.2g} in size; Q-values, v_min "
-        "and v_max are in the scaled units, and scores are not"
-    )
+    return float(f"{1 / mean:.2g}")
+
+
+def reward_scale_for(memory: ReplayMemory) -> float:
+    if (scale := suitable_scale(*rewards_of(memory))) != 1:
+        LOG.info(
+            f"reward_scale is {scale:g}, as the rewards are about {1 / scale:.2g} in size; "
+            "Q-values, v_min and v_max are in the scaled units, and scores are not"
+        )
     return scale
 
 

@@ -39,6 +39,12 @@ def trying(loop: Loop, weights: Mapping[str, Any]) -> Iterator[None]:
         loop.learner.reward_scale = scale
 
 
+def missing_wrapper(loop: Loop, weights: Mapping[str, Any]) -> str | None:
+    if _MOMENTS[0] in weights and not loop.source.statistics.of_observations:
+        return "the weights were trained under NormalizeObservation, which this environment lacks"
+    return None
+
+
 def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     """Raises and changes nothing if they do not fit. A `reward_scale` that was given stays."""
     model, statistics = loop.agent.alg.model, loop.source.statistics

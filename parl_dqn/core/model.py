@@ -34,6 +34,8 @@ class Model(paddle.nn.Layer):
             layer.set_input_scale(scale)
         return super().set_state_dict(state_dict, *args, **kwargs)
 
+    set_dict = load_dict = set_state_dict
+
 
 # As functions, these also serve plain Paddle layers and PARL's own models.
 

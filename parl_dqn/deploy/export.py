@@ -45,7 +45,7 @@ def export_policy(
     `train` was given, such as `env`.
     """
     one_of("format", format, ("paddle", "onnx"))
-    agent = getattr(agent_or_run_dir, "path", agent_or_run_dir)
+    agent = agent_or_run_dir
     if isinstance(agent, str | os.PathLike):
         agent = load_agent(agent, weights, **objects)
     elif not isinstance(agent, DQNAgent):
@@ -59,6 +59,12 @@ def export_policy(
     normalizer = normalizer_of(loop.source)
     with globals_untouched(0), muted():
         real = real_trials(loop.policy.greedy, loop.source)
+    if normalizer is not None and not real:
+        warnings.warn(
+            "a vector environment cannot show its raw observations, so the export is not checked "
+            "on them; it is wrong if a wrapper changes them after NormalizeObservation",
+            stacklevel=2,
+        )
     files = write_policy(loop.policy.greedy, path, format, normalizer, real)
     if any(trial.masked for trial in real):
         warnings.warn(

@@ -3,7 +3,7 @@
 import copy
 import json
 import math
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -11,12 +11,14 @@ from unittest.mock import patch
 import numpy as np
 import paddle
 from gymnasium.spaces import flatdim
+from gymnasium.vector import VectorObservationWrapper
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.policy import Policy
 from parl_dqn.algorithms import DQN
 from parl_dqn.core import Algorithm
 from parl_dqn.core.paddle_private import with_named_outputs
+from parl_dqn.env.layers import layers_of
 from parl_dqn.env.masks import KEY, holds_mask
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.models.inputs import pixels_layer
@@ -46,7 +48,9 @@ def normalizer_of(source: Source) -> Normalizer | None:
             "there are no statistics for NormalizeObservation, so an export would be wrong; "
             "train for some more steps, which gathers and saves them"
         )
-    if shape is None or math.prod(shape) % moments.mean.size:
+    outer = takewhile(lambda layer: "obs_rms" not in vars(layer), layers_of(source.env))
+    changed = any(isinstance(layer, VectorObservationWrapper) for layer in outer)
+    if changed or shape is None or math.prod(shape) % moments.mean.size:
         raise InputError("a wrapper around NormalizeObservation changes the observations again")
     epsilon = next((w.epsilon for w in source.statistics.holders("obs_rms")), 1e-8)
     values = moments.mean, 1 / np.sqrt(moments.var + epsilon)

@@ -72,6 +72,9 @@ def as_env(env: Any) -> Any:
     if is_legacy(env):
         return LegacyEnv(env)
     if isinstance(env, gymnasium.Env):
+        for name in ("observation_space", "action_space"):
+            if getattr(env, name, None) is None:
+                raise InputError(f"{type(env.unwrapped).__name__} must set self.{name}")
         return env
     raise InputError(
         f"expected a Gymnasium environment or its id, not {type(env).__name__}; "

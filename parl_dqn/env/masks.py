@@ -1,10 +1,11 @@
 """Finding which actions are legal: in `info`, in the observation, or by `action_masks()`."""
 
+import inspect
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium import ActionWrapper, spaces
+from gymnasium.vector import SyncVectorEnv, VectorActionWrapper, VectorEnv
 
 from parl_dqn.env.layers import layers_of, workers_have
 from parl_dqn.env.make import spaces_of
@@ -19,13 +20,22 @@ def holds_mask(observations: spaces.Space, actions: Any) -> bool:
 
 
 class MaskFinder:
-    """`beyond_info` says whether the environment has either of the other two ways."""
+    """`beyond_info` says whether the environment has either of the other two ways.
+
+    `hidden` is a notice, if it has one of them but under a wrapper that makes it unusable.
+    """
 
     def __init__(self, env: Any) -> None:
         observations, actions = spaces_of(env)
         self._count, self._in_obs = int(actions.n), holds_mask(observations, actions)  # type: ignore[attr-defined]
-        self._owner = next((layer for layer in layers_of(env) if _answers(layer, actions)), None)
+        self._owner = _owner_of_masks(env, actions)
         self.beyond_info = self._in_obs or self._owner is not None
+        self.hidden = ""
+        if not self.beyond_info and any(map(_has_masks, layers_of(env))):
+            self.hidden = (
+                "a wrapper hides the environment's action masks, or changes its actions, so they "
+                'are not obeyed; have that wrapper give info["action_mask"]'
+            )
 
     def in_observation(self, obs: Any) -> Any:
         """Of a stack of observations, the newest one's."""
@@ -46,11 +56,27 @@ class MaskFinder:
         return getattr(owner, _METHOD)() if hasattr(owner, _METHOD) else owner.call(_METHOD)
 
 
-def _answers(layer: Any, actions: Any) -> bool:
-    """Under a wrapper that changes the actions, its masks would be for others."""
-    if isinstance(layer, SyncVectorEnv):
-        has = any(_answers(inner, actions) for inner in layers_of(layer.envs[0]))
-    else:
-        has = callable(getattr(layer, _METHOD, None)) or workers_have(layer, _METHOD)
-    name = "single_action_space" if isinstance(layer, VectorEnv) else "action_space"
-    return has and getattr(getattr(layer, name, None), "n", None) == actions.n
+def _owner_of_masks(env: Any, actions: Any) -> Any:
+    """The outermost layer with that method. Under an action wrapper it would mask other actions."""
+    for layer in layers_of(env):
+        if isinstance(layer, SyncVectorEnv):
+            return layer if _owner_of_masks(layer.envs[0], actions) is not None else None
+        if _has_method(layer) or workers_have(layer, _METHOD):
+            name = "single_action_space" if isinstance(layer, VectorEnv) else "action_space"
+            return layer if getattr(getattr(layer, name, None), "n", None) == actions.n else None
+        if isinstance(layer, ActionWrapper | VectorActionWrapper):
+            break
+    return None
+
+
+def _has_method(layer: Any) -> bool:
+    try:
+        inspect.signature(getattr(layer, _METHOD, None)).bind()  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _has_masks(layer: Any) -> bool:
+    space = getattr(layer, "observation_space", None)
+    return _has_method(layer) or (isinstance(space, spaces.Dict) and KEY in space.spaces)

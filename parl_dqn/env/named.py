@@ -1,6 +1,7 @@
 """Making an environment from what names it: an id, a class, a function, or a file's class."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -8,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import get_env_id
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError
@@ -39,11 +40,31 @@ def _find(name: str) -> Any:
     if not place:
         return name
     module = import_named("env", place)
-    names = {get_env_id(spec.namespace, spec.name, None) for spec in gymnasium.registry.values()}
-    is_id = last in names and not (place.endswith(".py") and hasattr(module, last))
+    # A module may register its class under the same name, with a time limit or arguments.
+    owners = map(_owner, registered_as(last))
+    is_id = any(not hasattr(module, last) or owner == _top(module.__name__) for owner in owners)
     if is_id or not last.isidentifier():
         return last
     return member_of("env", module, last)
+
+
+def registered_as(name: str) -> list[EnvSpec]:
+    """Those that an id without a version could mean."""
+    return [s for s in gymnasium.registry.values() if s.name == name and s.namespace is None]
+
+
+def _owner(spec: EnvSpec) -> str:
+    made_by = spec.entry_point
+    return _top(made_by if isinstance(made_by, str) else getattr(made_by, "__module__", ""))
+
+
+def _top(module: str) -> str:
+    return re.split("[.:]", module)[0]
+
+
+def is_shadowed(maker: Any) -> bool:
+    """Whether `module:Name`, for that class or function, would be read as an id."""
+    return _top(maker.__module__) in map(_owner, registered_as(maker.__qualname__))
 
 
 def _environments_in(module: ModuleType) -> list[str]:
@@ -55,6 +76,8 @@ def _made_by(make: Callable[..., Any], arguments: dict[str, Any], options: Any) 
     name, signature = getattr(make, "__name__", type(make).__name__), inspect.signature(make)
     takes, mode = signature.parameters, options.get("render_mode")
     limit = None if "max_episode_steps" in takes else arguments.pop("max_episode_steps", None)
+    if limit and inspect.isfunction(make) and any(p.kind is p.VAR_KEYWORD for p in takes.values()):
+        arguments["max_episode_steps"] = limit  # it may call gymnasium.make, with a shorter limit
     if mode and "render_mode" in takes:
         arguments["render_mode"] = mode
     try:

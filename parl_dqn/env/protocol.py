@@ -11,7 +11,9 @@ _RULES = {
     "reset": "must be reset(self, *, seed=None, options=None), and return (obs, info)",
     "step": "must return (obs, reward, terminated, truncated, info)",
 }
-_SIGNS = re.compile(r"unpack|unexpected keyword|positional argument|`info`|`env\.|[Ee]xpected")
+_SIGNS = re.compile(
+    r"unpack|NoneType|unexpected keyword|positional argument|`info`|`env\.|[Ee]xpected"
+)
 _CALLERS = __name__, "gymnasium.wrappers", "gymnasium.core", "gymnasium.utils"
 
 

@@ -30,7 +30,7 @@ def pooled(parts: Sequence[Moments]) -> Moments:
 
 
 class EnvStatistics:
-    """Those in one environment, or in all of a vector environment. False if there are none."""
+    """Those in one environment, or in all of a vector environment."""
 
     def __init__(self, env: Any) -> None:
         layers = layers_of(env)
@@ -40,9 +40,6 @@ class EnvStatistics:
         self._names = [n for n in _NAMES if n in self._in_workers or self.holders(n)]
         self.of_observations = "obs_rms" in self._names
         self.of_rewards = "return_rms" in self._names
-
-    def __bool__(self) -> bool:
-        return bool(self._names)
 
     def holders(self, name: str) -> list[Any]:
         return [wrapper for wrapper in self.wrappers if name in vars(wrapper)]

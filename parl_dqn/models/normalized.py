@@ -27,6 +27,16 @@ class Normalized(Model):
         self.register_buffer("obs_factor", paddle.ones(groups.shape))
         self.register_buffer("obs_count", paddle.zeros([1]))
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            # Not passed on: the network's own layers and methods would get raw observations.
+            raise AttributeError(
+                f"with normalize_obs, your model is model.network, so write model.network.{name}; "
+                "it takes model.normalize(obs)"
+            ) from None
+
     @property
     def embedding(self) -> Any:
         return getattr(self.network, "embedding", None)

@@ -23,6 +23,10 @@ class RunResult:
     summary: dict[str, Any]
     agent: Any
 
+    def __fspath__(self) -> str:
+        """So it serves wherever a run folder does."""
+        return str(self.path)
+
 
 def train(
     env: Any,
@@ -40,7 +44,7 @@ def train(
     callbacks: each gets the agent after every step, and stops the run by returning True.
     on_row: gets each row of metrics.csv, as a dict.
     max_minutes: then it saves and stops.
-    eval_env: one to evaluate on, in place of another made like `env`.
+    eval_env: one to evaluate on, given as `env` is. It gets the same wrappers and history.
     settings: any of `Settings`, on top of the environment's preset.
     """
     deadline = _deadline(max_minutes)

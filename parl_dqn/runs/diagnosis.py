@@ -12,23 +12,27 @@ from parl_dqn._common.means import muted
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.loop import Loop
+from parl_dqn.agents.scaling import suitable_scale
 from parl_dqn.memory.replay import rewards_of, sample_ids, stored_ids
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.normalized import Normalized
+from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.schema import Settings
 
 _OBSERVATIONS = 32
 _LARGE, _SMALL = 50.0, 0.05  # of the network's inputs
 _STEPS_FOR_A_REWARD = 5000
 _UPDATES_FOR_A_VERDICT = 100
+_EPISODES_FOR_A_KEY = 20
 _WEIGHTED = paddle.nn.Linear, paddle.nn.Conv2D, NoisyLinear
 
 
 class Diagnosis:
     """It looks, and changes nothing that training depends on."""
 
-    def __init__(self, loop: Loop, settings: Settings) -> None:
+    def __init__(self, loop: Loop, settings: Settings, metrics: Metrics) -> None:
+        self._metrics = metrics
         self._loop, self._agent, self._settings = loop, loop.agent, settings
         self._done: set[str] = set()
 
@@ -36,10 +40,12 @@ class Diagnosis:
         if self._agent.memory and self._agent.steps >= self._agent.warmup_steps:
             self._tell(self._scale_of_inputs, once=True)
             self._tell(self._no_reward)
-            self._tell(self._impossible_q, row["mean_q"])
-            if row["eval_return"] is not None:
+            if row["eval_return"] is not None:  # these read the whole memory
+                self._tell(self._impossible_q, row["mean_q"])
                 self._tell(self._same_q)
-            self._tell(self._missing_info, row)
+                self._tell(self._scale_of_rewards)
+            if row["episodes"] >= _EPISODES_FOR_A_KEY or self._agent.steps == self._settings.steps:
+                self._tell(self._missing_info, once=True)
 
     def after_evaluation(self, result: Evaluation) -> None:
         self._tell(self._costly_evaluation, result)
@@ -89,12 +95,8 @@ class Diagnosis:
             or self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
         ):
             return None
-        returns, steps = returns[:: 1 + len(returns) // 2**16], steps[:: 1 + len(steps) // 2**16]
-        scale = self._loop.learner.reward_scale or 1
-        if abs(mean_q) <= 2 * scale * np.max(np.abs(returns) / (1 - gamma**steps)) + 5:
-            return None  # a sample of the rewards will do, unless it finds a fault
-        returns, steps = rewards_of(self._agent.memory)
-        most = scale * np.max(np.abs(returns) / (1 - gamma**steps))
+        shares = 1 - gamma ** np.arange(steps.max() + 1)  # of all time, that a return covers
+        most = (self._loop.learner.reward_scale or 1) * np.max(np.abs(returns) / shares[steps])
         if abs(mean_q) <= 2 * most + 5:  # a variant may add a bonus, and first weights are noisy
             return None
         return (
@@ -116,13 +118,22 @@ class Diagnosis:
             "have stopped firing; lower lr"
         )
 
-    def _missing_info(self, row: dict[str, Any]) -> str | None:
-        seen = self._loop.policy.totals.own
-        missing = [key for key in self._settings.log_info if f"info:{key}" not in seen]
-        if missing and row["episodes"] > 1:
-            return (
-                f"log_info has no effect for {', '.join(missing)}: no episode's info had that key"
-            )
+    def _scale_of_rewards(self) -> str | None:
+        scale, (returns, steps) = self._loop.learner.reward_scale, rewards_of(self._agent.memory)
+        if scale is None or not returns.any():
+            return None
+        largest = scale * np.abs(returns).max()
+        factor = suitable_scale(returns * scale, steps)
+        if 0.01 <= factor <= 300 and (scale <= 1 or largest < 300):
+            return None
+        return (
+            f"at a reward_scale of {scale:g}, rewards reach {largest:.3g}, and a network learns "
+            f"best near 1; set reward_scale to about {scale / largest:.1g}"
+        )
+
+    def _missing_info(self) -> str | None:
+        if missing := ", ".join(self._metrics.empty_info_keys(self._settings.log_info)):
+            return f"log_info has no effect for {missing}: no episode's info had that key"
         return None
 
     def _costly_evaluation(self, result: Evaluation) -> str | None:

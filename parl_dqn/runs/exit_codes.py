@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from parl_dqn._common.errors import ActorsFailed, InputError, Terminated
+from parl_dqn.runs.log import notice
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"notice: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_: print(notice(message), file=sys.stderr)
             return command() or 0
     except Terminated as end:
         return end.args[0]

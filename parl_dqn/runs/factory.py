@@ -9,6 +9,8 @@ from parl_dqn._common.files import PathLike
 from parl_dqn.agents.compatibility import encoder_for, storage_for
 from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.weights import missing_wrapper
+from parl_dqn.core.weights_file import read_weights
 from parl_dqn.env.make import as_env, id_of, is_env_object, spaces_of
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.runs.folder import RunFolder
@@ -21,7 +23,7 @@ from parl_dqn.settings.parts import (
 )
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, validate, values_of
-from parl_dqn.settings.stored import require_at_hand
+from parl_dqn.settings.stored import require_at_hand, with_stored_arguments
 from parl_dqn.settings.unused import unused_settings
 
 _LIGHT_MEMORY_SIZE = 10_000
@@ -47,9 +49,15 @@ def take_first_weights(agent: DQNAgent) -> None:
     """Those of `init_from`, if it is set."""
     if agent.settings.init_from is not None:
         try:
-            agent.restore(first_weights_file(agent.settings.init_from))
+            _restore(agent, first_weights_file(agent.settings.init_from))
         except InputError as error:
             raise InputError(f"init_from: {error}") from None
+
+
+def _restore(agent: DQNAgent, path: Path) -> None:
+    if cause := missing_wrapper(loop_of(agent), read_weights(path)):
+        raise InputError(f"{cause}; add it to wrappers")
+    agent.restore(path)
 
 
 def first_weights_file(init_from: str) -> Path:
@@ -64,8 +72,8 @@ def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQN
     """
     folder = RunFolder(run_dir)
     stored, path = folder.read_settings(), folder.weights_file(weights)
-    agent = light_agent(stored, **settings)
-    agent.restore(path)
+    agent = light_agent(stored, **with_stored_arguments(stored, settings))
+    _restore(agent, path)
     return agent
 
 

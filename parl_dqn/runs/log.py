@@ -1,6 +1,7 @@
 """What a run says, to the terminal and to its train.log."""
 
 import logging
+import re
 import sys
 import time
 import warnings
@@ -10,6 +11,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tqdm import tqdm
+
+
+def notice(message: object) -> str:
+    """A warning as one plain line. Gymnasium's come in colours."""
+    return "notice: " + re.sub(r"\x1b\[[\d;]*m(WARN: )?", "", str(message))
 
 
 class Log:
@@ -33,5 +39,5 @@ class Log:
         logger, handler = logging.getLogger("parl_dqn.scaling"), logging.Handler()
         handler.emit = lambda record: self.say(record.getMessage())  # type: ignore[method-assign]
         with warnings.catch_warnings(), patch.multiple(logger, handlers=[handler], propagate=False):
-            warnings.showwarning = lambda message, *_: self.say(f"notice: {message}")
+            warnings.showwarning = lambda message, *_: self.say(notice(message))
             yield

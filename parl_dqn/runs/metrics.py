@@ -38,6 +38,11 @@ class Metrics:
     def last_step(self) -> int:
         return self._before.get("step", 0)
 
+    def empty_info_keys(self, keys: Sequence[str]) -> list[str]:
+        """Those that have had no value so far."""
+        rows = [*csv.DictReader(self._lines)]
+        return [key for key in keys if not any(row[self._own[f"info:{key}"]] for row in rows)]
+
     def write_all(self) -> None:
         write_text(self._path, "".join(self._lines))
 
@@ -47,7 +52,7 @@ class Metrics:
         history = agent.history
         now = {"step": agent.steps, "episodes": len(history.returns), "seconds": seconds}
         now.update(totals)
-        own, own_before = now.pop("own", {}), self._before.get("own", {})
+        own = now.pop("own", {})  # these sums are of this period alone
         change = {name: value - self._before.get(name, 0) for name, value in now.items()}
         new = slice(self._before.get("episodes", 0), None)
         row: Row = {
@@ -64,9 +69,8 @@ class Metrics:
         }
         widened = self._add_columns(own)
         for name, column in self._own.items():
-            (total, count), before = own.get(name, (0, 0)), own_before.get(name, (0, 0))
-            row[column] = _ratio(total - before[0], count - before[1])
-        self._before = {**now, "own": own}
+            row[column] = _ratio(*own.get(name, (0, 0)))
+        self._before = now
         self._lines.append(",".join(map(_cell, row.values())) + "\n")
         if widened:
             self.write_all()

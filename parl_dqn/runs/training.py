@@ -28,12 +28,12 @@ from parl_dqn.runs.board import Board
 from parl_dqn.runs.diagnosis import Diagnosis
 from parl_dqn.runs.factory import build_agent, take_first_weights
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.runs.log import Log
+from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.file import parse_settings, settings_text
-from parl_dqn.settings.schema import PARTS, Settings, first_difference, validate
-from parl_dqn.settings.stored import holds_objects
+from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.settings.stored import with_stored_arguments, without_objects
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.state.archive import read_archive, write_archive
@@ -67,17 +67,15 @@ def go_on(
 ) -> "Run":
     """From the checkpoint, or from the start if there is none yet."""
     stored = folder.read_settings()
-    objects = {name: value for name, value in changes.items() if holds_objects(value)}
-    named = validate({**dict(stored), **{n: v for n, v in changes.items() if n not in objects}})
+    named = validate(without_objects(stored, changes))
     if difference := first_difference(stored, named):
         raise InputError(
             f"the run was trained with {difference}; to go on from its weights with other "
             "settings, start a new run with init_from"
         )
-    for name in {"env_args", *(f"{part}_args" for part in PARTS)} & set(objects):
-        objects[name] = {**getattr(stored, name), **objects[name]}
+    settings = validate({**dict(named), **with_stored_arguments(stored, changes)})
     with folder.locked():
-        run = Run(validate({**dict(named), **objects}), folder, extras, named)
+        run = Run(settings, folder, extras, named)
         if folder.checkpoint.exists():
             run.load()
         elif folder.last.exists():  # written after the checkpoint, so that one was deleted
@@ -133,30 +131,35 @@ class Run:
             self.agent = build_agent(settings)
             self._loop = loop_of(self.agent)
             self._eval_env = _Interruptible(self._env_to_evaluate_on())
-        self.notices = [*dict.fromkeys(str(warning.message) for warning in caught)]
+        self.notices = [*dict.fromkeys(notice(warning.message) for warning in caught)]
         if settings.log_info:
             source, own = self._loop.source, self._loop.policy.totals.own
             source.info_log = InfoLog(settings.log_info, source.envs, own)
         self._log = Log(folder.log)
         self._metrics = Metrics(folder.metrics, settings.log_info)
-        self._diagnosis = Diagnosis(self._loop, settings)
+        self._diagnosis = Diagnosis(self._loop, settings, self._metrics)
         self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
         self._started = time.monotonic()
         self.summary: dict[str, Any] = {}
 
     def _env_to_evaluate_on(self) -> gymnasium.Env:
-        env = self._extras.eval_env
-        if env is None and not is_env_object(self.settings.env):
-            return single_env(self.settings)
+        settings, given = self.settings, self._extras.eval_env
+        if given is not None:
+            changes = {"env": given, "env_args": {}}
+            return evaluation_env(
+                single_env(settings.model_copy(update=changes)), self._loop.source
+            )
+        if not is_env_object(settings.env):
+            return single_env(settings)
         # An object cannot be made again, so evaluation borrows it.
-        if env is None and (env := single_env_in(self.agent.env)) is None:
+        if (env := single_env_in(self.agent.env)) is None:
             raise InputError("evaluation needs a single environment, so pass one as eval_env")
-        return evaluation_env(env() if callable(env) else env, self._loop.source)
+        return env
 
     def prepare(self) -> None:
         """For a run at step 0."""
         take_first_weights(self.agent)
-        self.notices += unused_settings(self.settings, self.agent, in_a_run=True)
+        self.notices += map(notice, unused_settings(self.settings, self.agent, in_a_run=True))
 
     def load(self) -> None:
         path = self.folder.checkpoint
@@ -223,8 +226,8 @@ class Run:
             f"{settings.env} with {type(alg).__name__}, seed {settings.seed}, backend {backend}: "
             f"step {self.agent.steps:,} of {settings.steps:,}, in {self.folder.path}"
         )
-        for notice in self.notices:
-            self._log.say(f"notice: {notice}")
+        for line in self.notices:
+            self._log.say(line)
 
     def _train(self, deadline: float, signals: list[int]) -> bool:
         """Whether a callback stopped it."""
@@ -262,6 +265,7 @@ class Run:
         eval_return = self._evaluate_and_keep_best() if due else None
         totals = self._loop.policy.totals.state_dict()
         row = self._metrics.add_row(agent, totals, self._seconds(), eval_return)
+        self._loop.policy.totals.own.clear()  # so that one NaN spoils only its own row
         self._board.add(row)
         self._diagnosis.after_row(row)
         if self._extras.on_row is not None:

@@ -67,7 +67,7 @@ def _value_range(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:
         "Taxi": (-steady(200), 20),  # the action mask rules out the moves that cost 10
         "LunarLander": (-200, 200),  # a crash or a landing is 100, and the shaping about as much
         "minigrid": (0, 1),
-        "FlappyBird": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
+        "flappy": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
         "minatar": (-1 if clipped else 0, 25),
     }
     return ranges.get(preset.partition("-")[0], (-10, 10) if clipped else ())

@@ -1,5 +1,6 @@
 """What a run takes over from the run that `init_from` names."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_env_object
 from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.stored import storable
 
 # What its weights fit.
 _NETWORK = (
@@ -27,7 +29,11 @@ def inherited(own: Settings) -> dict[str, Any]:
     if not (source / "settings.yaml").is_file():
         raise InputError(f"init_from: {source} is neither a run folder nor a file of weights")
     values = dict(validate(read_settings(source / "settings.yaml")))
-    if own.env not in (None, values["env"]):
+    if own.env is not None and _name(storable(own).env) != _name(values["env"]):
+        if dropped := ", ".join(values["env_args"].keys() - own.env_args.keys()):
+            warnings.warn(
+                f"init_from: this is another env, so it is not given {dropped}", stacklevel=1
+            )
         values["env_args"] = {}
     if is_env_object(own.env):  # it is taken as it is
         values.update(wrappers=(), history=1)
@@ -35,3 +41,9 @@ def inherited(own: Settings) -> dict[str, Any]:
     if own.preset is not None:
         return task | {name: values[name] for name in _NETWORK}
     return {name: value for name, value in values.items() if name not in _NEVER}
+
+
+def _name(env: str | None) -> str:
+    """The same for `games/snake.py:Snake` and `games.snake:Snake`."""
+    place, _, last = str(env).rpartition(":")
+    return f"{Path(place).stem if place.endswith('.py') else place.rpartition('.')[2]}:{last}"

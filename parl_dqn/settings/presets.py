@@ -171,8 +171,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 10_000,
         "eval_episodes": 20,
     },
-    # For use_lidar=False, which gives 12 numbers.
-    "FlappyBird-v0": {
+    # Only by its name, since it changes what the environment shows: 12 numbers, and no lidar.
+    "flappy-bird": {
+        "env_args": {"use_lidar": False},
+        "dueling": True,
+        "hidden": (128, 128, 128),
+        "n_step": 5,
         "steps": 400_000,
         "algo": "per",
         "gamma": 0.97,
@@ -183,7 +187,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "memory_size": 400_000,
         # One flap too many is fatal, so a bird that acts much at random never meets a pipe.
         "epsilon_start": 0.1,
-        "epsilon_end": 0.001,
+        "epsilon_end": 0.0005,
         "epsilon_decay_steps": 100_000,
         "eval_every": 50_000,
         "eval_episodes": 8,

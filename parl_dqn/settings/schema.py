@@ -94,8 +94,6 @@ def _keys(value: Any) -> Any:
 
 
 def _location(value: Any) -> Any:
-    """A run, as `train` returns it, stands for its folder."""
-    value = getattr(value, "path", value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.env.named import is_shadowed
 from parl_dqn.settings.schema import NOTE, PARTS, Settings
 
 _NAMED = ("env", "wrappers", *PARTS)
@@ -17,6 +18,26 @@ def storable(settings: Settings) -> Settings:
 
 def holds_objects(value: Any) -> bool:
     return any(map(NOTE.fullmatch, _texts(_stored(value, False))))
+
+
+def with_stored_arguments(stored: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """Where an object is handed over again in `env_args` or the like, the other arguments stay."""
+    return {
+        name: {**getattr(stored, name, {}), **value}
+        if name.endswith("_args") and holds_objects(value)
+        else value
+        for name, value in given.items()
+    }
+
+
+def without_objects(stored: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    """What the stored settings would have to become."""
+    plain = {name: value for name, value in given.items() if not holds_objects(value)}
+    for name in given.keys() - plain.keys():
+        if name.endswith("_args"):
+            others = {key: value for key, value in given[name].items() if not holds_objects(value)}
+            plain[name] = {**getattr(stored, name), **_stored(others, False)}
+    return {**dict(stored), **plain}
 
 
 def require_at_hand(settings: Settings) -> None:
@@ -41,7 +62,7 @@ def _stored(value: Any, by_name: bool) -> Any:
     if type(value) in (str, int, float, bool, type(None)):
         return value
     name = getattr(value, "__qualname__", None)
-    if by_name and name and name.isidentifier():  # neither local nor a lambda
+    if by_name and name and name.isidentifier() and not is_shadowed(value):  # no local, no lambda
         return f"{value.__module__}:{name}"
     label = getattr(getattr(value, "spec", None), "id", None) or getattr(value, "__name__", None)
     return f"<{str(label or type(getattr(value, 'unwrapped', value)).__name__).strip('<>')} object>"

@@ -28,7 +28,7 @@ _OF_ALGORITHMS = "lr", "lr_end", "loss", "optimizer", "max_grad_norm", "double",
 def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]:
     """A line for each."""
     chosen = set(settings.model_fields_set)
-    if chosen == set(Settings.model_fields):  # a run's own file, which names them all
+    if len(chosen) > 0.75 * len(Settings.model_fields):  # a run's file names all of its version
         usual = current_preset(settings.preset or "default").values
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
         chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end"}  # an algorithm may set these
@@ -53,6 +53,8 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
         yield ["actor_batch", "publish_every"], "there are no actors"
     if settings.lr_end is None:
         yield ["lr_decay_steps"], "there is no lr_end to fall to"
+    if settings.epsilon_start == settings.epsilon_end:
+        yield ["epsilon_decay_steps"], "epsilon_start is epsilon_end already"
     if settings.normalize_obs and not isinstance(model, Normalized):
         yield ["normalize_obs"], "NormalizeObservation does that already, and is saved as well"
 

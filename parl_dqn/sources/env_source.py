@@ -53,6 +53,7 @@ class EnvSource(Source):
     ) -> None:
         super().__init__(env, encoder)
         self._members_statistics = [EnvStatistics(member) for member in members]
+        self._advice = ""
         self._replayed_statistics: dict[str, Any] = {}
         self._tripwire = Tripwire([x for x in layers_of(env) if getattr(x, "unwrapped", x) is x])
         self._rng = np.random.default_rng(seed)
@@ -101,6 +102,7 @@ class EnvSource(Source):
     def lend(self, env: Any) -> None:
         if any(env.unwrapped is layer for layer in layers_of(self.env)):
             self._displace()
+            self._advice = "; to avoid that, evaluate on another one, as with eval_env"
 
     def stand_by(self) -> None:
         self._tripwire.arm()
@@ -129,7 +131,7 @@ class EnvSource(Source):
             self.start_over()
             warnings.warn(
                 f"{cause}, so training goes on from a new episode and will differ from an "
-                "unbroken run",
+                f"unbroken run{self._advice}",
                 stacklevel=1,
             )
 

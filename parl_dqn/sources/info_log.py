@@ -17,6 +17,9 @@ class InfoLog:
         self._means = means
         self._latest = {key: np.full(envs, np.nan) for key in keys}
 
+    def for_envs(self, envs: int) -> "InfoLog":
+        return InfoLog([*self._latest], envs, self._means)
+
     def see(self, env: int, info: Any) -> None:
         for key, latest in self._latest.items():
             if (value := info.get(key)) is not None:

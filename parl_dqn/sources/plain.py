@@ -110,6 +110,7 @@ class PlainSource(EnvSource):
         if info or self.masks.beyond_info:
             mask = self.actions.mask(self._masks[index].find(raw, info, terminal))
             lives = info.get("lives", lives)
+        self.has_lives = self.has_lives or "lives" in info
         if self.info_log:
             self.info_log.see(index, info)
             if ended:

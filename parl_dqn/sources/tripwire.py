@@ -15,6 +15,7 @@ class Tripwire:
     def arm(self) -> None:
         if not self._wires:
             self._wires = [_Wire(env, name) for env in self._envs for name in _METHODS]
+            self._wires += [_LeftOutOfCopies(env, "__reduce_ex__") for env in self._envs]
 
     def disarm(self) -> bool:
         """Whether it was tripped."""
@@ -50,3 +51,17 @@ class _Wire:
             wire, above = above, above._own
             if above is self:
                 wire._own = self._own
+
+
+class _LeftOutOfCopies(_Wire):
+    """A copy or a pickle of the environment must not hold wires, which lead to the original."""
+
+    def __call__(self, protocol: int) -> Any:
+        recipe = list(self.__wrapped__(protocol))
+        if len(recipe) > 2 and isinstance(recipe[2], dict):
+            state = recipe[2] = dict(recipe[2])
+            for name in (*_METHODS, self._name):
+                while isinstance(wire := state.get(name), _Wire):
+                    del state[name]
+                    state.update({name: wire._own} if wire._own else {})
+        return tuple(recipe)

@@ -161,7 +161,9 @@ class VectorSource(EnvSource):
         if (found := entries(infos, "action_mask")) and len(found[1]):
             mask = np.ones((self.envs, self.actions.count), bool)
             mask[found[0]] = self.actions.masks(found[1])
-        if found := entries(infos, "lives"):
+        found = entries(infos, "lives")
+        self.has_lives = self.has_lives or bool(found)
+        if found:
             lives = lives.astype(float)
             lives[found[0]] = found[1]
         return _Seen(obs, mask, lives)

@@ -38,8 +38,8 @@ def check_trial(trial: Trial) -> None:
     if not trial.folder.checkpoint.exists():
         run.prepare()
     run.agent.env.close()
-    for notice in run.notices:
-        print(f"notice: {trial.variant}: {notice}", file=sys.stderr)
+    for line in run.notices:
+        print(f"{trial.variant}: {line}", file=sys.stderr)
 
 
 def import_own_code(settings: Settings) -> None:

@@ -109,7 +109,8 @@ def test_two_agents_may_share_an_environment_which_can_still_be_copied():
     for steps in (2, 3, 4, 5):
         for agent in agents:
             fit(agent, steps)
-    for twin in (copy.deepcopy(env), pickle.loads(pickle.dumps(env))):
+    assert b"parl_dqn" not in pickle.dumps(env)
+    for twin in (copy.copy(env), copy.deepcopy(env), pickle.loads(pickle.dumps(env))):
         assert twin.step(0)[0] == 6 and env.time == 5
     for agent in agents:
         assert stored(agent).obs[:, 0].tolist() == [*range(9), *range(5)]
@@ -146,7 +147,9 @@ def small_cnn():
     return CNN((7, 7, 3), 2, "NHWC", convs=((4, 3, 1),), hidden=(8,))
 
 
-@pytest.mark.parametrize("load", ["restore", "set_weights", "set_state_dict", "before the agent"])
+@pytest.mark.parametrize(
+    "load", ["restore", "set_weights", "set_state_dict", "set_dict", "before the agent"]
+)
 def test_the_scale_goes_with_the_weights_and_is_255_where_they_have_none(load, tmp_path):
     obs = Cell().reset(seed=0)[0]
     for saved_on, loaded_on in ((Cell(high=255), Cell()), (Cell(), Cell(high=255))):
@@ -162,8 +165,8 @@ def test_the_scale_goes_with_the_weights_and_is_255_where_they_have_none(load, t
             agent.restore(tmp_path / "weights")
         elif load == "set_weights":
             agent.set_weights(first.get_weights())
-        elif load == "set_state_dict":
-            model.set_state_dict(first.alg.model.state_dict())
+        elif load.endswith("dict"):
+            getattr(model, load)(first.alg.model.state_dict())
         agent.alg.sync_target()
         expected = first.alg.predict(obs).numpy()
         np.testing.assert_equal(agent.alg.predict(obs).numpy(), expected)
@@ -222,3 +225,35 @@ def test_gyms_name_for_a_stack_shares_its_frames_and_opens_what_was_saved_unshar
     fit(whole, 30).save_checkpoint(tmp_path / "whole")
     shared.load_checkpoint(tmp_path / "whole")
     np.testing.assert_equal(stored(fit(shared, 5)), stored(fit(whole, 5)))
+
+
+def test_an_environment_that_a_callback_sets_trains_from_the_next_step():
+    def move_on(agent):
+        if agent.steps == 4:
+            agent.env = Counter(start=100)
+
+    rows = stored(fit(DQNAgent(DQN(MLP(1, 3)), Counter()), 9, callbacks=move_on))
+    assert rows.obs[:, 0].tolist() == [0, 1, 2, 0, 100, 101, 102, 100, 101]
+
+
+def test_an_override_without_a_mask_may_read_it_by_itself():
+    class Own(DQNAgent):
+        def sample(self, obs):
+            return int(np.argmax(obs["action_mask"]))
+
+        predict = sample
+
+    agent = fit(Own(DQN(MLP(4, 3)), MaskInObservation()), 14)
+    assert agent.history.lengths == agent.evaluate(MaskInObservation(), 2).lengths == [7, 7]
+
+
+def test_a_mask_that_a_wrapper_hides_or_would_shuffle_gets_a_notice():
+    shuffled = gymnasium.wrappers.TransformAction(MaskByMethod(), lambda a: 2 - a, None)
+    for env in (shuffled, gymnasium.wrappers.FlattenObservation(MaskInObservation())):
+        with pytest.warns(UserWarning, match="hides the environment's action masks"):
+            make_agent(env)
+
+
+def test_ending_at_lost_lives_where_there_are_none_gets_a_notice():
+    with pytest.warns(UserWarning, match="terminal_on_life_loss has no effect"):
+        fit(make_agent(Counter, terminal_on_life_loss=True), 2)

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 import pytest
 from gymnasium import spaces, wrappers
+from gymnasium.vector import SyncVectorEnv
 from run_support import QUICK, quick_run
 from toy_envs import Camera, Cell, Masked, MaskInObservation, Prices
 
@@ -98,3 +99,14 @@ def test_a_run_on_an_object_exports_when_it_is_given_again(tmp_path):
     q = paddle.jit.load(str(tmp_path / "policy"))(paddle.ones([1, 2]))[1].numpy()
     expected = load_agent(run.path, env=Prices()).alg.predict(np.ones((1, 2))).numpy()
     np.testing.assert_allclose(q, expected, atol=1e-5)
+
+
+def test_a_vector_wrappers_statistics_are_exported_unless_another_follows_it(tmp_path):
+    env = wrappers.vector.NormalizeObservation(SyncVectorEnv([lambda: Prices(**DEAR)] * 2))
+    agent = make_agent(env, **QUICK)
+    agent.fit(1500, progress=False)
+    with pytest.warns(UserWarning, match="not checked on them"):
+        act = exported(agent, tmp_path)
+    assert act(np.float32([[3010, 2990], [2990, 3010]])).tolist() == [0, 1]
+    with pytest.raises(InputError, match="changes the observations again"):
+        exported(make_agent(wrappers.vector.TransformObservation(env, np.negative)), tmp_path)

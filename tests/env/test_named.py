@@ -15,6 +15,7 @@ from toy_envs import Counter, Prices, Samples
 from parl_dqn import InputError, Settings, make_agent
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.settings.presets import resolve
+from parl_dqn.settings.stored import storable
 
 SNAKE = Path(__file__).parents[2] / "examples/snake.py"
 TINY = "--steps 60 --warmup-steps 20 --hidden 8 --eval-episodes 1 --no-visualdl".split()  # noqa: SIM905
@@ -232,3 +233,26 @@ def test_help_shows_each_default(capsys):
     text = " ".join(capsys.readouterr().out.split())
     assert "discount a step (default: 0.99)" in text and "streams (default: off)" in text
     assert text.count("default") >= len(Settings.model_fields) - 1
+
+
+def test_a_class_is_not_taken_for_an_id_of_the_same_name(folder, monkeypatch):
+    monkeypatch.setattr(gymnasium.envs.registration, "registry", dict(gymnasium.registry))
+    monkeypatch.setattr(gymnasium, "registry", gymnasium.envs.registration.registry)
+    (folder / "same_names.py").write_text(
+        "import gymnasium, toy_envs\n"
+        "class CartPole(toy_envs.Counter): pass\n"
+        "class Short(toy_envs.Counter): pass\n"
+        "gymnasium.register('Short-v0', Short, max_episode_steps=2)\n"
+    )
+    assert make_agent("same_names.py:CartPole").fit(3, progress=False).lengths == [3]
+    with pytest.warns(UserWarning, match="latest version"):
+        assert make_agent("same_names:Short").fit(3, progress=False).lengths == [2]
+    assert storable(resolve({"env": sys.modules["same_names"].Short})).env == "<Short object>"
+
+
+def test_a_time_limit_reaches_a_function_that_passes_its_arguments_on():
+    def make(**arguments):
+        return gymnasium.make("MountainCar-v0", **arguments)
+
+    agent = make_agent(make, env_args={"max_episode_steps": 250})
+    assert agent.fit(250, progress=False).lengths == [250]

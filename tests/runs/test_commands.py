@@ -132,7 +132,8 @@ def test_fine_tuning_acts_on_the_weights_from_the_first_step(trained, tmp_path):
 
 
 def test_fine_tuning_takes_another_environment_and_refuses_weights_that_do_not_fit(trained):
-    agent = make_agent(Prices(level=3000), init_from=trained, epsilon_start=0.5)
+    with pytest.warns(UserWarning, match="another env"):
+        agent = make_agent(Prices(level=3000), init_from=trained, epsilon_start=0.5)
     assert agent.evaluate(agent.env, 5).mean > 9 and agent.exploration.start == 0.5
     with pytest.raises(InputError, match="init_from: .*has shape"):
         make_agent("CartPole-v1", init_from=trained.path)
@@ -143,3 +144,28 @@ def test_fine_tuning_takes_another_environment_and_refuses_weights_that_do_not_f
 def test_eval_takes_other_arguments_and_a_cap(trained, capsys):
     assert cli("eval", trained.path, "--env-args", "pay=0", "--eval-max-steps", 4) == 0
     assert capsys.readouterr().out.startswith("0.0 +/- 0.0 over 10 episodes (10 cut")
+
+
+def test_fine_tuning_keeps_the_arguments_of_the_same_environment_alone(trained):
+    assert make_agent(Prices, init_from=trained).env.level == 3000
+    with pytest.warns(UserWarning, match="another env, so it is not given"):
+        assert make_agent(lambda: Prices(), init_from=trained).env.level == 0
+
+
+def test_an_eval_env_gets_the_wrappers_and_the_history(tmp_path):
+    run = quick_run(
+        Prices,
+        tmp_path,
+        wrappers="TimeLimit max_episode_steps=2",
+        history=2,
+        eval_env=Prices(pay=100),
+    )
+    assert 0 < run.summary["eval_mean"] <= 200 and run.summary["eval_mean"] % 10 == 0
+
+
+def test_plain_arguments_beside_an_object_stay_as_they_were(tmp_path):
+    level = {"level": np.zeros(2)}
+    run = quick_run(Prices, tmp_path, 50, env_args={**level, "pay": 2})
+    with pytest.raises(InputError, match="was trained with env_args"):
+        resume(run, env_args={**level, "pay": 7})
+    assert resume(run, env_args=level).agent.env.pay == load_agent(run, env_args=level).env.pay == 2

@@ -1,5 +1,7 @@
 """What a run says of causes of not learning, and of settings without effect."""
 
+from pathlib import Path
+
 import gymnasium
 import paddle
 import pytest
@@ -7,6 +9,7 @@ from run_support import notices, quick_run
 from toy_envs import Cell, Counter, Prices, Spot
 
 from parl_dqn import DQN, Exploration, Model, make_agent, train
+from parl_dqn.settings.file import read_settings
 
 
 class Own(Model):
@@ -41,6 +44,7 @@ class First(Exploration):
         (Cell, {"env_args": {"high": 255}}, "inputs reach only 0.031", "normalize_obs"),
         (Prices, {"env_args": {"pay": 0}}, "no reward has been seen", "epsilon_decay_steps"),
         (Prices, {"model": Dead, "hidden": None}, "the same Q-values", "lr"),
+        (Prices, {"env_args": {"pay": 900}, "reward_scale": 1}, "reach 900", "to about 0.001"),
         (Prices, {"algo": Greedy}, "allow no return beyond 2", "lr"),
         (
             Counter,
@@ -82,6 +86,7 @@ def test_a_healthy_run_says_nothing(env, settings, tmp_path):
         {"preset": "default", "lr_decay_steps": 5},
         {"exploration": First, "epsilon_end": 0.1},
         {"actor_batch": 5},
+        {"noisy": True, "epsilon_decay_steps": 5},
         {"eval_every": 5000},
         {"stop_return": 100},
     ],
@@ -104,3 +109,8 @@ def test_what_only_a_preset_set_gets_none():
 def test_a_run_says_so_in_its_log(tmp_path):
     (notice,) = notices(quick_run(Prices, tmp_path, 50, model=Own, stop_return=99, warmup_steps=99))
     assert notice == "hidden has no effect: Own.__init__ has no such argument"
+
+
+def test_an_earlier_versions_settings_file_gets_none(tmp_path):
+    settings = read_settings(Path(__file__).parents[1] / "samples/v1/run/settings.yaml")
+    assert notices(train(out=tmp_path, **settings)) == []

@@ -90,3 +90,13 @@ def test_own_numbers_reach_the_board(tmp_path):
     resume(tmp_path, visualdl=True)
     reader = visualdl.LogReader(file_path=str(tmp_path / "vdlrecords.metrics.log"))
     assert "own/right" in reader.get_tags()["scalar"]
+
+
+def test_a_nan_spoils_only_its_own_row(tmp_path):
+    class Once(DQN):
+        def after_update(self):
+            super().after_update()
+            self.log("x", np.nan if self.updates == 20 else 1)
+
+    run = quick_run(Prices, tmp_path, algo=Once, log_every=100)
+    np.testing.assert_equal(column(run, "x"), [np.nan, 1, np.nan, 1])

@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from run_support import QUICK, cli, notices, quick_run, weights
 from toy_envs import Cell, Counter, Prices
 
-from parl_dqn import DQN, MLP, DQNAgent, Proportional, load_agent, make_agent, resume
+from parl_dqn import DQN, MLP, DQNAgent, InputError, Proportional, load_agent, make_agent, resume
 
 DEAR = {"level": 3000.0, "spread": 10.0}
 
@@ -28,7 +28,8 @@ def test_large_observations_get_a_notice_and_are_learnt_once_normalized(tmp_path
     raw = quick_run(Prices, tmp_path / "raw", 2000, env_args=DEAR)
     assert "normalize_obs" in notices(raw)[0] and raw.summary["eval_mean"] < 8.5
     run = quick_run(Prices, tmp_path / "run", 2000, env_args=DEAR, normalize_obs=True)
-    assert notices(run) == [] and run.summary["backend"] == "fused"
+    assert notices(run) == [] and "backend fused:" in (run.path / "train.log").read_text()
+    assert "the backend is" not in (run.path / "train.log").read_text()
     assert load_agent(run.path).evaluate(Prices(**DEAR), 20).mean > 9.5
 
 
@@ -146,3 +147,17 @@ def test_an_agents_own_files_have_those_statistics_too(make, tmp_path):
 def test_under_normalize_reward_evaluation_is_raw_and_a_notice_says_that_training_is_not(tmp_path):
     run = quick_run(Counter, tmp_path, env_args={"rewards": [7.0]}, wrappers="NormalizeReward")
     assert run.summary["eval_mean"] == pytest.approx(21) and "NormalizeReward" in notices(run)[0]
+
+
+def test_weights_are_not_used_without_the_wrapper_that_they_were_trained_under(tmp_path):
+    run = quick_run(normalized(), tmp_path)
+    for use in (partial(load_agent, run, env=Prices()), partial(make_agent, Prices, init_from=run)):
+        with pytest.raises(InputError, match="under NormalizeObservation, which this env"):
+            use()
+    with pytest.warns(UserWarning, match="under NormalizeObservation"):
+        make_agent(Prices, **QUICK).restore(run.path / "best.npz")
+
+
+def test_a_normalized_model_says_where_the_users_own_is():
+    with pytest.raises(AttributeError, match="write model.network.head"):
+        _ = make_agent(Prices, normalize_obs=True).alg.model.head
