@@ -4,7 +4,6 @@ import atexit
 import gc
 import json
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,14 +14,12 @@ from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn.runs.exit_codes import run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
-from parl_dqn.settings.schema import CHANGEABLE, validate
+from parl_dqn.settings.schema import CHANGEABLE, Settings, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
     atexit.register(gc.freeze)  # Python would spend most of a second collecting Paddle's modules
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for module:Class and module:Id
 
     def run() -> int | None:
         args = _parser().parse_args(argv)
@@ -48,6 +45,8 @@ def _parser() -> Parser:
     resume = command("resume", _resume, "go on with a run; --steps sets a new total")
     resume.add_argument("dir", metavar="DIR")
     add_setting_flags(resume, CHANGEABLE)
+    # So that it can say how to go on with another lr, and not only that there is no such flag.
+    add_setting_flags(resume, Settings.model_fields.keys() - {"env", *CHANGEABLE}, hidden=True)
     for sub in (train, resume):
         sub.add_argument("--max-minutes", type=float, metavar="M", help="then save and stop")
 
@@ -199,7 +198,7 @@ def _sweep(args: Namespace) -> int:
     trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
     count = None if args.workers is None else whole_number("--workers", args.workers)
     workers = workers_for(trials, count, address)
-    return sweep(trials, out, workers, whole_number("--episodes", args.episodes))
+    return sweep(trials, out, workers, whole_number("--episodes", args.episodes, most=2**20))
 
 
 def _aistudio(args: Namespace) -> None:

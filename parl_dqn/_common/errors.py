@@ -17,15 +17,25 @@ class ActorsFailed(RuntimeError):
     """Replacing an actor did not help. The message has its error; the learner is unharmed."""
 
 
+class Diverged(InputError):
+    """The loss, a gradient or a weight is no longer finite."""
+
+
+class RunFailed(RuntimeError):
+    """Something in a run tried to end the whole process."""
+
+
 class Terminated(SystemExit):
     """A run was saved after a signal that ends the process."""
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int. Floats such as 1e6 are taken when nothing is rounded away."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if value > most:
+        raise InputError(f"{name} must be at most {most:,}, not {value!r}")
     return int(value)
 
 

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn._common.own_folders import count_as_own, searching
 
 
 def find_named(setting: str, text: str) -> Any:
@@ -24,7 +25,7 @@ def import_named(setting: str, place: str) -> ModuleType:
         if place.endswith(".py") and path.is_file():
             return _import_file(path.resolve(), dotted if is_module else None)
         if is_module:  # also a file's name on a cluster's node, which gets it as a module
-            return import_module(dotted)
+            return _imported(dotted, Path.cwd())
     except ModuleNotFoundError as error:
         if not (place.endswith(".py") and not path.is_file()):
             raise InputError(
@@ -49,14 +50,13 @@ def member_of(setting: str, module: ModuleType, name: str) -> Any:
 
 
 def _import_file(path: Path, dotted: str | None) -> ModuleType:
-    for folder in [Path.cwd()] * bool(dotted) + [path.parent]:
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
     # In a package it may import its neighbours relatively, so the longer name goes first.
+    folders = path.parent, *[Path.cwd()] * bool(dotted)
     for name in (dotted, path.stem):
-        if name and _origin(name) == path:
-            return import_module(name)
+        if name and _origin(name, folders) == path:
+            return _imported(name)
     name = f"file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"  # another module has its name
+    count_as_own(name)
     if name not in sys.modules:
         spec: Any = util.spec_from_file_location(name, path)
         sys.modules[name] = module = util.module_from_spec(spec)
@@ -68,9 +68,16 @@ def _import_file(path: Path, dotted: str | None) -> ModuleType:
     return sys.modules[name]
 
 
-def _origin(name: str) -> Path | None:
+def _imported(name: str, *folders: Path) -> ModuleType:
+    """Only the name itself is looked for there, not what an installed module imports in turn."""
+    with searching(*folders, only=name.partition(".")[0]):
+        return import_module(name)
+
+
+def _origin(name: str, folders: tuple[Path, ...]) -> Path | None:
     try:
-        spec = util.find_spec(name)
+        with searching(*folders, only=name.partition(".")[0]):
+            spec = util.find_spec(name)
     except (ImportError, ValueError):
         return None
     return Path(spec.origin).resolve() if spec and spec.origin else None

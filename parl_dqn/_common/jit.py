@@ -8,6 +8,8 @@ from typing import Any
 
 import numba
 
+from parl_dqn._common.kernel_cache import cache_on_disk
+
 
 def kernel(
     function: Callable[..., Any] | None = None, built_from: Sequence[str] = (), **options: Any
@@ -22,10 +24,10 @@ def kernel(
     folder = Path(function.__code__.co_filename).parent
     function.__qualname__ += f"_{_source_checksum(folder, *built_from):x}"
     options = {"nogil": True, "error_model": "numpy", **options}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    if not numba.config.DISABLE_JIT:
+        cache_on_disk(compiled)
+    return compiled
 
 
 def helper(function: Callable[..., Any] | None = None, **options: Any) -> Any:

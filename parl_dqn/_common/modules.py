@@ -1,9 +1,11 @@
 """Telling a user's own code from installed packages, to take it along to another machine."""
 
+import functools
 import site
 import sys
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 
 def locations(name: str) -> list[Path]:
@@ -28,3 +30,16 @@ def own_modules() -> list[tuple[str, Path]]:
         if path.exists() and not is_installed(path)
         if not any(path.parent.glob("*.dist-info"))  # as after pip install --target
     ]
+
+
+def is_users_class(kind: type) -> bool:
+    """Whether it came neither with Python nor from pip."""
+    top = kind.__module__.partition(".")[0]
+    if top in (*sys.stdlib_module_names, "parl_dqn"):
+        return kind is SimpleNamespace
+    return top == "__main__" or not _is_installed_module(top)
+
+
+@functools.cache
+def _is_installed_module(name: str) -> bool:
+    return any(map(is_installed, locations(name)))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_LIBRARIES = "parl_dqn", "gymnasium", "ale_py", "minatar", "paddle"
+LIBRARIES = "parl_dqn", "gymnasium", "ale_py", "minatar", "paddle"
 
 
 def is_own(method: Any, owner: Any = None) -> bool:
@@ -18,4 +18,4 @@ def is_library_code(part: Any) -> bool:
     """Whether an object's class is ours or a known library's, and none of its methods replaced."""
     kind = type(part)
     replaced = any(callable(getattr(kind, name, None)) for name in getattr(part, "__dict__", ()))
-    return not replaced and kind.__module__.partition(".")[0] in _LIBRARIES
+    return not replaced and kind.__module__.partition(".")[0] in LIBRARIES

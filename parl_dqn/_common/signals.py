@@ -9,6 +9,12 @@ from typing import Any
 STOPS = signal.SIGINT, signal.SIGTERM
 
 
+def hangups() -> list[int]:
+    """A closed terminal's signal, unless it is ignored, as under nohup."""
+    number = getattr(signal, "SIGHUP", None)
+    return [number] if number and signal.getsignal(number) is signal.SIG_DFL else []
+
+
 @contextmanager
 def handled_by(handler: Any, *numbers: int) -> Iterator[None]:
     """For the block. Outside the main thread, where Python allows no handlers, it does nothing."""

@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_library_code, is_own
 from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.algorithms.dqn import machinery_of
@@ -39,6 +40,8 @@ class Adapter:
         self.alg = alg
         self.noisy = is_noisy(alg.model)
         self._backend, self._noise, self._update = machinery_of(alg)
+        # Acting sets noise and switches modes for a moment, and an update changes the weights.
+        self.lock = self._backend.lock if self._backend else Lock()
         if self.noisy and self._noise is None:
             raise InputError(
                 "noisy layers get their noise from a DQN, or a subclass, that was built with them; "

@@ -1,5 +1,7 @@
 """The state of any algorithm, found among its attributes, so a variant needs no code for it."""
 
+import copy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ def algorithm_state(alg: Any) -> dict[str, Any]:
     """Its models, optimizers, tensors, numbers and arrays, and whatever has a `state_dict`."""
     return {
         **_values(alg, models_of(alg)),
-        "optimizers": {name: _optimizer_state(o) for name, o in _optimizers(alg).items()},
+        "optimizers": {name: optimizer_state(o) for name, o in _optimizers(alg).items()},
         "parts": {name: part.state_dict() for name, part in _parts(alg).items()},
     }
 
@@ -35,13 +37,16 @@ def acting_state(alg: Any) -> dict[str, Any]:
 
 
 def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
+    for name, weights in state["models"].items():
+        if getattr(alg, name, None) is None:  # such as a snapshot that is taken in training
+            setattr(alg, name, model_for(weights, None, models_of(alg).values(), name))
     owned = {"models": models_of(alg), "optimizers": _optimizers(alg), "parts": _parts(alg)}
     for kind, own in owned.items():
         if set(own) != set(state[kind]):
             raise InputError(f"its {kind} are {sorted(state[kind])}, but here {sorted(own)}")
     load_values(alg, state)
     for name, optimizer in _optimizers(alg).items():
-        _load_optimizer_state(optimizer, state["optimizers"][name])
+        load_optimizer_state(optimizer, state["optimizers"][name])
     for name, part in _parts(alg).items():
         load = part.set_state_dict if isinstance(part, LRScheduler) else part.load_state_dict
         load(state["parts"][name])
@@ -58,6 +63,26 @@ def load_values(alg: Any, state: dict[str, Any]) -> None:
         else:
             setattr(alg, name, paddle.to_tensor(np.array(array)))
     load_plain_attributes(alg, state["attributes"])
+
+
+def saved_parts(alg: Any) -> dict[str, Any]:
+    """The attributes that `algorithm_state` saves, other than numbers and arrays."""
+    saved = {
+        *map(id, (*models_of(alg).values(), *_optimizers(alg).values(), *_parts(alg).values()))
+    }
+    return {n: v for n, v in vars(alg).items() if id(v) in saved or isinstance(v, paddle.Tensor)}
+
+
+def model_for(weights: dict[str, Any], now: Any, others: Iterable[Any], place: str) -> Any:
+    """`now` with those weights; or, where there is none yet, a copy of another that they fit."""
+    if isinstance(now, paddle.nn.Layer):
+        set_weights(now, weights)
+        return now
+    shapes = {name: list(array.shape) for name, array in weights.items()}
+    for other in reversed([x for x in others if isinstance(x, paddle.nn.Layer)]):
+        if {name: list(x.shape) for name, x in other.state_dict().items()} == shapes:
+            return model_for(weights, copy.deepcopy(other), (), place)
+    raise InputError(f"its network {place} is like none that this algorithm has")
 
 
 def _values(alg: Any, models: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +107,7 @@ def _parts(alg: Any) -> dict[str, Any]:
     }
 
 
-def _optimizer_state(optimizer: Any) -> dict[str, Any]:
+def optimizer_state(optimizer: Any) -> dict[str, Any]:
     scheduler = scheduler_of(optimizer)
     return {
         "lr": optimizer.get_lr() if scheduler is None else scheduler.state_dict(),
@@ -93,7 +118,7 @@ def _optimizer_state(optimizer: Any) -> dict[str, Any]:
     }
 
 
-def _load_optimizer_state(optimizer: Any, state: dict[str, Any]) -> None:
+def load_optimizer_state(optimizer: Any, state: dict[str, Any]) -> None:
     own = accumulators_of(optimizer)
     scheduler = scheduler_of(optimizer)
     same_kinds = list(map(set, own)) == list(map(set, state["accumulators"]))

@@ -11,6 +11,7 @@ from parl_dqn.agents.algorithm_state import algorithm_state, load_algorithm_stat
 from parl_dqn.agents.global_random import globals_state, load_globals_state
 from parl_dqn.agents.history import History
 from parl_dqn.agents.loop import Loop
+from parl_dqn.agents.own_state import load_own_state, own_state
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 _HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
@@ -69,12 +70,13 @@ def _stepping_parts(loop: Loop) -> dict[str, Any]:
 
 
 def _small_state(loop: Loop) -> dict[str, Any]:
-    scales = {
+    optional = {
+        "own": own_state(loop.agent, loop.first_texts),
         "scales": loop.learner.state_dict(),
         "statistics": loop.source.statistics.state_dict(),
     }
     return {
-        **{name: state for name, state in scales.items() if state},
+        **{name: state for name, state in optional.items() if state},
         "attributes": plain_attributes(loop.agent),
         "algorithm": algorithm_state(loop.agent.alg),
         "exploration": plain_attributes(loop.agent.exploration),
@@ -91,6 +93,7 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
         agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
+    load_own_state(agent, state.get("own", {}))
     loop.learner.load_state_dict(state.get("scales", {}))
     loop.source.statistics.load_state_dict(state.get("statistics", {}))
     loop.policy.totals.load_state_dict(state["totals"])

@@ -17,6 +17,7 @@ from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop, passes_masks
+from parl_dqn.agents.own_state import own_texts
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
@@ -31,6 +32,7 @@ from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, write_archive
 
 _DEFAULT_MEMORY_SIZE = 100_000
+_MOST_EPISODES = 2**20
 _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
 
 
@@ -69,8 +71,8 @@ class DQNAgent(Agent):
         super().__init__(algorithm)
         source = env if isinstance(env, Source) else None
         self.env = as_env(env) if source is None else source.env
-        self.n_step = whole_number("n_step", n_step)
-        self.batch_size = whole_number("batch_size", batch_size)
+        self.n_step = whole_number("n_step", n_step, most=2**16)
+        self.batch_size = whole_number("batch_size", batch_size, most=2**20)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, 0)
         self.learn_every = whole_number("learn_every", learn_every)
         self.updates_per_learn = whole_number("updates_per_learn", updates_per_learn)
@@ -104,6 +106,7 @@ class DQNAgent(Agent):
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
+        self._dqn_loop.first_texts = own_texts(self)
         if source.masks.hidden:
             warnings.warn(source.masks.hidden, stacklevel=2)
         if source.statistics.of_rewards:
@@ -158,7 +161,7 @@ class DQNAgent(Agent):
         """
         steps = whole_number("steps", steps, 0)
         every = whole_number("eval_every", eval_every)
-        whole_number("eval_episodes", eval_episodes)
+        whole_number("eval_episodes", eval_episodes, most=_MOST_EPISODES)
         number_in("eval_epsilon", eval_epsilon, 0, 1)
         callbacks = checked_callbacks(callbacks)
         self._dqn_loop.follow_env()
@@ -188,7 +191,7 @@ class DQNAgent(Agent):
         """
         source = self._dqn_loop.source
         env, actions = evaluation_env(env, source), source.actions
-        episodes = whole_number("episodes", episodes)
+        episodes = whole_number("episodes", episodes, most=_MOST_EPISODES)
         epsilon = number_in("epsilon", epsilon, 0, 1)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
         rng = np.random.default_rng(

@@ -56,13 +56,20 @@ def load_globals_state(state: dict[str, Any]) -> None:
 
 @contextmanager
 def globals_untouched(seed: int | None = None) -> Iterator[None]:
-    """What is drawn inside, from `seed` if given, leaves no trace outside."""
-    saved = random.getstate(), np.random.get_state(), paddle.get_rng_state()
+    """What is drawn inside, from `seed` if given, leaves no trace. Nor does `set_device`."""
+    device, generator = paddle.get_device(), cpu_generator()
+    saved = random.getstate(), np.random.get_state(), generator.get_state()
+    # Paddle gives the states of the present device's kind: on a GPU, one for each card.
+    cards = None if device == "cpu" else paddle.get_rng_state()
     try:
         if seed is not None:
             seed_globals(seed)
         yield
     finally:
+        if paddle.get_device() != device:
+            paddle.set_device(device)
         random.setstate(saved[0])
         np.random.set_state(saved[1])
-        paddle.set_rng_state(saved[2])
+        generator.set_state(saved[2])
+        if cards is not None:
+            paddle.set_rng_state(cards)

@@ -56,6 +56,10 @@ class ReplayLearner:
         return True
 
     def update(self) -> float:
+        with self._adapter.lock:
+            return self._update()
+
+    def _update(self) -> float:
         memory, adapter, totals = self._agent.memory, self._adapter, self._totals
         sample = memory.sample(self._agent.batch_size)
         if self.reward_scale != 1:

@@ -39,6 +39,10 @@ class Loop:
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
         self.own_loop = OwnLoop(source)
+        self.first_texts: dict[str, str] = {}  # for `own_state`
+        self.whole = (
+            True  # false while steps are being stored and learnt from, and after an error there
+        )
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
 
@@ -158,6 +162,7 @@ class Loop:
         return steps
 
     def _consume(self, rows: Transitions) -> None:
+        self.whole = False
         agent, (ends,) = self.agent, rows.ended.nonzero()
         if len(ends):
             agent.history.steps += (ends + (agent.steps - len(rows.action) + 1)).tolist()
@@ -165,6 +170,7 @@ class Loop:
             agent.history.lengths += rows.length[ends].tolist()
         if self.learner.consume(rows) and SAVES_ONLY_A_SEED:
             reseed_paddle(1)
+        self.whole = True
 
     def _policy_in_use(self) -> Act:
         agent, source, actions = self.agent, self.source, self.source.actions

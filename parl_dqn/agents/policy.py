@@ -34,7 +34,8 @@ class Policy:
         # The backend keeps buffers for a few batch sizes, and N varies as episodes end.
         if count > 8 and (spare := -count % (1 << count.bit_length() - 3)):
             obs = np.concatenate([obs, obs[:spare]])
-        q = self.adapter.noisy_q_values(obs) if noisy else self.adapter.q_values(obs)
+        with self.adapter.lock:
+            q = self.adapter.noisy_q_values(obs) if noisy else self.adapter.q_values(obs)
         q = q if len(obs) == count else q[:count]
         if mask is None:
             return q

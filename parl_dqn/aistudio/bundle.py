@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import warnings
+import zipfile
 from collections.abc import Iterable, Sequence
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -36,6 +37,8 @@ REQUIREMENTS = (
     "setuptools",
     "tqdm>=4.60",
 )
+_PACKAGE, _OWN_FILES = "parl_dqn.zip", "files.zip"  # run.py unpacks them
+_MOST_FILES = 10  # what one upload to a script task is said to take
 _FIRST_WEIGHTS = "first_weights.npz"
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -63,16 +66,29 @@ def write_bundle(
         "settings.yaml": settings_text(_as_uploaded(settings)),
         "requirements.txt": "".join(f"{line}\n" for line in requirements),
     }
-    sources = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh", Path(parl_dqn.__file__).parent]
-    files = _files_by_name([*((Path(s.name), s) for s in sources + modules), *included], texts)
-    require_upload_fits(files.values())
+    scripts = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh"]
+    taken = [*texts, _PACKAGE, _OWN_FILES]
+    files = _files_by_name([*((Path(s.name), s) for s in scripts + modules), *included], taken)
+    package = _files_by_name([(Path("parl_dqn"), Path(parl_dqn.__file__).parent)], ())
+    require_upload_fits([*files.values(), *package.values()])
 
+    out.mkdir(parents=True, exist_ok=True)
+    _zip(out / _PACKAGE, package)
+    own = {name: source for name, source in files.items() if source not in scripts}
+    if len(files) + len(texts) + 1 > _MOST_FILES or any(len(name.parts) > 1 for name in own):
+        _zip(out / _OWN_FILES, own)
+        files = {Path(script.name): script for script in scripts}
     for name, source in files.items():
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, out / name)
     for file_name, text in texts.items():
         write_text(out / file_name, text)
     return out
+
+
+def _zip(path: Path, files: dict[Path, Path]) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name, source in files.items():
+            archive.write(source, name)
 
 
 def _checked_requirement(text: str) -> str:

@@ -9,6 +9,7 @@ import paddle
 
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
+from parl_dqn._common.locks import Lock
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
@@ -47,7 +48,7 @@ class Backend:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not inherit the addresses of the original's weights."""
-        return {name: vars(self)[name] for name in ("_alg", "_wanted", "_loss_of", "_step")}
+        return {name: vars(self)[name] for name in ("_alg", "_wanted", "_loss_of", "_step", "lock")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -56,6 +57,7 @@ class Backend:
         self._alg, self._wanted, self._loss_of = alg, state["_wanted"], loss_of
         self._step: Callable[..., Any] = state["_step"]
         self.watch = watch = Watch()
+        self.lock: Lock = state.get("lock") or Lock()
 
         def from_columns(alg: Any, *columns: Any) -> Any:
             return loss_of(alg, Arrays(*columns))
@@ -81,6 +83,10 @@ class Backend:
 
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         """`method(alg, obs)`: compiled, unless its caller may want gradients."""
+        with self.lock:
+            return self._call(alg, method, obs)
+
+    def _call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
         if usable and not paddle.is_grad_enabled():
             on_host = type(obs) is paddle.Tensor and obs.place.is_cpu_place()

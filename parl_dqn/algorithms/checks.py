@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.arrays import require_finite
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import Diverged, InputError
 
 
 def returned(hook: str, value: Any, *shape: int | None) -> paddle.Tensor:
@@ -60,7 +60,7 @@ def returned_pair(result: Any, size: int) -> tuple[paddle.Tensor, paddle.Tensor]
 def finite_loss(loss: paddle.Tensor, priorities: paddle.Tensor) -> tuple[float, np.ndarray]:
     value, priority = loss.item(), priorities.numpy()
     if not math.isfinite(value):
-        raise InputError(
+        raise Diverged(
             f"the loss is {value}, so no update was made; a hook gave a NaN or an infinite value, "
             "or training diverged (try a lower lr, loss='huber' or max_grad_norm)"
         )

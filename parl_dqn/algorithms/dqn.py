@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
+from parl_dqn._common.ownership import is_own
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
 from parl_dqn.algorithms.checks import (
@@ -23,10 +24,12 @@ from parl_dqn.algorithms.optimizers import (
     LearningRate,
     build_optimizer,
     clip_gradients,
+    require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
+from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.tensors import as_tensor
 from parl_dqn.models.inputs import is_single_observation, require_batch_for, to_model_input
 
@@ -84,6 +87,8 @@ class DQN(Algorithm):
         for layer in self.target_model.sublayers(include_self=True):
             layer.training = False
         self.optimizer = build_optimizer(optimizer, model, lr)
+        if is_own(self.learn):
+            require_steppable(scheduler_of(self.optimizer))
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
         self._dqn_noise = Noise(self) if random_layers(model) else None
         self._backend = Backend(self, backend, batch_loss, gradient_step)

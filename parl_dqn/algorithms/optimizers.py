@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import paddle
-from paddle.optimizer.lr import LRScheduler
+from paddle.optimizer.lr import LRScheduler, ReduceOnPlateau
 
-from parl_dqn._common.errors import InputError, number_in, one_of, whole_number
+from parl_dqn._common.errors import Diverged, InputError, number_in, one_of, whole_number
 from parl_dqn.core.paddle_private import parameters_of, scheduler_of
 
 
@@ -45,10 +45,18 @@ def clip_gradients(optimizer: paddle.optimizer.Optimizer, max_norm: float | None
         raise InputError("the optimizer holds none of the parameters that the loss depends on")
     norm = paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt().item()
     if not math.isfinite(norm):
-        raise InputError("the gradient is NaN or infinite, so no update was made")
+        raise Diverged("the gradient is NaN or infinite, so no update was made")
     if max_norm is not None and norm > max_norm:
         for gradient in gradients:
             gradient.scale_(max_norm / norm)
+
+
+def require_steppable(scheduler: object) -> None:
+    if isinstance(scheduler, ReduceOnPlateau):
+        raise InputError(
+            "ReduceOnPlateau needs a score for each step, and an update has none worth following; "
+            "give lr a number, and lower it from a callback with alg.optimizer.set_lr"
+        )
 
 
 class CurrentRate:
@@ -78,6 +86,7 @@ class LearningRate:
 
     def advance(self, optimizer: paddle.optimizer.Optimizer) -> None:
         if (scheduler := scheduler_of(optimizer)) is not None:
+            require_steppable(scheduler)
             scheduler.step()
         elif self._done < self._updates and optimizer.get_lr() == self._rate():
             self._done += 1

@@ -10,7 +10,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.means import Means, column_name, is_muted
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import parameters_of, rate_cache_of
+from parl_dqn.core.paddle_private import make_picklable, parameters_of, rate_cache_of
 
 
 class Algorithm:
@@ -52,6 +52,12 @@ class Algorithm:
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         set_weights(self.model, weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        for value in vars(self).values():
+            if isinstance(value, paddle.optimizer.Optimizer):
+                make_picklable(value)
+        return vars(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Algorithm":
         """A copy that goes on learning as the original would, optimizer moments included."""

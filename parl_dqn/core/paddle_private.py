@@ -57,6 +57,12 @@ def accumulator_tables(optimizer: paddle.optimizer.Optimizer) -> dict[str, dict[
     return optimizer._accumulators
 
 
+def make_picklable(optimizer: paddle.optimizer.Optimizer) -> None:
+    """Paddle makes its tables with a lambda, and keys a cache, which it refills, by a program."""
+    optimizer._accumulators.default_factory = dict
+    optimizer._learning_rate_map.clear()
+
+
 def scheduler_of(optimizer: paddle.optimizer.Optimizer) -> LRScheduler | None:
     return optimizer._learning_rate if isinstance(optimizer._learning_rate, LRScheduler) else None
 

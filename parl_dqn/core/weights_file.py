@@ -2,11 +2,12 @@
 
 import io
 import pickle
+import pickletools
 import re
 import zlib
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,6 +39,9 @@ def read_weights(path: PathLike) -> dict[str, np.ndarray]:
         if zlib.crc32(data[: trailer.start()]) != int(trailer[2], 16):
             raise InputError(f"{path} is damaged: its checksum is wrong")
     try:
+        for opcode, argument, _ in pickletools.genops(data):  # it also checks each length
+            if opcode.name.endswith("PUT") and cast(int, argument) > len(data):
+                raise ValueError("it asks for a table far larger than itself")
         stored = _ArraysOnly(io.BytesIO(data)).load()
         stored.pop(_PADDLE_NAME_TABLE, None)
         return {name: array.value for name, array in stored.items()}

@@ -13,6 +13,7 @@ from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.signals import STOPS, deferred
 from parl_dqn.distributed import joining, local_ray
+from parl_dqn.distributed.ray_names import require_known_ray
 
 _LOCAL = "local"
 _SHARES_A_CPU = 10_000  # the smallest that Ray counts
@@ -70,6 +71,7 @@ def require_same_version(drivers: str) -> None:
 
 
 def _connect(address: str, local_cpus: int) -> None:
+    require_known_ray()
     # A half-started Ray would leave processes. This also undoes the SIGTERM handler that Ray sets,
     # which exits at once, where a run would save first.
     with deferred(*STOPS) as signals:

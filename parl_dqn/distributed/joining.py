@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pkgutil
 import shutil
 import socket
 import tempfile
@@ -11,12 +12,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
-from ray._private.services import get_ray_address_from_environment
 from ray.exceptions import RayError
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.modules import own_modules
 from parl_dqn.distributed.local_ray import on_loopback
+from parl_dqn.distributed.ray_names import ADDRESS
 
 _SECONDS_TO_ANSWER = 5
 # Ray speaks HTTP/2, where a server's first frame has its settings.
@@ -26,7 +27,7 @@ _GREETING, _FRAME_HEADER_BYTES, _SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
 def join(address: str) -> None:
     try:
         if address == "auto":
-            address = get_ray_address_from_environment(address, None) or address
+            address = pkgutil.resolve_name(ADDRESS)(address, None) or address
         is_here = ip_address(_reach(address)).is_loopback
         with tempfile.TemporaryDirectory() as code, on_loopback() if is_here else nullcontext():
             copy_own_modules(Path(code))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,11 +12,12 @@ from unittest.mock import patch
 
 import psutil
 import ray
-from ray._private import ray_constants, services
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.machine import machine_bytes
+from parl_dqn._common.own_folders import folders_in_use
+from parl_dqn.distributed.ray_names import DASHBOARD, ON_CLUSTER, POPEN
 from parl_dqn.distributed.reaper import reaper_of
-from parl_dqn.memory.budget import machine_bytes
 
 _LEAST_BYTES_A_WORKER = 200 * 2**20  # Python with Paddle loaded
 _OBJECT_STORE_BYTES = 2**29  # for weights and shipments; Ray would set aside 30% of the RAM
@@ -30,7 +32,7 @@ def start(cpus: int) -> AbstractContextManager[Any]:
         )
     others = set(psutil.Process().children())
     variables = {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # to find users' modules
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [*sys.path, *folders_in_use()])),
         "RAY_worker_niceness": "0",  # at Ray's 15, any other job on the machine would starve them
     }
     with on_loopback(), without_dashboard(), _in_own_sessions(), patch.dict(os.environ, variables):
@@ -52,17 +54,16 @@ def on_loopback() -> Iterator[None]:
     """
     with (
         patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch(ON_CLUSTER, False),
     ):
         yield
 
 
 def without_dashboard() -> AbstractContextManager[Any]:
     """`include_dashboard=False` leaves a process that calls the clouds' metadata addresses."""
-    return patch("ray._private.node.Node.start_api_server")
+    return patch(DASHBOARD)
 
 
 def _in_own_sessions() -> AbstractContextManager[Any]:
     """A signal to the whole process group would end Ray, and with it a learner that is saving."""
-    apart = partial(services.ConsolePopen, start_new_session=True)
-    return patch.object(services, "ConsolePopen", apart)
+    return patch(POPEN, partial(pkgutil.resolve_name(POPEN), start_new_session=True))

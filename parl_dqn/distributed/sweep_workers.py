@@ -15,7 +15,7 @@ from parl_dqn import __version__
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.failures import Failure, failure_of
 from parl_dqn._common.files import atomic_write
-from parl_dqn.compiler.cpu.threads import usable_cores
+from parl_dqn._common.machine import usable_cores
 from parl_dqn.distributed.cluster import cluster_cpus, connected
 from parl_dqn.distributed.sweep_host import CHUNK_BYTES, Host
 

@@ -1,4 +1,4 @@
-"""The running statistics of Gymnasium's NormalizeObservation and NormalizeReward."""
+"""What an environment carries across episodes: its wrappers' statistics, and its own state."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -29,12 +29,17 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     return Moments(mean, var, samples)
 
 
+def offers_state(layer: Any) -> bool:
+    return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")
+
+
 class EnvStatistics:
     """Those in one environment, or in all of a vector environment."""
 
     def __init__(self, env: Any) -> None:
         layers = layers_of(env)
         self.wrappers = [layer for layer in layers if hasattr(type(layer), _SWITCH)]
+        self._offering = [*filter(offers_state, layers)]
         self._workers = next((layer for layer in layers if workers_have(layer, _SWITCH)), None)
         self._in_workers = [name for name in _NAMES if workers_have(self._workers, name)]
         self._names = [n for n in _NAMES if n in self._in_workers or self.holders(n)]
@@ -75,9 +80,13 @@ class EnvStatistics:
                 setattr(wrapper, _SWITCH, switch)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: [*map(_as_state, self._read(name))] for name in self._names}
+        state = {name: [*map(_as_state, self._read(name))] for name in self._names}
+        offered = [copy.deepcopy(layer.state_dict()) for layer in self._offering]
+        return state | ({"offered": offered} if offered else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        for layer, offered in zip(self._offering, state.get("offered", ())):
+            layer.load_state_dict(copy.deepcopy(offered))
         for name in set(state) & set(self._names):
             values = self._read(name)
             if len(values) != len(state[name]):

@@ -1,13 +1,15 @@
 """The replay memory: a ring of complete transitions, a storage and a sampler."""
 
+import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from parl_dqn._common.arrays import require_finite, require_like
 from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_own
 from parl_dqn.memory import checks, storage_kernels
 from parl_dqn.memory.budget import require_fits
@@ -17,6 +19,8 @@ from parl_dqn.memory.storage import Storage
 from parl_dqn.memory.transitions import EXTRAS, Columns, Transitions
 from parl_dqn.state import version1
 from parl_dqn.state.archive import require_version
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _VERSION = 2  # of `state_dict`
 _ROW = np.dtype(
@@ -38,12 +42,25 @@ class Sample(NamedTuple):
     next_mask: np.ndarray | None = None
 
 
+def _locked(method: Method) -> Method:
+    """Kernels follow links and indices unchecked, so they must never meet a half-made change."""
+
+    @functools.wraps(method)
+    def locked(self: "ReplayMemory", *args: Any, **kwargs: Any) -> Any:
+        with self._replay_lock:
+            return method(self, *args, **kwargs)
+
+    return cast(Method, locked)
+
+
 class ReplayMemory:
     """Holds the last `max_size` transitions in preallocated arrays.
 
     obs_dim: a size or a shape; without it, the first observation decides. Images that come as
     uint8 or bool are kept so, and all else as float32, unless `obs_dtype` says otherwise.
     act_dim: 0, PARL's word for discrete actions.
+
+    One thread may append while another samples.
     """
 
     def __init__(
@@ -57,7 +74,7 @@ class ReplayMemory:
         storage: Storage | None = None,
         obs_dtype: Any = None,
     ) -> None:
-        self.max_size = whole_number("max_size", max_size)
+        self.max_size = whole_number("max_size", max_size, most=2**62)
         if act_dim != 0:
             raise InputError(f"act_dim must be 0, which stands for discrete actions, not {act_dim}")
         self.sampler = Uniform() if sampler is None else sampler
@@ -68,7 +85,7 @@ class ReplayMemory:
                 raise InputError(
                     f"this {type(part).__name__} serves another memory; make a new one"
                 )
-        self._storage = storage
+        self._storage, self._replay_lock = storage, Lock()
         self._seed = None if seed is None else whole_number("seed", seed, 0)
         self._rng = np.random.default_rng(self._seed)
         self._shape: tuple[int, ...] | None = None
@@ -160,6 +177,7 @@ class ReplayMemory:
         if count:
             self._store(self._admitted(obs, action, reward, next_obs, terminal, steps, next_mask))
 
+    @_locked
     def sample(self, batch_size: int) -> Sample:
         """A batch, drawn with replacement."""
         if type(batch_size) is not int or batch_size < 1:
@@ -173,6 +191,7 @@ class ReplayMemory:
         """PARL's five arrays: obs, action, reward, next_obs, terminal."""
         return self.sample(batch_size)[:5]
 
+    @_locked
     def update_priorities(self, ids: Any, errors: Any) -> None:
         """Reports the TD errors of a sample. Transitions that have left since are passed over."""
         ids, errors = np.asarray(ids).ravel(), np.abs(errors, dtype=np.float64).ravel()
@@ -184,6 +203,7 @@ class ReplayMemory:
         stored = (ids - self._first).view(np.uint64) < self._end - self._first
         self.sampler.update(ids[stored], errors[stored])
 
+    @_locked
     def clear(self) -> None:
         # Ids go on counting, so that one drawn before is never mistaken for a new transition.
         self._first = self._end = -(-self._end // self.max_size) * self.max_size
@@ -205,6 +225,7 @@ class ReplayMemory:
             "sampler": self.sampler.state_dict(),
         }
 
+    @_locked
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes a `state_dict`, or raises and changes nothing."""
         state = state if "version" in state else version1.upgrade_memory(state)
@@ -241,6 +262,7 @@ class ReplayMemory:
         self._first, self._end, self._slots_used = first, end, used
         self._extras, self._rng = extras, rng
 
+    @_locked
     def _admitted(
         self,
         obs: Any,
@@ -264,6 +286,7 @@ class ReplayMemory:
             self._allocate(shape, dtype)
         return Transitions(obs, action, reward, next_obs, terminal, steps, mask)
 
+    @_locked
     def _store(self, rows: Transitions) -> None:
         capacity, storage = self.max_size, self._allocated()
         slot = self._end % capacity
@@ -381,11 +404,13 @@ def store(memory: ReplayMemory, rows: Transitions) -> None:
         memory.update_priorities(np.arange(memory._end - len(obs), memory._end), rows.priority)
 
 
+@_locked
 def sample_slots(memory: ReplayMemory, slots: np.ndarray) -> Sample:
     first = memory._first
     return sample_ids(memory, first + (slots.astype(np.int64) - first) % memory.max_size)
 
 
+@_locked
 def sample_ids(memory: ReplayMemory, ids: np.ndarray) -> Sample:
     return memory._gather(ids, np.ones(len(ids), np.float32))
 

@@ -6,7 +6,7 @@ from typing import Any
 from paddle import nn
 
 from parl_dqn._common.errors import InputError, one_of, whole_number
-from parl_dqn.models.layers import FlattenPixels, Pixels, fan_in_uniform
+from parl_dqn.models.layers import FlattenPixels, Pixels, fan_in_uniform, require_weights_fit
 from parl_dqn.models.network import Network
 
 NATURE_CONVS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
@@ -68,6 +68,7 @@ def convolutions(
                 f"{what} does not fit the {height}x{width} left of "
                 f"{data_format} images of shape {shape}; check data_format or use smaller convs"
             )
+        require_weights_fit(channels * filters * kernel**2, "convs")
         initial = fan_in_uniform(channels * kernel * kernel)
         layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial), nn.ReLU()]
         layers += [nn.MaxPool2D(window)] if window > 1 else []

@@ -8,6 +8,7 @@ from typing import Any
 import paddle
 from paddle import nn
 
+from parl_dqn._common.machine import require_ram
 from parl_dqn.models.noisy import NoisyLinear
 
 
@@ -20,7 +21,13 @@ def fan_in_uniform(fan_in: int) -> dict[str, paddle.ParamAttr]:
     }
 
 
+def require_weights_fit(count: int, remedy: str) -> None:
+    """With their target copy, gradients and the optimizer's two moments."""
+    require_ram(f"a network with {count:,} weights", 5 * 4 * count, remedy)
+
+
 def linear(inputs: int, outputs: int, noisy: bool) -> nn.Layer:
+    require_weights_fit(inputs * outputs, "hidden, or atoms")
     if noisy:
         return NoisyLinear(inputs, outputs)
     return nn.Linear(inputs, outputs, **fan_in_uniform(inputs))

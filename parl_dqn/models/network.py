@@ -1,6 +1,7 @@
 """What the MLP and the CNN have in common."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import paddle
 from paddle import nn
@@ -8,7 +9,7 @@ from paddle import nn
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn.core import Model
 from parl_dqn.models.heads import FractionEmbedding, by_action
-from parl_dqn.models.layers import hidden_layers, stream
+from parl_dqn.models.layers import hidden_layers, require_weights_fit, stream
 
 
 class Network(Model):
@@ -38,12 +39,13 @@ class Network(Model):
         if cosines is not None and atoms is None:
             raise InputError("cosines needs atoms, the number of quantile fractions to embed")
         self.noisy = bool(noisy)
-        self.atoms = None if atoms is None else whole_number("atoms", atoms, 2)
-        self.cosines = None if cosines is None else whole_number("cosines", cosines)
+        self.atoms = None if atoms is None else whole_number("atoms", atoms, 2, 2**16)
+        self.cosines = None if cosines is None else whole_number("cosines", cosines, most=2**16)
         # Fractions scale learnt features, so the trunk then keeps an MLP's only hidden layer.
         in_head = 1 if cosines and not first_layers and len(sizes) == 2 else 2
         self.head_sizes = tuple(sizes[-in_head:])
         trunk_sizes = sizes[: len(sizes) + 1 - in_head]
+        require_weights_fit(sum(a * b for a, b in pairwise(sizes)), "hidden")
         self.trunk = nn.Sequential(*first_layers, *hidden_layers(trunk_sizes))
         self.embedding = None
         if self.atoms and self.cosines:

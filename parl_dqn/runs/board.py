@@ -41,8 +41,8 @@ class Board:
     def open(self) -> None:
         if self._visualdl is None:
             return
-        (self._folder.path / LOG_NAME).unlink(missing_ok=True)
-        self._writer = self._visualdl.LogWriter(str(self._folder.path), file_name=LOG_NAME)
+        (self._folder.root / LOG_NAME).unlink(missing_ok=True)
+        self._writer = self._visualdl.LogWriter(str(self._folder.root), file_name=LOG_NAME)
         rows: Any = read_metrics(self._folder.metrics)
         for row in rows:
             self._write(row, time.time() - rows[-1]["seconds"] + row["seconds"])

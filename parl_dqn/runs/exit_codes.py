@@ -1,4 +1,4 @@
-"""How a command ends: 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
+"""How a command ends: 2 for a wrong call, 1 when a run fails, and 128 + N after signal N."""
 
 import signal
 import sys
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from parl_dqn._common.errors import ActorsFailed, InputError, Terminated
+from parl_dqn._common.errors import ActorsFailed, Diverged, InputError, RunFailed, Terminated
 from parl_dqn.runs.log import notice
 
 
@@ -18,10 +18,10 @@ def run_command(command: Callable[[], int | None]) -> int:
             return command() or 0
     except Terminated as end:
         return end.args[0]
-    except (InputError, OSError, MemoryError, ActorsFailed) as error:
+    except (InputError, OSError, MemoryError, ActorsFailed, RunFailed) as error:
         cause = " ".join(str(error).split("\n")).strip() or "out of memory"
         print(f"parl-dqn: error: {cause}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        return 2 if isinstance(error, InputError) and not isinstance(error, Diverged) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

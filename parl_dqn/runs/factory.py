@@ -23,6 +23,7 @@ from parl_dqn.settings.parts import (
 )
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, validate, values_of
+from parl_dqn.settings.sizes import require_batches_fit
 from parl_dqn.settings.stored import require_at_hand, with_stored_arguments
 from parl_dqn.settings.unused import unused_settings
 
@@ -95,6 +96,7 @@ def build_agent(settings: Settings) -> DQNAgent:
     env = training_env(settings)
     alg = build_algorithm(settings, env)
     encoder, source, least_window = encoder_for(alg.model, spaces_of(env)[0]), env, 0
+    require_batches_fit(settings, alg, encoder)
     if settings.actors:
         from parl_dqn.distributed.actor_source import SHARED_WINDOW, ActorSource
 

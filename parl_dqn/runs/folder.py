@@ -1,10 +1,11 @@
 """The files of a run."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,20 +20,41 @@ from parl_dqn.settings.stored import storable
 from parl_dqn.state.archive import require_version
 
 SUMMARY_VERSION = 1
+_DESCRIPTORS = Path("/proc/self/fd")
+
+
+_FILES = {
+    "settings": "settings.yaml",
+    "metrics": "metrics.csv",
+    "summary": "summary.json",
+    "checkpoint": "checkpoint.npz",
+    "best": "best.npz",
+    "last": "last.npz",
+    "log": "train.log",
+}
+
+
+def _file(name: str) -> Any:
+    return property(lambda folder: folder.root / _FILES[name])
 
 
 class RunFolder:
-    """A folder is a run from the moment that it has its settings file."""
+    """A folder is a run from the moment that it has its settings file.
+
+    `path` is its name, and `root` is the way to its files. They differ while it is `followed`.
+    """
+
+    settings, metrics, summary, checkpoint, best, last, log = map(_file, _FILES)
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
-        self.settings = self.path / "settings.yaml"
-        self.metrics = self.path / "metrics.csv"
-        self.summary = self.path / "summary.json"
-        self.checkpoint = self.path / "checkpoint.npz"
-        self.best = self.path / "best.npz"
-        self.last = self.path / "last.npz"
-        self.log = self.path / "train.log"
+        self._named = self.root = Path(path).expanduser()
+
+    @property
+    def path(self) -> Path:
+        with suppress(OSError):
+            if self.root == self._named or self.root.samefile(self._named):
+                return self._named
+        return self.root.resolve()
 
     @classmethod
     def fresh(cls, settings: Settings) -> "RunFolder":
@@ -55,8 +77,8 @@ class RunFolder:
                 f"{self.path} already holds a run; choose another --out, "
                 f"or go on with: {self.resume_command}"
             )
-        for file in vars(self).values():
-            if file != self.path and file.exists():
+        for file in (self.root / name for name in _FILES.values()):
+            if file.exists():
                 raise InputError(f"{file} would be overwritten; choose another --out")
 
     @contextmanager
@@ -72,6 +94,40 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def followed(self) -> Iterator[None]:
+        """Meanwhile its files are found even if it is renamed, where the system allows that."""
+        descriptor = os.open(self.root, os.O_RDONLY) if _DESCRIPTORS.is_dir() else None
+        self.root = self.root.absolute() if descriptor is None else _DESCRIPTORS / str(descriptor)
+        try:
+            yield
+        finally:
+            self._named = self.root = self.path
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def require_nothing_to_lose(self) -> None:
+        """For starting over, where there is no checkpoint."""
+        status = None
+        with suppress(InputError):
+            status = self.read_summary().get("status")
+        # The last weights are written after the checkpoint, so that one has been deleted.
+        if self.last.exists() or (self.best.exists() and status not in ("running", "failed")):
+            raise InputError(
+                f"{self.checkpoint} is missing, and starting over would lose the weights; to go "
+                f"on from them: {self.restart_command()}"
+            )
+
+    def restart_command(self, *flags: object) -> str:
+        """For a new run like this one, from its weights if it has any."""
+        has_weights = self.best.exists() or self.last.exists()
+        source = (
+            ("--init-from", self.path)
+            if has_weights
+            else ("--config", self.path / _FILES["settings"])
+        )
+        return shlex.join(map(str, ("parl-dqn", "train", *source, *flags)))
 
     def read_settings(self) -> Settings:
         """No preset is applied: the file is complete, and presets may have changed since."""

@@ -7,10 +7,11 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from unittest.mock import patch
 
 from tqdm import tqdm
+
+from parl_dqn.runs.folder import RunFolder
 
 
 def notice(message: object) -> str:
@@ -19,8 +20,8 @@ def notice(message: object) -> str:
 
 
 class Log:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
 
     def say(self, message: object) -> None:
         # Neither a closed terminal nor a full disk is a reason to lose a run over a log line.
@@ -30,7 +31,7 @@ class Log:
         self.keep(message)
 
     def keep(self, message: object) -> None:
-        with suppress(OSError, UnicodeError), self._path.open("a", encoding="utf-8") as file:
+        with suppress(OSError, UnicodeError), self._folder.log.open("a", encoding="utf-8") as file:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
+from parl_dqn.runs.folder import RunFolder
 
 COLUMNS = (
     "step",
@@ -27,8 +28,8 @@ Row = dict[str, float | None]  # None where a period had nothing to measure
 class Metrics:
     """The rows also travel in the checkpoint, so a resume can neither lose nor double one."""
 
-    def __init__(self, path: Path, info_keys: Sequence[str] = ()) -> None:
-        self._path = path
+    def __init__(self, folder: RunFolder, info_keys: Sequence[str] = ()) -> None:
+        self._folder = folder
         self._lines = [",".join(COLUMNS) + "\n"]
         self._before: dict[str, Any] = {}  # the running totals at the last row
         self._own: dict[str, str] = {}  # the column of each of the user's numbers
@@ -44,7 +45,7 @@ class Metrics:
         return [key for key in keys if not any(row[self._own[f"info:{key}"]] for row in rows)]
 
     def write_all(self) -> None:
-        write_text(self._path, "".join(self._lines))
+        write_text(self._folder.metrics, "".join(self._lines))
 
     def add_row(
         self, agent: Any, totals: dict[str, Any], seconds: float, eval_return: float | None
@@ -75,7 +76,7 @@ class Metrics:
         if widened:
             self.write_all()
         else:
-            with self._path.open("a", encoding="utf-8", newline="") as file:
+            with self._folder.metrics.open("a", encoding="utf-8", newline="") as file:
                 file.write(self._lines[-1])
         return row
 
@@ -102,13 +103,17 @@ def read_metrics(path: Path) -> list[Row]:
     """The complete rows; a run that is still going may be in the middle of the last one."""
     try:
         rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
-        names = [*COLUMNS, *(name for name in rows.fieldnames or () if name not in COLUMNS)]
-        return [
-            {name: _number(name, row[name]) for name in names if name}
-            for row in rows
-            if row[COLUMNS[-1]]
-        ]
-    except (OSError, ValueError, KeyError) as error:
+        header = rows.fieldnames or COLUMNS
+        if separator := next((mark for mark in ";\t" if mark in header[0]), None):
+            raise ValueError(f"its columns are separated by {separator!r}, not by commas")
+        if missing := [name for name in COLUMNS if name not in header]:
+            raise ValueError(f"it has no column {missing[0]}")
+        names = [*COLUMNS, *(name for name in header if name and name not in COLUMNS)]
+        whole = (row for row in rows if row[COLUMNS[-1]])
+        return [{name: _number(name, row[name]) for name in names} for row in whole]
+    except UnicodeError:
+        raise InputError(f"cannot read the metrics in {path}: it is not UTF-8 text") from None
+    except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"cannot read the metrics in {path}: {error}") from None
 
 
@@ -121,7 +126,7 @@ def _number(name: str, cell: str | None) -> float | None:
         return float(cell) if cell else None
     except ValueError:
         if name in COLUMNS:
-            raise
+            raise ValueError(f"{name} is {cell!r:.40}, not a number") from None
         return None  # somebody's remarks, in a column of their own
 
 

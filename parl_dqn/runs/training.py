@@ -13,9 +13,9 @@ import gymnasium
 import numpy as np
 
 from parl_dqn import __version__
-from parl_dqn._common.errors import ActorsFailed, InputError
+from parl_dqn._common.errors import Diverged, InputError, RunFailed
 from parl_dqn._common.files import write_text
-from parl_dqn._common.signals import STOPS, deferred
+from parl_dqn._common.signals import STOPS, deferred, hangups
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.compatibility import evaluation_env
 from parl_dqn.agents.dqn_agent import checked_callbacks, loop_of
@@ -32,11 +32,12 @@ from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.file import parse_settings, settings_text
+from parl_dqn.settings.flags import as_flags
 from parl_dqn.settings.schema import Settings, first_difference, validate
 from parl_dqn.settings.stored import with_stored_arguments, without_objects
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.info_log import InfoLog
-from parl_dqn.state.archive import read_archive, write_archive
+from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
 
@@ -69,21 +70,19 @@ def go_on(
     stored = folder.read_settings()
     named = validate(without_objects(stored, changes))
     if difference := first_difference(stored, named):
+        flags = as_flags(
+            {n: v for n, v in changes.items() if getattr(named, n) != getattr(stored, n)}
+        )
         raise InputError(
-            f"the run was trained with {difference}; to go on from its weights with other "
-            "settings, start a new run with init_from"
+            f"the run was trained with {difference}, which cannot change in mid-run; start a new "
+            f"one with init_from: {folder.restart_command(*flags)}"
         )
     settings = validate({**dict(named), **with_stored_arguments(stored, changes)})
     with folder.locked():
+        if not folder.checkpoint.exists():
+            folder.require_nothing_to_lose()
         run = Run(settings, folder, extras, named)
-        if folder.checkpoint.exists():
-            run.load()
-        elif folder.last.exists():  # written after the checkpoint, so that one was deleted
-            raise InputError(
-                f"{folder.checkpoint} is missing; starting over would lose the weights"
-            )
-        else:
-            run.prepare()
+        run.load() if folder.checkpoint.exists() else run.prepare()
         if named.steps < run.agent.steps:
             raise InputError(
                 f"the run is at step {run.agent.steps:,} already; --steps is the new total"
@@ -131,12 +130,13 @@ class Run:
             self.agent = build_agent(settings)
             self._loop = loop_of(self.agent)
             self._eval_env = _Interruptible(self._env_to_evaluate_on())
+            require_storable(agent_state(self._loop))  # now, and not when the first one is due
         self.notices = [*dict.fromkeys(notice(warning.message) for warning in caught)]
         if settings.log_info:
             source, own = self._loop.source, self._loop.policy.totals.own
             source.info_log = InfoLog(settings.log_info, source.envs, own)
-        self._log = Log(folder.log)
-        self._metrics = Metrics(folder.metrics, settings.log_info)
+        self._log = Log(folder)
+        self._metrics = Metrics(folder, settings.log_info)
         self._diagnosis = Diagnosis(self._loop, settings, self._metrics)
         self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
         self._started = time.monotonic()
@@ -177,14 +177,21 @@ class Run:
         if best["weights"] is not None:  # a mapped array would keep the old file on the disk
             best["weights"] = {name: np.array(array) for name, array in best["weights"].items()}
         self._started = time.monotonic() - state["run"]["seconds"]
+        if state["run"].get("broken off"):
+            cause = "an error broke a step off, so training goes on from new episodes"
+            self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
 
     def go(self, deadline: float) -> None:
-        with deferred(*STOPS) as signals, self._log.taking_warnings():
+        with (
+            deferred(*STOPS, *hangups()) as signals,
+            self.folder.followed(),
+            self._log.taking_warnings(),
+        ):
             self._eval_env.signals = signals
             try:
                 self._begin()
                 cause = "time limit"
-                with suppress(_Interrupted), self._saving_after(ActorsFailed):
+                with suppress(_Interrupted), self._saving_after_an_error():
                     cause = "callback" if self._train(deadline, signals) else cause
                 self._save()
                 with suppress(_Interrupted):
@@ -192,25 +199,38 @@ class Run:
                         self._finish()
                         return
                 self._stop(signal.Signals(signals[0]).name if signals else cause)
-            except Exception as error:
-                self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
-                if isinstance(error, OSError):
-                    self._log.say(f"when it is mended, go on with: {self.folder.resume_command}")
-                with suppress(OSError):
-                    self._summarize("failed", error=str(error))
+            except BaseException as error:
+                self._fail(error)
+                if isinstance(error, SystemExit):  # whose code may well be 0
+                    raise RunFailed(
+                        f"something in the run called sys.exit({error.code!r})"
+                    ) from error
                 raise
             finally:
                 self._board.close()
 
     @contextmanager
-    def _saving_after(self, fault: type[Exception]) -> Iterator[None]:
-        """For faults that leave the agent whole. After any other, the last checkpoint is safer."""
+    def _saving_after_an_error(self) -> Iterator[None]:
+        """Where the agent is whole. Otherwise the last checkpoint is the better one."""
         try:
             yield
-        except fault as error:
-            if not isinstance(error, _Interrupted):
-                self._save()
+        except (Exception, SystemExit) as error:
+            if self._loop.whole and not isinstance(error, _Interrupted | Diverged):
+                try:
+                    self._save()
+                except Exception as another:  # the first is the one to tell
+                    self._log.keep(f"no new checkpoint: {another!r}")
             raise
+
+    def _fail(self, error: BaseException) -> None:
+        self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
+        if isinstance(error, Diverged):
+            command = self.folder.restart_command("--lr", f"{self.settings.lr / 10:g}")
+            self._log.say(f"training diverged; try again with a lower rate: {command}")
+        elif not isinstance(error, InputError):
+            self._log.say(f"when it is mended, go on with: {self.folder.resume_command}")
+        with suppress(OSError):
+            self._summarize("failed", error=f"{type(error).__name__}: {error}")
 
     def _begin(self) -> None:
         # What was written after the checkpoint will be earned again, so it is taken back.
@@ -269,8 +289,7 @@ class Run:
         self._board.add(row)
         self._diagnosis.after_row(row)
         if self._extras.on_row is not None:
-            with self._saving_after(Exception):
-                self._extras.on_row(dict(row))
+            self._extras.on_row(dict(row))
 
     def _is_done(self) -> bool:
         goal, best = self.settings.stop_return, self._best["return"]
@@ -288,8 +307,8 @@ class Run:
         )
 
     def _evaluate_and_keep_best(self) -> float:
-        with self._saving_after(Exception):
-            agent, result = self.agent, self._evaluate()
+        self._require_finite_weights()
+        agent, result = self.agent, self._evaluate()
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")
@@ -305,8 +324,15 @@ class Run:
         if self._best["weights"] is not None:
             write_archive(self.folder.best, "weights", self._best["weights"])
 
+    def _require_finite_weights(self) -> None:
+        for name, array in self.agent.alg.model.state_dict().items():
+            if not np.isfinite(array.numpy()).all():
+                raise Diverged(f"the weight {name} is NaN or infinite")
+
     def _save(self) -> None:
+        self._require_finite_weights()
         run = {
+            "broken off": self._loop.source.broken_off,
             "settings": self.settings_text,
             "metrics": self._metrics.state_dict(),
             "best": self._best,

@@ -4,14 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import psutil
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.importing import find_named, member_of
+from parl_dqn._common.machine import require_ram
 from parl_dqn.env.make import as_env, is_atari, is_env_object, make_env
 from parl_dqn.env.named import make_named
 from parl_dqn.settings.schema import Settings, values_of
 from parl_dqn.settings.wrappers import wrapper_parts
+
+_SAMPLED = 8
 
 
 def single_env(settings: Settings, **options: Any) -> Any:
@@ -56,7 +60,17 @@ def training_env(settings: Settings) -> Any:
 
 
 def vector_env(settings: Settings) -> SyncVectorEnv:
-    env = SyncVectorEnv([lambda: single_env(settings)] * settings.num_envs)
+    sizes: list[int] = []
+
+    def make() -> Any:
+        # The first ones load libraries and fill gaps, so the size is judged by the next.
+        sizes.append(psutil.Process().memory_info().rss if len(sizes) <= 2 * _SAMPLED else 0)
+        if len(sizes) == 2 * _SAMPLED + 1:
+            needed = (sizes[-1] - sizes[_SAMPLED]) / _SAMPLED * settings.num_envs
+            require_ram(f"a vector of {settings.num_envs:,} environments", needed, "num_envs")
+        return single_env(settings)
+
+    env = SyncVectorEnv([make] * settings.num_envs)
     if len({id(member.unwrapped) for member in env.envs}) < env.num_envs:
         raise InputError("num_envs needs a function that makes a new environment at each call")
     return env

@@ -33,7 +33,9 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def add_setting_flags(parser: argparse.ArgumentParser, names: Iterable[str] | None = None) -> None:
+def add_setting_flags(
+    parser: argparse.ArgumentParser, names: Iterable[str] | None = None, hidden: bool = False
+) -> None:
     """Those settings, or else ENV, --config and all of them."""
     about, of_a_run = "those that are not given stay as the run has them", names is not None
     if names is None:
@@ -43,7 +45,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, names: Iterable[str] | No
         )
         parser.add_argument("--config", metavar="FILE", help="YAML settings; flags go on top")
         names = [name for name in Settings.model_fields if name != "env"]
-    group = parser.add_argument_group("settings", about)
+    group = parser.add_argument_group("settings", about) if not hidden else parser
     for name in names:
         field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
         options: dict[str, Any] = {"metavar": "X"}
@@ -58,7 +60,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, names: Iterable[str] | No
         elif name in _SIZES:
             options = {"nargs": "+", "metavar": "N"}
         text = str(field.description) + ("" if of_a_run else _default_of(field))
-        group.add_argument(flag, help=text, **options)
+        group.add_argument(flag, help=argparse.SUPPRESS if hidden else text, **options)
 
 
 def _default_of(field: Any) -> str:
@@ -81,3 +83,14 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
             value = {**values.get(name, {}), **dict(key_and_value(name, text) for text in value)}
         values[name] = " ".join(value) if name in _SIZES else value
     return values
+
+
+def as_flags(values: dict[str, Any]) -> list[str]:
+    """The words that give those settings."""
+    words = []
+    for name, value in values.items():
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        items = value if isinstance(value, list | tuple) else [value]
+        words += [f"--{name.replace('_', '-')}", *map(str, items)]
+    return words

@@ -98,13 +98,14 @@ def _location(value: Any) -> Any:
 
 
 Number, Word = BeforeValidator(_number), BeforeValidator(_lower)
-Count = Annotated[int, Field(ge=1), Number]
+Count = Annotated[int, Field(ge=1, lt=2**63), Number]
 Whole = Annotated[int, Field(ge=0, lt=2**63), Number]
 Real = Annotated[float, Number]
 Share = Annotated[float, Field(ge=0, le=1), Number]
 Positive = Annotated[float, Field(gt=0), Number]
-Sizes = Annotated[tuple[Count, ...], BeforeValidator(_sizes)]
-Convs = Annotated[tuple[tuple[Count, Count, Count], ...], BeforeValidator(_triples)]
+Size = Annotated[Count, Field(le=2**20)]
+Sizes = Annotated[tuple[Size, ...], BeforeValidator(_sizes)]
+Convs = Annotated[tuple[tuple[Size, Size, Size], ...], BeforeValidator(_triples)]
 Wrappers = Annotated[tuple[Any, ...], BeforeValidator(wrapper_entries)]
 Keys = Annotated[tuple[str, ...], BeforeValidator(_keys)]
 Location = Annotated[str, BeforeValidator(_location)]
@@ -128,7 +129,9 @@ class Settings(pydantic.BaseModel):
     preset: str | None = _about(None, "start from this preset, not the environment's; or 'default'")
     steps: Count = _about(100_000, "environment steps to train for")
     seed: Whole = _about(0, "fixes the whole run")
-    num_envs: Count = _about(1, "copies of the environment, stepped together")
+    num_envs: Annotated[Count, Field(le=2**16)] = _about(
+        1, "copies of the environment, stepped together"
+    )
 
     algo: Any = _about("double", f"{', '.join(ALGORITHMS)}, or module:Class")
     algo_args: dict[str, Any] = _about({}, "the algorithm's own settings")
@@ -157,11 +160,11 @@ class Settings(pydantic.BaseModel):
     replay: Any = _about("auto", "auto (by algo), uniform, proportional, rank, or module:Class")
     replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
     memory_size: Count = _about(100_000, "transitions in the replay memory")
-    batch_size: Count = _about(64, "transitions an update")
-    n_step: Count = _about(3, "steps summed in a return")
+    batch_size: Annotated[Count, Field(le=2**20)] = _about(64, "transitions an update")
+    n_step: Annotated[Count, Field(le=2**16)] = _about(3, "steps summed in a return")
     warmup_steps: Whole = _about(1000, "random steps before learning starts")
     learn_every: Count = _about(4, "steps between rounds of learning")
-    updates_per_learn: Count = _about(1, "updates a round")
+    updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates a round")
 
     exploration: Any = _about("epsilon", "epsilon, or module:Class")
     exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
@@ -175,14 +178,14 @@ class Settings(pydantic.BaseModel):
     )
     clip_rewards: bool = _about(False, "learn from the sign of each reward")
     terminal_on_life_loss: bool = _about(False, "learn as if a lost life ended the episode")
-    history: Count = _about(1, "observations in a stack")
-    action_repeat: Count = _about(4, "Atari: emulator frames a step")
+    history: Annotated[Count, Field(le=2**12)] = _about(1, "observations in a stack")
+    action_repeat: Annotated[Count, Field(le=2**16)] = _about(4, "Atari: emulator frames a step")
     sticky_actions: Share | None = _about(
         None, "Atari: probability of a repeat (default: the id's)"
     )
 
     eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
-    eval_episodes: Count = _about(10, "episodes an evaluation")
+    eval_episodes: Annotated[Count, Field(le=2**20)] = _about(10, "episodes an evaluation")
     eval_epsilon: Share = _about(0.0, "probability of a random action in evaluation")
     eval_max_steps: Count | None = _about(None, "step cap of an evaluation episode")
     stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
@@ -195,10 +198,14 @@ class Settings(pydantic.BaseModel):
         "auto", "auto, fused or paddle"
     )
     device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
-    threads: Count | None = _about(None, "threads of the fused backend (default: one a core)")
+    threads: Annotated[Count, Field(le=1024)] | None = _about(
+        None, "threads of the fused backend (default: one a core)"
+    )
 
     actors: Whole = _about(0, "processes that step the environment, on Ray (Ape-X); 0: none")
-    actor_batch: Count = _about(64, "transitions that an actor sends at once")
+    actor_batch: Annotated[Count, Field(le=2**20)] = _about(
+        64, "transitions that an actor sends at once"
+    )
     publish_every: Count = _about(50, "updates between new weights for the actors")
     ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
 

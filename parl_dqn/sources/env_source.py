@@ -7,6 +7,7 @@ import time
 import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from parl_dqn.env.layers import layers_of
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory.transitions import Transitions
+from parl_dqn.sources.leftovers import fingerprints
 from parl_dqn.sources.source import Act, Source
 from parl_dqn.sources.tripwire import Tripwire
 
@@ -52,6 +54,8 @@ class EnvSource(Source):
         self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
     ) -> None:
         super().__init__(env, encoder)
+        self.members, self._fingerprints = members, list[dict[str, int]]()
+        self.finished = [Recording() for _ in members]  # the episodes before those of `recordings`
         self._members_statistics = [EnvStatistics(member) for member in members]
         self._advice = ""
         self._replayed_statistics: dict[str, Any] = {}
@@ -92,6 +96,7 @@ class EnvSource(Source):
         try:
             self.play(policy)
         except BaseException:
+            self.broken_off = True
             self.start_over()  # no telling how far the environments got
             raise
 
@@ -126,7 +131,13 @@ class EnvSource(Source):
                     cause = ""
             except Exception:  # on another course, it may refuse the old actions
                 pass
-        self.displaced = False
+        self.displaced, before, self._fingerprints = False, self._fingerprints, []
+        if not cause and before and (names := self._leftovers(before)):
+            warnings.warn(
+                f"{', '.join(names[:4])} came back with other values, so training may differ from "
+                "an unbroken run; to save them, give the class state_dict and load_state_dict",
+                stacklevel=1,
+            )
         if cause:
             self.start_over()
             warnings.warn(
@@ -136,16 +147,29 @@ class EnvSource(Source):
             )
 
     def state_dict(self) -> dict[str, Any]:
+        self.take_over()  # if it has been played by hand, its attributes say nothing
+        self.stand_by()
         return {
             "rng": self._rng.bit_generator.state,
             "episodes": self._saved if self.displaced else self.positions(),
-            "recordings": [
-                {"seed": r.seed, "actions": np.array(r.actions), "steps": r.steps}
-                | ({"statistics": r.statistics} if r.statistics else {})
-                for r in self.recordings
-            ],
+            "recordings": [*map(_as_state, self.recordings)],
             "queue": self.queue.state_dict(),
-        }
+        } | self._checks()
+
+    def _checks(self) -> dict[str, Any]:
+        """What shows whether a resume has all the state of environments that users wrote."""
+        prints = self._fingerprints if self.displaced else [*map(fingerprints, self.members)]
+        if not any(prints):
+            return {}
+        return {"fingerprints": prints, "finished": [*map(_as_state, self.finished)]}
+
+    def _leftovers(self, before: list[dict[str, int]]) -> list[str]:
+        names = set()
+        for then, member, *recordings in zip(before, self.members, self.recordings, self.finished):
+            if any(recording.seed is not None for recording in recordings):
+                now = fingerprints(member)
+                names |= {name for name in then if then[name] != now.get(name)}
+        return sorted(names)
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
         self.queue, self.displaced, self._replaying = self.new_queue(), False, None
@@ -164,13 +188,30 @@ class EnvSource(Source):
             self.queue.put(Transitions(**state["queue"]))
         self._rng = np.random.default_rng()
         self._rng.bit_generator.state = state["rng"]
-        self.recordings = [
-            Recording(
-                r["seed"], array("i", r["actions"].tolist()), r["steps"], r.get("statistics", {})
-            )
-            for r in recordings
+        self.recordings = [*map(_from_state, recordings)]
+        self.finished = [*map(_from_state, state.get("finished", ()))] or [
+            Recording() for _ in recordings
         ]
+        self._fingerprints = state.get("fingerprints", [])
         self._saved, self.displaced = state["episodes"], True
+
+    def _replay_all(self) -> Iterator[None]:
+        for index, statistics in enumerate(self._members_statistics):
+            statistics.load_state_dict(self.recordings[index].statistics)
+            last = self.finished[index]
+            if self._fingerprints and not self.recordings[index].steps and last.seed is not None:
+                statistics.load_state_dict(last.statistics)
+                yield from self._replay_to_compare(self.members[index], last)
+        yield from self.replay()
+
+    def _replay_to_compare(self, env: Any, episode: Recording) -> Iterator[None]:
+        """Between episodes nothing needs a replay, but the attributes are to be compared."""
+        with suppress(Exception):  # on another course it may refuse the actions, and then differs
+            env.reset(seed=episode.seed)
+            for action in episode.actions:
+                if any(env.step(action + self.actions.first)[2:4]):
+                    break
+                yield
 
     def _replay_a_while(self) -> bool:
         """Whether it is done. After an error or Ctrl-C, it would begin again."""
@@ -178,9 +219,7 @@ class EnvSource(Source):
         deadline, present = time.perf_counter() + _SECONDS_OF_REPLAY, self.statistics.state_dict()
         try:  # outside a replay, the wrappers always have the present statistics
             if replaying is None:
-                replaying = self.replay()
-                for statistics, recording in zip(self._members_statistics, self.recordings):
-                    statistics.load_state_dict(recording.statistics)
+                replaying = self._replay_all()
             else:
                 self.statistics.load_state_dict(self._replayed_statistics)
             for _ in replaying:
@@ -191,6 +230,20 @@ class EnvSource(Source):
             return True
         finally:
             self.statistics.load_state_dict(present)
+
+
+def _as_state(recording: Recording) -> dict[str, Any]:
+    state = {
+        "seed": recording.seed,
+        "actions": np.array(recording.actions),
+        "steps": recording.steps,
+    }
+    return state | ({"statistics": recording.statistics} if recording.statistics else {})
+
+
+def _from_state(state: dict[str, Any]) -> Recording:
+    actions = array("i", state["actions"].tolist())
+    return Recording(state["seed"], actions, state["steps"], state.get("statistics", {}))
 
 
 def require_legal(mask: np.ndarray | None, actions: Any) -> None:

@@ -30,7 +30,7 @@ class PlainSource(EnvSource):
     def __init__(
         self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
     ) -> None:
-        self._members, self.envs = members, len(members)
+        self.envs = len(members)
         self._in_parallel = self.envs > 1 and all(hasattr(type(m), "begin_step") for m in members)
         atari = all(map(is_atari_game, members))
         self._steps_between_seeds = ATARI_STEPS_BETWEEN_SEEDS if atari else 0
@@ -39,8 +39,8 @@ class PlainSource(EnvSource):
         self._masks = [MaskFinder(member) for member in members]
 
     def start_over(self) -> None:
-        self._episodes = [Episode() for _ in self._members]
-        self.recordings = [Recording() for _ in self._members]
+        self._episodes = [Episode() for _ in self.members]
+        self.recordings = [Recording() for _ in self.members]
 
     def positions(self) -> list[Position]:
         return [episode.position() for episode in self._episodes]
@@ -62,10 +62,10 @@ class PlainSource(EnvSource):
             recordings[index].add((action,), 1, self._most_replayed)
             ended = self._step(index, action, self.queue)
             if ended and recordings[index].steps >= self._steps_between_seeds:
-                recordings[index] = Recording()
+                self.finished[index], recordings[index] = recordings[index], Recording()
 
     def replay(self) -> Iterator[None]:
-        self._episodes = [Episode() for _ in self._members]
+        self._episodes = [Episode() for _ in self.members]
         for time in range(max(len(recording.actions) for recording in self.recordings)):
             actions = {
                 i: r.actions[time] for i, r in enumerate(self.recordings) if time < len(r.actions)
@@ -91,7 +91,7 @@ class PlainSource(EnvSource):
         return obs, np.concatenate([all_legal if e.mask is None else e.mask for e in episodes])
 
     def _reset(self, index: int, seed: int | None) -> None:
-        obs, info = protocol.reset(self._members[index], seed)
+        obs, info = protocol.reset(self.members[index], seed)
         mask = self.actions.mask(self._masks[index].find(obs, info))
         if self.info_log:
             self.info_log.end(index, counts=False)
@@ -99,11 +99,11 @@ class PlainSource(EnvSource):
 
     def _begin_steps(self, actions: Iterable[tuple[int, int]]) -> None:
         for index, action in actions:
-            self._members[index].begin_step(action + self.actions.first)
+            self.members[index].begin_step(action + self.actions.first)
 
     def _step(self, index: int, action: int, queue: TransitionQueue | None) -> bool:
         """Whether the episode ended."""
-        episode, env = self._episodes[index], self._members[index]
+        episode, env = self._episodes[index], self.members[index]
         raw, reward, terminal, truncated, info = protocol.step(env, action + self.actions.first)
         obs, ended = self.encoder(raw), bool(terminal or truncated)
         episode.raw_obs, mask, lives = raw, None, episode.lives

@@ -28,6 +28,7 @@ class Source:
     envs = 1
     exact = False  # whether a checkpoint made now would go on as if there had been no stop
     displaced = False  # whether it must `catch_up` before it can step
+    broken_off = False  # whether an error has ended its episodes in the middle of a step
     has_lives: bool | None = None  # whether any step has had info["lives"], if that is known
     info_log: InfoLog | None = None
 

@@ -1,6 +1,8 @@
 """The file format of checkpoints and run weights: a zip of JSON and .npy arrays, with no pickle."""
 
+import functools
 import json
+import math
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.machine import require_ram
 from parl_dqn.state import version1
 
 State = dict[str, Any]  # nested dicts and lists of JSON values and NumPy arrays
@@ -18,7 +21,7 @@ State = dict[str, Any]  # nested dicts and lists of JSON values and NumPy arrays
 VERSIONS = {"checkpoint": 2, "weights": 1}
 _MANIFEST = "manifest.json"
 _ARRAY = "$array"
-_MAP_FROM_BYTES = 1 << 24
+_MAP_FROM_BYTES, _LARGEST_MANIFEST = 1 << 24, 1 << 28
 
 
 def write_archive(path: PathLike, kind: str, state: State) -> None:
@@ -39,12 +42,30 @@ def write_archive(path: PathLike, kind: str, state: State) -> None:
         archive.writestr(_MANIFEST, json.dumps(manifest, default=store))
 
 
+def require_storable(state: State) -> None:
+    def check(value: Any) -> None:
+        if not isinstance(value, np.ndarray | np.generic) or value.dtype.hasobject:
+            raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        json.dumps(state, default=check)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"a state_dict cannot be saved, as {error}; keep to numbers, texts, arrays, and lists "
+            "and dicts of them"
+        ) from None
+
+
 def read_archive(path: PathLike, kind: str) -> State:
     """Verifies every checksum first. Large arrays come back mapped from the file, read-only.
 
     A file of an earlier version comes back in the form of the newest.
     """
     with _refusing_damage(path, kind), zipfile.ZipFile(path) as archive:
+        packed = [info for info in archive.infolist() if info.compress_type != zipfile.ZIP_STORED]
+        if archive.getinfo(_MANIFEST).file_size > _LARGEST_MANIFEST:
+            raise ValueError("its manifest is too large")
+        require_ram(f"unpacking {path}", sum(info.file_size for info in packed), "its compression")
         text = archive.read(_MANIFEST)
         manifest = json.loads(text)
         if manifest["format"] != f"parl_dqn {kind}":
@@ -53,17 +74,21 @@ def read_archive(path: PathLike, kind: str) -> State:
         if (member := archive.testzip()) is not None:
             raise ValueError(f"wrong checksum in {member}")
 
+        read = functools.cache(functools.partial(_read_array, path, archive))
+
         def fetch(value: dict[str, Any]) -> Any:
-            return _read_array(path, archive, value[_ARRAY]) if _ARRAY in value else value
+            return read(value[_ARRAY]) if _ARRAY in value else value
 
         state = json.loads(text, object_hook=fetch)["state"]
+        if not isinstance(state, dict):
+            raise ValueError("it holds no table of names")
         if (kind, manifest["version"]) == ("checkpoint", 1):
             return version1.upgrade_checkpoint(state)
         return state
 
 
 def require_version(path: PathLike, version: Any, newest: int) -> None:
-    if version not in range(1, newest + 1):
+    if type(version) is not int or not 1 <= version <= newest:
         raise InputError(
             f"{path} has format version {version}, and this parl_dqn reads up to {newest}; "
             "upgrade parl_dqn"
@@ -84,6 +109,11 @@ def _refusing_damage(path: PathLike, kind: str) -> Iterator[None]:
 
 def _read_array(path: PathLike, archive: zipfile.ZipFile, name: str) -> np.ndarray:
     info = archive.getinfo(name)
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    if math.prod(shape) * dtype.itemsize > info.file_size:  # NumPy would allocate it first
+        raise ValueError(f"{name} is shorter than its header says")
     if info.file_size < _MAP_FROM_BYTES or info.compress_type != zipfile.ZIP_STORED:
         with archive.open(name) as member:
             return np.lib.format.read_array(member, allow_pickle=False)

@@ -11,9 +11,9 @@ from typing import Any
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.failures import Failure
 from parl_dqn._common.files import write_text
+from parl_dqn._common.machine import usable_cores
 from parl_dqn._common.signals import STOPS, Stopped, deferred
 from parl_dqn._common.workers import LocalWorkers, Workers
-from parl_dqn.compiler.cpu.threads import usable_cores
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.sweeps.kept_presets import keep_presets
 from parl_dqn.sweeps.plan import Trial, require_fitting_folder
@@ -87,6 +87,8 @@ def _check_each_variant(trials: Sequence[Trial], workers: Workers) -> None:
     for trial, outcome in workers.map(check_trial, one_of_each):
         if isinstance(outcome, Failure) and outcome.bad_input:
             raise InputError(f"{trial.variant}: {outcome.cause}")
+        for line in outcome if isinstance(outcome, list) else ():
+            _say(f"{trial.variant}: {line}")
 
 
 def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: int) -> int:

@@ -30,16 +30,18 @@ class Scores:
     seconds: float  # of training
 
 
-def check_trial(trial: Trial) -> None:
-    """Builds the run, and so meets what only the environment or the algorithm can refuse."""
+def check_trial(trial: Trial) -> list[str]:
+    """Builds the run, and so meets what only the environment or the algorithm can refuse.
+
+    It returns the notices.
+    """
     from parl_dqn.runs.training import Run
 
     run = Run(trial.settings, trial.folder)
     if not trial.folder.checkpoint.exists():
         run.prepare()
     run.agent.env.close()
-    for line in run.notices:
-        print(f"{trial.variant}: {line}", file=sys.stderr)
+    return run.notices
 
 
 def import_own_code(settings: Settings) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from importlib.metadata import requires
 from pathlib import Path
 
@@ -78,9 +79,11 @@ def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(author)
     flags = "--steps", 50, "--no-visualdl", "--include", "maps"
     assert cli("aistudio", "own_game:OwnShort-v0", *flags, "--out", out) == 0
-    names = "maps own_game.py own_limits.py parl_dqn requirements.txt run.py run.sh settings.yaml"
+    names = "files.zip parl_dqn.zip requirements.txt run.py run.sh settings.yaml"
     assert " ".join(sorted(path.name for path in out.iterdir())) == names
-    assert not list(out.rglob("*.pyc"))
+    packed = sorted(zipfile.ZipFile(out / "files.zip").namelist())
+    assert packed == ["maps/limit.txt", "own_game.py", "own_limits.py"]
+    assert not any(".pyc" in name for name in zipfile.ZipFile(out / "parl_dqn.zip").namelist())
     monkeypatch.chdir(tmp_path)
     shutil.rmtree(author)
 

@@ -43,4 +43,13 @@ def test_kernels_work_where_no_cache_can_be_written(install):
     (install / "parl_dqn" / "memory" / "__pycache__").touch()
     (install / "home").touch()
     assert run_in(install) == ["6.0", "0"]
-    assert not list(install.rglob("*.nbi"))
+    assert not list(install.rglob("*.nbc"))
+
+
+def test_a_damaged_kernel_is_compiled_again(install):
+    run_in(install)
+    (file,) = install.rglob("*.nbc")
+    for damage in (lambda _: b"", lambda data: data[:2000] + bytes(4096) + data[6096:]):
+        file.write_bytes(damage(file.read_bytes()))
+        assert run_in(install) == ["6.0", "0"]
+    assert run_in(install) == ["6.0", "1"]

@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
+import zlib
 from pathlib import Path
 from typing import NoReturn
 
@@ -79,6 +81,19 @@ def prepare_image() -> None:
             refuse(f"pip could not install {', '.join(missing)} beside this image's PaddlePaddle")
 
 
+def unpack(name: str, folder: Path) -> None:
+    """Files that are there stay, and each of the others is whole or absent."""
+    if not (HERE / name).exists():  # the platform may have unpacked it
+        return
+    with zipfile.ZipFile(HERE / name) as archive, tempfile.TemporaryDirectory(dir=HERE) as scratch:
+        for member in archive.namelist():
+            file = Path(archive.extract(member, scratch))
+            target = folder / file.relative_to(scratch)
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+
+
 def main() -> None:
     started = time.time()
     require_at_least("Python", sys.version.split()[0], LEAST_PYTHON)
@@ -89,6 +104,12 @@ def main() -> None:
     with open(HERE / "run.py") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # of several ranks, one installs and the others wait
         prepare_image()
+        unpack("files.zip", HERE)
+        if (HERE / "parl_dqn.zip").exists():  # a newer upload must not meet an older one's files
+            package = HERE / f".parl_dqn-{zlib.crc32((HERE / 'parl_dqn.zip').read_bytes()):08x}"
+            unpack("parl_dqn.zip", package)
+            paths = [str(package), os.environ.get("PYTHONPATH", "")]
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     # The trainer takes this process's place, so the platform's signals reach it.
     task = [sys.executable, "-u", "-m", "parl_dqn.aistudio.task", f"--started={started}"]
     os.execv(sys.executable, task + sys.argv[1:])

@@ -3,10 +3,10 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
-
 from parl_dqn._common.errors import whole_number
+from parl_dqn._common.machine import usable_cores
 
+MOST_THREADS = 1024
 _MOST_BY_DEFAULT = 8  # a batch of 32 has too few tasks for more
 
 _count = 0
@@ -21,7 +21,7 @@ def set_num_threads(count: int | None) -> None:
     global _count
     if count is None:
         count = min(usable_cores(), _MOST_BY_DEFAULT)
-    _count = whole_number("threads", count)
+    _count = whole_number("threads", count, most=MOST_THREADS)
     _forget_pool()
 
 
@@ -29,12 +29,6 @@ def num_threads() -> int:
     if not _count:
         set_num_threads(None)
     return _count
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return psutil.cpu_count() or 1
 
 
 def pool() -> ThreadPoolExecutor:

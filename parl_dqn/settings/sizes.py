@@ -1,0 +1,27 @@
+"""Holding a run's largest arrays against the RAM, before they are made."""
+
+import math
+from typing import Any
+
+import paddle
+
+from parl_dqn._common.machine import require_ram
+from parl_dqn.algorithms import QRDQN
+from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.settings.schema import Settings
+
+
+def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncoder) -> None:
+    """Counted low: two observations, and each layer's result with its gradient."""
+    layers = alg.model.sublayers(include_self=True)
+    widths = [layer.weight.shape[1] for layer in layers if isinstance(layer, paddle.nn.Linear)]
+    pairs = (alg.atoms or 0) ** 2 if isinstance(alg, QRDQN) else 0
+    each = 8 * (math.prod(encoder.shape) + sum(widths)) + 4 * pairs
+    remedy = "batch_size, or atoms" if pairs else "batch_size"
+    require_ram(f"a batch of {settings.batch_size:,}", settings.batch_size * each, remedy)
+    if settings.actors:
+        rows = settings.actors * settings.actor_batch
+        require_ram(f"a queue of {rows:,} transitions from actors", rows * each, "actor_batch")
+    # Each environment's steps wait for their rewards, with room to spare.
+    waiting = 10 * settings.num_envs * settings.n_step * math.prod(encoder.shape)
+    require_ram("summing the returns", waiting * encoder.dtype.itemsize, "n_step or num_envs")
