@@ -1,10 +1,28 @@
 """Small array checks that are cheap enough for the step loop."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+
+
+def as_numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
+            return array
+    except ValueError:  # ragged, such as the (obs, info) of a reset
+        pass
+    given = " ".join(repr(value).split())
+    raise InputError(f"{name} must be an array of numbers, not {given:.80}")
+
+
+def one_number(name: str, value: Any) -> float:
+    if (array := as_numbers(name, value)).size != 1:
+        raise InputError(f"{name} must be one number, not {array.size}")
+    return array.item()
 
 
 def require_finite(name: str, values: np.ndarray) -> None:

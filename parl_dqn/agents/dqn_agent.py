@@ -1,11 +1,13 @@
 """The agent: it acts in an environment, fills the replay memory and decides when to learn."""
 
 import secrets
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import paddle
 
 from parl_dqn._common.errors import InputError, number_in, positive_number, whole_number
 from parl_dqn._common.files import PathLike
@@ -248,6 +250,11 @@ class DQNAgent(Agent):
             loop.catch_up()
         loop.source.stand_by()
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if paddle.Tensor.__reduce_ex__ is object.__reduce_ex__ and not _copying():
+            raise InputError("this Paddle cannot pickle weights; use agent.save_checkpoint(path)")
+        return super().__reduce_ex__(protocol)
+
     def __enter__(self) -> "DQNAgent":
         """An agent with actors keeps them for the block, where each `fit` would start its own."""
         self._dqn_loop.source.__enter__()
@@ -268,6 +275,11 @@ def checked_callbacks(callbacks: Any) -> list[Callable[[DQNAgent], Any]]:
         if not callable(callback):
             raise InputError(f"a callback must be a function of the agent, not {callback!r}")
     return callbacks
+
+
+def _copying() -> bool:
+    """The module `copy` asks for the same recipe as pickle, and needs no weight to be pickled."""
+    return sys._getframe(2).f_globals.get("__name__") == "copy"
 
 
 def _act(policy: Act, source: Source, obs: Any, mask: Any) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, positive_number
 from parl_dqn.agents.loop import Loop
 from parl_dqn.core.model import NOT_A_WEIGHT, get_weights, set_weights
@@ -48,13 +48,17 @@ def missing_wrapper(loop: Loop, weights: Mapping[str, Any]) -> str | None:
 def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     """Raises and changes nothing if they do not fit. A `reward_scale` that was given stays."""
     model, statistics = loop.agent.alg.model, loop.source.statistics
-    scale = positive_number("its reward scale", np.asarray(weights.get(REWARD_SCALE, 1)).item())
+    scale = positive_number(
+        "its reward scale", one_number(REWARD_SCALE, weights.get(REWARD_SCALE, 1))
+    )
     require_joined_weights(model, weights)
     before = statistics.state_dict()
     if set(_MOMENTS) <= set(weights):
-        for name in _MOMENTS:
-            require_finite(name, weights[name])
-        statistics.set_observations(Moments(*(weights[name] for name in _MOMENTS)))
+        mean, var, count = (as_numbers(name, weights[name]) for name in _MOMENTS)
+        require_finite("the statistics", np.append(mean, var))
+        if var.shape != mean.shape or (var < 0).any():
+            raise InputError("the statistics' variance does not go with their mean")
+        statistics.set_observations(Moments(mean, var, one_number(_MOMENTS[2], count)))
     try:
         set_weights(model, weights)
     except InputError:

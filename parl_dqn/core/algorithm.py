@@ -54,10 +54,18 @@ class Algorithm:
         set_weights(self.model, weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        for value in vars(self).values():
-            if isinstance(value, paddle.optimizer.Optimizer):
-                make_picklable(value)
-        return vars(self)
+        """Paddle pickles a parameter without its name, yet an optimizer finds moments by name."""
+        optimizers = [v for v in vars(self).values() if isinstance(v, paddle.optimizer.Optimizer)]
+        for optimizer in optimizers:
+            make_picklable(optimizer)
+        weights = [(p, p.name, vars(p)) for each in optimizers for p in parameters_of(each)]
+        return {**vars(self), "_dqn_parameters": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for parameter, name, attributes in vars(self).pop("_dqn_parameters", ()):
+            parameter.name = name
+            vars(parameter).update(attributes)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Algorithm":
         """A copy that goes on learning as the original would, optimizer moments included."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, number_in, positive_number
 from parl_dqn.core.paddle_private import layers_of
 
@@ -48,14 +48,12 @@ def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
     scales = _input_scales(layer, weights)
     tensors = {name: tensor for name, tensor in layer.state_dict().items() if name not in scales}
     arrays = {
-        name: np.asarray(value)
+        name: as_numbers(f"weight {name}", value)
         for name, value in weights.items()
         if name not in scales and not str(name).startswith(NOT_A_WEIGHT)
     }
     _require_same_layout(arrays, tensors)
     for name, array in arrays.items():
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"weight {name} holds {array.dtype} values, not numbers")
         with np.errstate(over="ignore"):  # what the model's dtype cannot hold is refused below
             arrays[name] = array.astype(tensors[name].numpy().dtype)
         require_finite(f"weight {name}", array)
@@ -104,9 +102,7 @@ def _input_scales(model: paddle.nn.Layer, weights: Mapping[str, Any]) -> dict[st
         if hasattr(type(layer), "set_input_scale"):
             name = f"{prefix}.input_scale".lstrip(".")
             given = weights.get(name)
-            scale = (
-                None if given is None else positive_number(name, np.max(np.asarray(given)).item())
-            )
+            scale = None if given is None else positive_number(name, one_number(name, given))
             found[name] = layer, scale
     return found
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import as_numbers, require_finite
 from parl_dqn._common.errors import InputError
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -23,16 +23,6 @@ def checked_obs(name: str, obs: np.ndarray, shape: tuple[int, ...], dtype: np.dt
         obs = obs[:, None]
     require_finite(name, obs)
     return obs
-
-
-def as_numbers(name: str, value: Any) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            return array
-    except ValueError:  # ragged, such as the (obs, info) of a reset
-        pass
-    raise InputError(f"{name} must be an array of numbers, not {value!r:.80}")
 
 
 def as_column(name: str, value: Any, count: int) -> np.ndarray:

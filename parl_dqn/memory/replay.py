@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_finite, require_like
+from parl_dqn._common.arrays import as_numbers, require_finite, require_like
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_own
@@ -141,7 +141,7 @@ class ReplayMemory:
             steps = checks.whole_numbers("steps", steps, 1, 1)  # type: ignore[assignment]
         if type(terminal) is not bool:
             terminal = checks.as_column("terminal", terminal, 1)
-        obs, next_obs = checks.as_numbers("obs", obs), checks.as_numbers("next_obs", next_obs)
+        obs, next_obs = as_numbers("obs", obs), as_numbers("next_obs", next_obs)
         mask = None if next_mask is None else [next_mask]
         reward = checks.checked_reward(reward)
         self._store(self._admitted(obs[None], act, reward, next_obs[None], terminal, steps, mask))
@@ -162,7 +162,7 @@ class ReplayMemory:
         obs, next_obs: [N, ...]. action, reward, terminal: [N] or [N, 1].
         steps: likewise, or one number for all. next_mask: [N, actions].
         """
-        obs, next_obs = checks.as_numbers("obs", obs), checks.as_numbers("next_obs", next_obs)
+        obs, next_obs = as_numbers("obs", obs), as_numbers("next_obs", next_obs)
         if not obs.ndim or obs.shape[:1] != next_obs.shape[:1]:
             raise InputError(
                 f"obs and next_obs must have a row for each transition, not shapes {obs.shape} "
@@ -172,7 +172,7 @@ class ReplayMemory:
         action = checks.whole_numbers("action", action, count, 0)
         reward = checks.checked_rewards(reward, count)
         terminal = checks.as_column("terminal", terminal, count)
-        steps = checks.as_numbers("steps", steps)
+        steps = as_numbers("steps", steps)
         steps = checks.whole_numbers("steps", steps if steps.ndim else [steps] * count, count, 1)
         if count:
             self._store(self._admitted(obs, action, reward, next_obs, terminal, steps, next_mask))
