@@ -41,7 +41,7 @@ no_gpu = pytest.mark.skipif(paddle.device.is_compiled_with_cuda(), reason="needs
         ("train CartPole-v1 --device tpu", "device"),
         pytest.param("train CartPole-v1 --device gpu", "no GPU support", marks=no_gpu),
         ("resume absent", "not a run folder"),
-        ("resume absent --lr 0.1", "--lr"),
+        ("resume absent --stepps 5", "did you mean --steps"),
         ("eval absent", "not a run folder"),
         ("aistudio", "name an environment"),
         ("aistudio CartPol-v1", "CartPole"),

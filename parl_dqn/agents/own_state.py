@@ -135,7 +135,7 @@ class _PaddleContents(Contents):
             else:
                 now = paddle.to_tensor(np.array(state["value"]))
         elif kind == "model":
-            now = model_for(state["weights"], now, self._known.values(), place)
+            now = model_for(state["weights"], now, self.known.values(), place)
             for layer, mode in zip(now.sublayers(include_self=True), state["modes"]):
                 layer.training = mode
             for weight, frozen in zip(now.parameters(), state["frozen"]):

@@ -22,7 +22,7 @@ from parl_dqn.settings.schema import Settings
 
 _OBSERVATIONS = 32
 _LARGE, _SMALL = 50.0, 0.05  # of the network's inputs
-_STEPS_FOR_A_REWARD = 5000
+_STEPS_FOR_A_REWARD = 5000, 50_000  # the least and the most, if epsilon is still falling
 _UPDATES_FOR_A_VERDICT = 100
 _EPISODES_FOR_A_KEY = 20
 _WEIGHTED = paddle.nn.Linear, paddle.nn.Conv2D, NoisyLinear
@@ -77,10 +77,11 @@ class Diagnosis:
         return None
 
     def _no_reward(self) -> str | None:
-        agent = self._agent
+        agent, settings = self._agent, self._settings
+        patience = np.clip(settings.epsilon_decay_steps, *_STEPS_FOR_A_REWARD)
         if any(agent.history.returns) or rewards_of(agent.memory)[0].any():
             self._done.add(self._no_reward.__name__)
-        elif agent.steps >= min(_STEPS_FOR_A_REWARD, self._settings.steps):
+        elif agent.steps >= min(patience, settings.steps):
             return (
                 f"no reward has been seen in {agent.steps:,} steps, so there is nothing to learn "
                 "from; explore for longer with epsilon_decay_steps, or reward some progress"

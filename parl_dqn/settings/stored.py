@@ -1,5 +1,6 @@
 """Settings as a run keeps them: classes by their names, and no Python object at all."""
 
+from datetime import date, datetime
 from pathlib import PurePath
 from typing import Any
 
@@ -59,7 +60,7 @@ def _stored(value: Any, by_name: bool) -> Any:
         return value.item()
     if isinstance(value, PurePath):
         return str(value)
-    if type(value) in (str, int, float, bool, type(None)):
+    if type(value) in (str, int, float, bool, type(None), bytes, date, datetime, set):
         return value
     name = getattr(value, "__qualname__", None)
     if by_name and name and name.isidentifier() and not is_shadowed(value):  # no local, no lambda

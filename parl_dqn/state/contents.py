@@ -47,7 +47,7 @@ class Contents:
     """`known` has objects that are saved elsewhere, by name. A subclass adds kinds of value."""
 
     def __init__(self, known: dict[str, Any]) -> None:
-        self._known, self._names = dict(known), {id(value): name for name, value in known.items()}
+        self.known, self._names = dict(known), {id(value): name for name, value in known.items()}
         self.unsaved: list[str] = []
         self._left = 0
 
@@ -121,7 +121,7 @@ class Contents:
         if state["kind"] == "kept":
             return now
         if state["kind"] == "same":
-            return self._known[state["as"]]
+            return self.known[state["as"]]
         if state["kind"] == "array":
             return state["value"][()] if state["scalar"] else np.array(state["value"])
         if id(now) in self._names and self._names[id(now)] != place:
@@ -165,7 +165,7 @@ class Contents:
         return now
 
     def note(self, value: Any, place: str) -> Any:
-        self._known[place], self._names[id(value)] = value, place
+        self.known[place], self._names[id(value)] = value, place
         return value
 
 

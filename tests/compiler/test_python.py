@@ -50,7 +50,7 @@ class Variant(DQN):
 
 
 def set_up(owner):
-    owner.scale, owner.calls, owner.log, owner.table = 1.0, 0, [], {"scale": 1.0}
+    owner.scale, owner.calls, owner.calls_seen, owner.table = 1.0, 0, [], {"scale": 1.0}
     owner.array, owner.mode, owner.factors = np.ones(1, np.float32), "a", [1.0, 0.5]
     owner.tensor = paddle.ones([1])
 
@@ -77,7 +77,7 @@ def run(make, between=None, updates=6, sizes=(6,)):
     (ours, our_numbers), (theirs, their_numbers) = records
     for one, other in zip(our_numbers, their_numbers):
         assert_close(one, other, 1e-3)
-    for name in ("calls", "log", "scale"):
+    for name in ("calls", "calls_seen", "scale"):
         for part in (lambda alg: alg, lambda alg: alg.model, lambda alg: alg.target_model):
             assert getattr(part(ours), name, None) == getattr(part(theirs), name, None)
     return ours
@@ -111,12 +111,12 @@ def counts(self, x):
 
 
 def appends(self, x):
-    self.log.append(len(x))
+    self.calls_seen.append(len(x))
     return x
 
 
 def appends_by_another_name(self, x):
-    log = self.log
+    log = self.calls_seen
     log += [len(x)]
     return x
 

@@ -1,6 +1,7 @@
 """The code and the commands of docs/variants.md, taken from the page."""
 
 import importlib
+import re
 import shlex
 import sys
 
@@ -78,7 +79,7 @@ def test_the_classes_can_be_handed_over_from_python(my_file):
 )
 def test_a_variant_resumes_exactly_and_exports_what_it_learnt(my_file, part):
     train = f"train CartPole-v1 {QUICK} --n-step 3 {part}"
-    if "--replay" in part or "--algo per" in part:  # beta would else rise over each run's own steps
+    if re.search("proportional|rank|--algo per", part):  # beta would rise over each run's steps
         train += " --replay-args beta_increment=0.01"
     command(f"{train} --steps 160 --out whole")
     command(f"{train} --steps 90 --out halves")
