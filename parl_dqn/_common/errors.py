@@ -12,6 +12,8 @@ from typing import Any
 class InputError(ValueError):
     """A setting, file, environment or argument that cannot be used. The message names the cause."""
 
+    in_mid_run = False  # then the run failed, and the call was not wrong
+
 
 class ActorsFailed(RuntimeError):
     """Replacing an actor did not help. The message has its error; the learner is unharmed."""

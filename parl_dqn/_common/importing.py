@@ -54,6 +54,7 @@ def _import_file(path: Path, dotted: str | None) -> ModuleType:
     folders = path.parent, *[Path.cwd()] * bool(dotted)
     for name in (dotted, path.stem):
         if name and _origin(name, folders) == path:
+            count_as_own(name.partition(".")[0])
             return _imported(name)
     name = f"file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"  # another module has its name
     count_as_own(name)

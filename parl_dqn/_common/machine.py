@@ -8,6 +8,7 @@ import psutil
 
 from parl_dqn._common.errors import InputError
 
+MOST_THREADS = 1024
 _CGROUP = Path("/sys/fs/cgroup")
 
 

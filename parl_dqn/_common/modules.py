@@ -5,7 +5,6 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
-from types import SimpleNamespace
 
 
 def locations(name: str) -> list[Path]:
@@ -34,9 +33,9 @@ def own_modules() -> list[tuple[str, Path]]:
 
 def is_users_class(kind: type) -> bool:
     """Whether it came neither with Python nor from pip."""
-    top = kind.__module__.partition(".")[0]
+    top = str(kind.__module__).partition(".")[0]
     if top in (*sys.stdlib_module_names, "parl_dqn"):
-        return kind is SimpleNamespace
+        return False
     return top == "__main__" or not _is_installed_module(top)
 
 

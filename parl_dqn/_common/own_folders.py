@@ -16,20 +16,17 @@ _asked = ContextVar("asked", default="")
 
 
 class _Finder:
-    """It answers for a name in the settings, and for the imports of what it has found."""
+    """It answers for a name in the settings, and for imports while what it has found is running."""
 
     def __init__(self) -> None:
         self.folders: list[str] = []
         self.found: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        modules = (
-            str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe(1))
-        )
-        importer = next((m for m in modules if "importlib" not in m), "").partition(".")[0]
-        if path is None and (
-            _asked.get() == name or importer in self.found or (self.found and _is_entry_point(name))
-        ):
+        modules = (str(f.f_globals.get("__name__")) for f, _ in walk_stack(sys._getframe(1)))
+        for_them = any(module.partition(".")[0] in self.found for module in modules)
+        wanted = _asked.get() == name or for_them or (self.found and _is_entry_point(name))
+        if path is None and wanted:
             spec = PathFinder.find_spec(name, self.folders)
             if spec is not None and spec.submodule_search_locations is not None:
                 # A namespace package would look for its folder on sys.path again.

@@ -38,7 +38,11 @@ def acting_state(alg: Any) -> dict[str, Any]:
 
 def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
     for name, weights in state["models"].items():
-        if getattr(alg, name, None) is None:  # such as a snapshot that is taken in training
+        # Such as a snapshot that is taken in training, in place of None or of another's name.
+        first = next((n for n, m in models_of(alg).items() if m is getattr(alg, name, None)), None)
+        if getattr(alg, name, None) is None or _differ(
+            weights, state["models"].get(first, weights)
+        ):
             setattr(alg, name, model_for(weights, None, models_of(alg).values(), name))
     owned = {"models": models_of(alg), "optimizers": _optimizers(alg), "parts": _parts(alg)}
     for kind, own in owned.items():
@@ -83,6 +87,12 @@ def model_for(weights: dict[str, Any], now: Any, others: Iterable[Any], place: s
         if {name: list(x.shape) for name, x in other.state_dict().items()} == shapes:
             return model_for(weights, copy.deepcopy(other), (), place)
     raise InputError(f"its network {place} is like none that this algorithm has")
+
+
+def _differ(weights: dict[str, Any], others: dict[str, Any]) -> bool:
+    return weights is not others and any(
+        not np.array_equal(w, others.get(n, ())) for n, w in weights.items()
+    )
 
 
 def _values(alg: Any, models: dict[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def agent_state(loop: Loop) -> dict[str, Any]:
 def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
     """The environments catch up at the next step."""
     before = copy.deepcopy(_small_state(loop))
+    tables = [(vars(part), dict(vars(part))) for part in (loop.agent, loop.agent.alg)]
     try:
         for name, own in _kind(loop).items():
             if state["kind"][name] != own:
@@ -42,6 +43,9 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
         # The memory is too large to copy, so it goes last and does its own checking first.
         loop.agent.memory.load_state_dict(state["memory"])
     except Exception as error:
+        for table, entries in tables:  # loading may have added attributes
+            table.clear()
+            table.update(entries)
         _load_small_state(loop, before)
         cause = error if isinstance(error, InputError) else f"its contents are wrong ({error!r})"
         raise InputError(f"{path} does not fit this agent: {cause}") from None
@@ -71,7 +75,7 @@ def _stepping_parts(loop: Loop) -> dict[str, Any]:
 
 def _small_state(loop: Loop) -> dict[str, Any]:
     optional = {
-        "own": own_state(loop.agent, loop.first_texts),
+        "own": own_state(loop.agent, loop.configs),
         "scales": loop.learner.state_dict(),
         "statistics": loop.source.statistics.state_dict(),
     }
@@ -93,7 +97,7 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
         agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
-    load_own_state(agent, state.get("own", {}))
+    load_own_state(agent, state.get("own", {}), loop.configs)
     loop.learner.load_state_dict(state.get("scales", {}))
     loop.source.statistics.load_state_dict(state.get("statistics", {}))
     loop.policy.totals.load_state_dict(state["totals"])

@@ -19,7 +19,6 @@ from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop, passes_masks
-from parl_dqn.agents.own_state import own_texts
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
@@ -77,7 +76,7 @@ class DQNAgent(Agent):
         self.batch_size = whole_number("batch_size", batch_size, most=2**20)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, 0)
         self.learn_every = whole_number("learn_every", learn_every)
-        self.updates_per_learn = whole_number("updates_per_learn", updates_per_learn)
+        self.updates_per_learn = whole_number("updates_per_learn", updates_per_learn, most=2**20)
         self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
         self.clip_rewards = bool(clip_rewards)
         self.terminal_on_life_loss = bool(terminal_on_life_loss)
@@ -108,7 +107,6 @@ class DQNAgent(Agent):
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
-        self._dqn_loop.first_texts = own_texts(self)
         if source.masks.hidden:
             warnings.warn(source.masks.hidden, stacklevel=2)
         if source.statistics.of_rewards:

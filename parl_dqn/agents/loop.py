@@ -7,6 +7,7 @@ import inspect
 import signal
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from parl_dqn._common.signals import deferred
 from parl_dqn.agents.compatibility import require_same_spaces
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import ReplayLearner
+from parl_dqn.agents.own_state import own_configs
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
 from parl_dqn.env.make import as_env
@@ -39,12 +41,16 @@ class Loop:
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
         self.own_loop = OwnLoop(source)
-        self.first_texts: dict[str, str] = {}  # for `own_state`
         self.whole = (
             True  # false while steps are being stored and learnt from, and after an error there
         )
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
+
+    @cached_property
+    def configs(self) -> dict[str, str]:
+        """A user's settings as they were before training, once their `__init__` has finished."""
+        return own_configs(self.agent)
 
     def follow_env(self) -> None:
         """`agent.env` may have been set to another, whose wrappers go on from our statistics."""
@@ -79,6 +85,7 @@ class Loop:
         """
         agent, policy, called_off = self.agent, self._policy_in_use(), False
         self.source.take_over()
+        _ = self.configs
         start, bar, stop, shown = agent.steps, Progress(0, steps) if progress else None, False, 0
         # A user's code that runs at each step finds the memory and the history up to date.
         most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
@@ -123,6 +130,7 @@ class Loop:
         return called_off
 
     def observe(self, *step: Any) -> None:
+        _ = self.configs
         self.own_loop.add(*step)
         self._count(1)
         self._consume(self.own_loop.take())

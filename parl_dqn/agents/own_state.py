@@ -1,14 +1,20 @@
 """What a user keeps on a part beyond single numbers and arrays, such as a list of networks."""
 
+import dis
 import functools
-import warnings
+import inspect
+import json
+from argparse import Namespace
+from types import FunctionType
 from typing import Any
 
+import gymnasium
 import numpy as np
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.modules import is_users_class
+from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.algorithm_state import (
     load_optimizer_state,
     model_for,
@@ -17,51 +23,67 @@ from parl_dqn.agents.algorithm_state import (
 )
 from parl_dqn.core.model import get_weights
 from parl_dqn.core.paddle_private import scheduler_of
+from parl_dqn.env.statistics import offers_state
 from parl_dqn.state.attributes import plain_attributes
-from parl_dqn.state.contents import Contents, own_names
+from parl_dqn.state.contents import KEPT, Contents
+
+_LIBRARIES = "parl_dqn", "paddle", "parl", "builtins", "typing", "abc"
+_OURS = "_dqn_means", "_taken"  # set from outside a class
+
+_WITH_PLAIN_ATTRIBUTES = {"agent", "alg", "exploration", "sampler"}
 
 
-def own_state(agent: Any, first_texts: dict[str, str]) -> dict[str, Any]:
+def own_state(agent: Any, configs: dict[str, str]) -> dict[str, Any]:
     """Empty for built-in parts. It warns of what it has to leave out.
 
-    A text that is as it was at first, such as a path, is left to whoever builds the agent.
+    `configs` is what `own_configs` gave before training.
     """
     holders, known = _holders(agent)
-    contents = _PaddleContents(known)
-    state = {
-        place: contents.attribute_state(value, place)
-        for place, value in _own_values(holders, agent.alg).items()
-        if not (isinstance(value, str) and first_texts.get(place) == value)
-    }
-    if contents.unsaved:
-        warnings.warn(
-            f"a checkpoint cannot hold {', '.join(contents.unsaved[:5])}, so a resume is exact "
-            "only if training does not depend on that",
-            stacklevel=1,
-        )
-    return {place: value for place, value in state.items() if value != {"kind": "kept"}}
+    contents, values = _PaddleContents(known), _own_values(holders, agent.alg)
+    states = {place: contents.attribute_state(value, place) for place, value in values.items()}
+    contents.warn_of_unsaved()
+    states = {place: state for place, state in states.items() if state is not KEPT}
+    unchanged = [place for place in configs if _as_config(values.get(place)) == configs[place]]
+    return {"values": states, "unchanged": unchanged} if states else {}
 
 
-def load_own_state(agent: Any, state: dict[str, Any]) -> None:
+def load_own_state(agent: Any, state: dict[str, Any], configs: dict[str, str]) -> None:
+    """A path or a dict of settings that training never changed stays as the agent was built."""
     holders, known = _holders(agent)
-    contents = _PaddleContents(known)
-    for place, value in state.items():
-        owner, _, name = place.rpartition(".")
-        if owner in holders:
-            now = vars(holders[owner]).get(name)
-            vars(holders[owner])[name] = contents.loaded(value, now, place)
+    contents, values = _PaddleContents(known), _own_values(holders, agent.alg)
+    for place, saved in state.get("values", {}).items():
+        (owner, _, name), now = place.rpartition("."), values.get(place)
+        if place in state["unchanged"] and configs.get(place) == _as_config(now):
+            contents.note(now, place)
+        elif owner in holders:
+            value = contents.loaded(saved, now, place)
+            if isinstance(holders[owner], paddle.nn.Layer) and isinstance(value, paddle.Tensor):
+                setattr(holders[owner], name, value)  # a layer keeps tensors in a table
+            else:
+                vars(holders[owner])[name] = value
+    contents.warn_of_unsaved()
 
 
-def own_texts(agent: Any) -> dict[str, str]:
+def own_configs(agent: Any) -> dict[str, str]:
     values = _own_values(_holders(agent)[0], agent.alg)
-    return {place: value for place, value in values.items() if isinstance(value, str)}
+    return {place: text for place, value in values.items() if (text := _as_config(value))}
+
+
+def _as_config(value: Any) -> str | None:
+    """As text, if it is plain data that holds a text."""
+    try:
+        text = json.dumps(vars(value) if isinstance(value, Namespace) else value)
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return text if '"' in text else None
 
 
 def _holders(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The objects that a user's attributes may be on, and all that is saved in other ways."""
     alg = agent.alg
     holders = {"agent": agent, "alg": alg, "exploration": agent.exploration}
-    holders |= {"memory": agent.memory, "sampler": agent.memory.sampler}
+    others = {"memory": agent.memory, "sampler": agent.memory.sampler}
+    holders |= {name: part for name, part in others.items() if is_own(part.state_dict)}
     known = {f"alg.{name}": part for name, part in saved_parts(alg).items()}
     for place, part in list(known.items()):
         if isinstance(part, paddle.nn.Layer):
@@ -75,32 +97,40 @@ def _holders(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
             holders[place] = part
         elif isinstance(part, paddle.optimizer.Optimizer) and scheduler_of(part) is not None:
             holders[f"{place}.lr"] = scheduler_of(part)
-    return holders, known | holders | {"history": agent.history}
+    for owner in _WITH_PLAIN_ATTRIBUTES & holders.keys():
+        plain = plain_attributes(holders[owner]).items()
+        known |= {f"{owner}.{name}": x for name, x in plain if isinstance(x, np.ndarray)}
+    return holders, known | others | holders | {"history": agent.history}
 
 
 def _own_values(holders: dict[str, Any], alg: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for owner, part in holders.items():
-        names, saved = own_names(part), set[str]()
-        if isinstance(part, paddle.nn.Layer):
-            saved = _of_any_layer()
-        elif isinstance(part, LRScheduler):
-            names = list(vars(part))
-        elif part is alg:
-            saved = {*plain_attributes(part), *saved_parts(alg)}
-        elif owner in ("agent", "exploration", "sampler"):
-            saved = set(plain_attributes(part))
-        names = [name for name in names if name not in saved and name not in _OURS]
-        values |= {f"{owner}.{name}": vars(part)[name] for name in names}
+        kind: Any = type(part)
+        found, saved = dict(vars(part)), {*_OURS, *_set_by_libraries(kind)}
+        if isinstance(part, LRScheduler):
+            saved = set()
+        elif isinstance(part, paddle.nn.Layer):
+            found |= dict(part.named_buffers(include_sublayers=False))
+            saved |= {*_of_any_layer(), *part.state_dict()}
+        elif owner in _WITH_PLAIN_ATTRIBUTES:
+            saved |= {*plain_attributes(part), *(saved_parts(alg) if part is alg else ())}
+        values |= {f"{owner}.{name}": value for name, value in found.items() if name not in saved}
     return values
+
+
+@functools.cache
+def _set_by_libraries(kind: Any) -> set[str]:
+    """The attributes that its base classes assign. Those are theirs to save."""
+    bases = (base for base in kind.__mro__ if base.__module__.partition(".")[0] in _LIBRARIES)
+    functions = (f for base in bases for f in vars(base).values() if isinstance(f, FunctionType))
+    codes = (code for f in functions for code in dis.get_instructions(inspect.unwrap(f)))
+    return {code.argval for code in codes if code.opname == "STORE_ATTR"}
 
 
 @functools.cache
 def _of_any_layer() -> set[str]:
     return {*vars(paddle.nn.Layer()), "forward"}
-
-
-_OURS = "_dqn_means", "_taken"  # set from outside a class
 
 
 class _PaddleContents(Contents):
@@ -119,8 +149,10 @@ class _PaddleContents(Contents):
         if isinstance(value, paddle.optimizer.Optimizer):
             scheduler = self.state(scheduler_of(value), f"{place}.lr", depth)
             return {"kind": "optimizer", "state": optimizer_state(value), "scheduler": scheduler}
-        if hasattr(value, "load_state_dict") and not isinstance(value, type):
-            return {"kind": "part", "state": value.state_dict()}
+        if offers_state(value) and not isinstance(value, gymnasium.Env):
+            return {"kind": "part", "state": self.state(value.state_dict(), f"{place}()", depth)}
+        if type(value).__module__.startswith("paddle.base.libpaddle"):  # a dtype or a place
+            return KEPT
         return super().state_of(value, place, depth)
 
     def is_helper(self, value: Any) -> bool:
@@ -144,7 +176,7 @@ class _PaddleContents(Contents):
             load_optimizer_state(now, state["state"])
             self.loaded(state["scheduler"], scheduler_of(now), f"{place}.lr")
         elif kind == "part" and now is not None:
-            now.load_state_dict(state["state"])
+            now.load_state_dict(self.loaded(state["state"], None, f"{place}()"))
         else:
             return super().loaded_as(kind, state, now, place)
         return self.note(now, place)

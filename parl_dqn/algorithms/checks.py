@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import Diverged, InputError
 
 
@@ -64,5 +63,6 @@ def finite_loss(loss: paddle.Tensor, priorities: paddle.Tensor) -> tuple[float, 
             f"the loss is {value}, so no update was made; a hook gave a NaN or an infinite value, "
             "or training diverged (try a lower lr, loss='huber' or max_grad_norm)"
         )
-    require_finite("the priority from td_loss", priority)
+    if not np.isfinite(priority).all():
+        raise Diverged("the priority from td_loss holds a NaN or an infinite value")
     return value, priority

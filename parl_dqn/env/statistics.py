@@ -10,6 +10,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.layers import layers_of, workers_have
+from parl_dqn.state.contents import Contents
 
 _NAMES = "obs_rms", "return_rms", "discounted_reward"
 _SWITCH = "update_running_mean"
@@ -81,12 +82,13 @@ class EnvStatistics:
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: [*map(_as_state, self._read(name))] for name in self._names}
-        offered = [copy.deepcopy(layer.state_dict()) for layer in self._offering]
+        offered = [*map(_offered_by, self._offering)]
         return state | ({"offered": offered} if offered else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for layer, offered in zip(self._offering, state.get("offered", ())):
-            layer.load_state_dict(copy.deepcopy(offered))
+            if offered is not None:
+                layer.load_state_dict(Contents({}).loaded(offered, None, _place(layer)))
         for name in set(state) & set(self._names):
             values = self._read(name)
             if len(values) != len(state[name]):
@@ -101,6 +103,19 @@ class EnvStatistics:
         if name in self._in_workers:
             return list(self._workers.get_attr(name))  # type: ignore[union-attr]
         return [getattr(wrapper, name) for wrapper in self.holders(name)]
+
+
+def _place(layer: Any) -> str:
+    return f"{type(layer).__name__}.state_dict()"
+
+
+def _offered_by(layer: Any) -> Any:
+    """None unless all of it can be saved."""
+    contents = Contents({})
+    state = contents.attribute_state(layer.state_dict(), _place(layer))
+    contents.unsaved += contents.kept  # there is no place for these to stay in
+    contents.warn_of_unsaved()
+    return None if contents.unsaved else state
 
 
 def _as_state(value: Any) -> Any:

@@ -63,6 +63,8 @@ class ReplayMemory:
     One thread may append while another samples.
     """
 
+    _replay_lock = Lock()  # for one that was pickled without its own
+
     def __init__(
         self,
         max_size: int,

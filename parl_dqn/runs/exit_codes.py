@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from parl_dqn._common.errors import ActorsFailed, Diverged, InputError, RunFailed, Terminated
+from parl_dqn._common.errors import ActorsFailed, InputError, RunFailed, Terminated
 from parl_dqn.runs.log import notice
 
 
@@ -21,7 +21,7 @@ def run_command(command: Callable[[], int | None]) -> int:
     except (InputError, OSError, MemoryError, ActorsFailed, RunFailed) as error:
         cause = " ".join(str(error).split("\n")).strip() or "out of memory"
         print(f"parl-dqn: error: {cause}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) and not isinstance(error, Diverged) else 1
+        return 2 if isinstance(error, InputError) and not error.in_mid_run else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

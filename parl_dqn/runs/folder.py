@@ -48,6 +48,7 @@ class RunFolder:
 
     def __init__(self, path: PathLike) -> None:
         self._named = self.root = Path(path).expanduser()
+        self._absolute = self._named.absolute()
 
     @property
     def path(self) -> Path:
@@ -107,6 +108,15 @@ class RunFolder:
             if descriptor is not None:
                 os.close(descriptor)
 
+    def make_again_if_deleted(self) -> bool:
+        """While it is followed. A move to another disk deletes it too."""
+        if self.root.parent != _DESCRIPTORS or self.root.stat().st_nlink:
+            return False
+        self._absolute.mkdir(parents=True, exist_ok=True)
+        os.dup2(descriptor := os.open(self._absolute, os.O_RDONLY), int(self.root.name))
+        os.close(descriptor)
+        return True
+
     def require_nothing_to_lose(self) -> None:
         """For starting over, where there is no checkpoint."""
         status = None
@@ -119,9 +129,9 @@ class RunFolder:
                 f"on from them: {self.restart_command()}"
             )
 
-    def restart_command(self, *flags: object) -> str:
+    def restart_command(self, *flags: object, or_last: bool = True) -> str:
         """For a new run like this one, from its weights if it has any."""
-        has_weights = self.best.exists() or self.last.exists()
+        has_weights = self.best.exists() or (or_last and self.last.exists())
         source = (
             ("--init-from", self.path)
             if has_weights

@@ -223,9 +223,14 @@ class Run:
             raise
 
     def _fail(self, error: BaseException) -> None:
+        if isinstance(error, InputError):
+            error.in_mid_run = self.agent.steps > 0
         self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
         if isinstance(error, Diverged):
-            command = self.folder.restart_command("--lr", f"{self.settings.lr / 10:g}")
+            # The last weights may be finite, and yet far gone.
+            command = self.folder.restart_command(
+                "--lr", f"{self.settings.lr / 10:g}", or_last=False
+            )
             self._log.say(f"training diverged; try again with a lower rate: {command}")
         elif not isinstance(error, InputError):
             self._log.say(f"when it is mended, go on with: {self.folder.resume_command}")
@@ -279,7 +284,17 @@ class Run:
                 bar.show(agent.steps, agent.history, final=True)
         return called_off
 
+    def _mend_folder(self) -> None:
+        if self.folder.make_again_if_deleted():
+            write_text(self.folder.settings, self.settings_text)
+            self._metrics.write_all()
+            self._write_best()
+            self._board.close()
+            self._board.open()
+            self._log.say(notice(f"{self.folder.path} had gone, so it was written again"))
+
     def _add_row(self) -> None:
+        self._mend_folder()
         agent, settings = self.agent, self.settings
         due = agent.steps % settings.eval_every == 0 or agent.steps == settings.steps
         eval_return = self._evaluate_and_keep_best() if due else None
@@ -330,6 +345,7 @@ class Run:
                 raise Diverged(f"the weight {name} is NaN or infinite")
 
     def _save(self) -> None:
+        self._mend_folder()
         self._require_finite_weights()
         run = {
             "broken off": self._loop.source.broken_off,

@@ -11,6 +11,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from parl_dqn._common.errors import InputError, one_of, positive_number, suggestion
+from parl_dqn._common.machine import MOST_THREADS
 from parl_dqn._common.means import column_name
 from parl_dqn.settings.wrappers import wrapper_entries
 
@@ -198,7 +199,7 @@ class Settings(pydantic.BaseModel):
         "auto", "auto, fused or paddle"
     )
     device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
-    threads: Annotated[Count, Field(le=1024)] | None = _about(
+    threads: Annotated[Count, Field(le=MOST_THREADS)] | None = _about(
         None, "threads of the fused backend (default: one a core)"
     )
 

@@ -57,7 +57,7 @@ class EnvSource(Source):
         self.members, self._fingerprints = members, list[dict[str, int]]()
         self.finished = [Recording() for _ in members]  # the episodes before those of `recordings`
         self._members_statistics = [EnvStatistics(member) for member in members]
-        self._advice = ""
+        self._advice, self._compares = "", False
         self._replayed_statistics: dict[str, Any] = {}
         self._tripwire = Tripwire([x for x in layers_of(env) if getattr(x, "unwrapped", x) is x])
         self._rng = np.random.default_rng(seed)
@@ -106,6 +106,9 @@ class EnvSource(Source):
 
     def lend(self, env: Any) -> None:
         if any(env.unwrapped is layer for layer in layers_of(self.env)):
+            self.take_over()
+            if not self.displaced:  # for a checkpoint, if one is made before it has caught up
+                self._fingerprints, self._compares = [*map(fingerprints, self.members)], False
             self._displace()
             self._advice = "; to avoid that, evaluate on another one, as with eval_env"
 
@@ -132,7 +135,7 @@ class EnvSource(Source):
             except Exception:  # on another course, it may refuse the old actions
                 pass
         self.displaced, before, self._fingerprints = False, self._fingerprints, []
-        if not cause and before and (names := self._leftovers(before)):
+        if not cause and self._compares and before and (names := self._leftovers(before)):
             warnings.warn(
                 f"{', '.join(names[:4])} came back with other values, so training may differ from "
                 "an unbroken run; to save them, give the class state_dict and load_state_dict",
@@ -192,14 +195,19 @@ class EnvSource(Source):
         self.finished = [*map(_from_state, state.get("finished", ()))] or [
             Recording() for _ in recordings
         ]
-        self._fingerprints = state.get("fingerprints", [])
+        self._fingerprints, self._compares = state.get("fingerprints", []), True
         self._saved, self.displaced = state["episodes"], True
 
     def _replay_all(self) -> Iterator[None]:
         for index, statistics in enumerate(self._members_statistics):
             statistics.load_state_dict(self.recordings[index].statistics)
             last = self.finished[index]
-            if self._fingerprints and not self.recordings[index].steps and last.seed is not None:
+            if (
+                self._compares
+                and self._fingerprints
+                and not self.recordings[index].steps
+                and last.seed is not None
+            ):
                 statistics.load_state_dict(last.statistics)
                 yield from self._replay_to_compare(self.members[index], last)
         yield from self.replay()

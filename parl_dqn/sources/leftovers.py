@@ -5,6 +5,8 @@ An episode is brought back by replaying it. Whatever then still differs came fro
 
 import zlib
 from collections import deque
+from enum import Enum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from parl_dqn._common.modules import is_users_class
 from parl_dqn._common.ownership import LIBRARIES
 from parl_dqn.env.layers import layers_of
 from parl_dqn.env.statistics import offers_state
+from parl_dqn.state.contents import stream_state
 
 _LARGEST, _DEEPEST = 10_000, 3  # a table of data is not state
 
@@ -29,8 +32,10 @@ def fingerprints(env: Any) -> dict[str, int]:
 
 
 def _plain(value: Any, depth: int) -> Any:
-    if isinstance(value, bool | int | float | np.number | np.bool_):
+    if isinstance(value, bool | int | float | np.number | np.bool_ | str | bytes | Enum):
         return str(value)
+    if (stream := stream_state(value)) is not None:
+        return _plain(stream, 0)
     if (
         isinstance(value, np.ndarray)
         and value.dtype.kind in "biuf"
@@ -43,7 +48,8 @@ def _plain(value: Any, depth: int) -> Any:
         if len(value) > _LARGEST or isinstance(value, set):
             return len(value)
         return [
-            _plain(v, depth + 1) for v in (value.values() if isinstance(value, dict) else value)
+            _plain(v, depth + 1)
+            for v in (chain(*value.items()) if isinstance(value, dict) else value)
         ]
     if is_users_class(type(value)) and not hasattr(value, "step"):
         return _plain(getattr(value, "__dict__", None), depth + 1)

@@ -1,64 +1,67 @@
-"""The containers and helper objects that a user keeps on a part, as data and back again."""
+"""The containers and helper objects that a user keeps, as data and back again.
 
+Loading imports nothing and calls no constructor of theirs.
+"""
+
+import argparse
+import collections
 import dis
-import functools
 import logging
 import os
 import random
 import re
-from collections import deque
-from collections.abc import Iterator
+import warnings
 from enum import Enum
 from itertools import chain, repeat
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.modules import is_users_class
 
+State = dict[str, Any]
+
+KEPT = {"kind": "kept"}  # whatever is in that place stays
 _MOST_VALUES, _DEEPEST = 200_000, 30
-_LIBRARIES = "parl_dqn", "paddle", "parl", "gymnasium", "builtins", "typing", "abc"
-_SEQUENCES = {"list": list, "tuple": tuple, "deque": deque, "set": set}
-_WITHOUT_STATE = (
-    *(ModuleType, logging.Logger, os.PathLike, range, slice, bytes, frozenset, Enum, re.Pattern),
-    *(np.dtype, gymnasium.Space, gymnasium.Env, gymnasium.vector.VectorEnv),
+_FIXED, _GROWING = (tuple, frozenset), (list, collections.deque, set)
+_STANDARD = (
+    *(*_FIXED, *_GROWING, dict, int, float, SimpleNamespace, argparse.Namespace),
+    *(collections.Counter, collections.OrderedDict, collections.defaultdict),
 )
-_KEPT = {"kind": "kept"}  # whatever the part has in that place stays
-
-
-def own_names(part: Any) -> list[str]:
-    """Its attributes that no library's class sets."""
-    kind: Any = type(part)
-    return [name for name in getattr(part, "__dict__", ()) if name not in _set_by_libraries(kind)]
-
-
-@functools.cache
-def _set_by_libraries(kind: Any) -> set[str]:
-    bases = (base for base in kind.__mro__ if base.__module__.partition(".")[0] in _LIBRARIES)
-    functions = (f for base in bases for f in vars(base).values() if isinstance(f, FunctionType))
-    codes = (code for f in functions for code in dis.get_instructions(getattr(f, "__wrapped__", f)))
-    return {code.argval for code in codes if code.opname == "STORE_ATTR"}
+_WITHOUT_STATE = (
+    *(ModuleType, logging.Logger, os.PathLike, range, slice, re.Pattern, np.dtype),
+    *(gymnasium.Space, gymnasium.Env, gymnasium.vector.VectorEnv),
+)
 
 
 class Contents:
-    """`known` has objects that are saved elsewhere, by name. A subclass adds kinds of value."""
+    """`known` has objects that are saved elsewhere, by place. A subclass adds kinds of value."""
 
     def __init__(self, known: dict[str, Any]) -> None:
-        self.known, self._names = dict(known), {id(value): name for name, value in known.items()}
+        self.known, self._places = dict(known), {id(value): name for name, value in known.items()}
         self.unsaved: list[str] = []
+        self.kept: list[str] = []
         self._left = 0
+        self._classes: dict[str, Any] = {}
 
     def attribute_state(self, value: Any, place: str) -> Any:
-        self._left, names = _MOST_VALUES, dict(self._names)
+        self._left, places = _MOST_VALUES, dict(self._places)
         try:
             return self.state(value, place, 0)
         except OverflowError:
-            self._names = names
+            self._places = places
             self.unsaved.append(f"{place} (too large)")
-            return _KEPT
+            return KEPT
+
+    def warn_of_unsaved(self) -> None:
+        if self.unsaved:
+            warnings.warn(
+                f"a checkpoint cannot hold {', '.join(self.unsaved[:5])}, so a resume is exact "
+                "only if training does not depend on that",
+                stacklevel=1,
+            )
 
     def state(self, value: Any, place: str, depth: int) -> Any:
         self._left -= 1
@@ -66,107 +69,143 @@ class Contents:
             raise OverflowError
         if type(value) in (bool, int, float, str, type(None)):
             return value
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-            return {"kind": "array", "value": np.array(value), "scalar": np.isscalar(value)}
-        if id(value) in self._names:
-            return {"kind": "same", "as": self._names[id(value)]}
-        if not isinstance(value, tuple):
-            self._names[id(value)] = place
+        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+            return {"kind": "number", "value": value.item(), "dtype": value.dtype.name}
+        if isinstance(value, bytes):
+            return {"kind": "bytes", "value": value.hex()}
+        if isinstance(value, Enum):
+            return {"kind": "enum", "class": _name(type(value)), "value": value.name}
+        if id(value) in self._places:
+            return {"kind": "same", "as": self._places[id(value)]}
+        if not isinstance(value, _FIXED):
+            self.note(value, place)
         found = self.state_of(value, place, depth + 1)
-        if found is None or found is _KEPT:
-            self._names.pop(id(value), None)
-            self.unsaved += [f"{place} (a {type(value).__name__})"] * (found is None)
-        return found or _KEPT
+        if found is None or found is KEPT:
+            self._places.pop(id(value), None)
+            (self.kept if found else self.unsaved).append(f"{place} (a {type(value).__name__})")
+        return found or KEPT
 
-    def state_of(self, value: Any, place: str, depth: int) -> dict[str, Any] | None:
-        def all_of(items: Any) -> list[Any]:
-            return [self.state(item, f"{place}[{i}]", depth) for i, item in enumerate(items)]
+    def state_of(self, value: Any, place: str, depth: int) -> State | None:
+        def all_of(items: Any, mark: str = "") -> list[Any]:
+            return [self.state(item, f"{place}[{mark}{i}]", depth) for i, item in enumerate(items)]
 
-        for name, kind in _SEQUENCES.items():
-            if isinstance(value, kind):
-                return {
-                    "kind": name,
-                    "items": all_of(value),
-                    "most": getattr(value, "maxlen", None),
-                }
+        of_class = {"class": _name(type(value))}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return {"kind": "array", "value": np.array(value)}
+        if isinstance(value, (*_FIXED, *_GROWING)):
+            most = getattr(value, "maxlen", None)
+            return {"kind": "sequence", **of_class, "items": all_of(value), "most": most}
         if isinstance(value, dict):
-            keys = [self.state(key, f"a key of {place}", depth) for key in value]
-            return {"kind": "dict", "keys": keys, "items": all_of(value.values())}
-        if isinstance(value, np.random.Generator):
-            return {"kind": "generator", "state": value.bit_generator.state}
-        if isinstance(value, np.random.RandomState):
-            return {"kind": "generator", "state": value.get_state(legacy=False)}
-        if type(value) is random.Random:
-            version, words, spare = value.getstate()
-            return {"kind": "generator", "state": [version, np.array(words), spare]}
-        if isinstance(value, _WITHOUT_STATE) or (callable(value) and not self.is_helper(value)):
-            return _KEPT
-        if not self.is_helper(value):
-            return None
-        attributes = {n: self.state(v, f"{place}.{n}", depth) for n, v in vars(value).items()}
-        return {"kind": "object", "attributes": attributes}
+            entries = {"keys": all_of(value, "key "), "items": all_of(value.values())}
+            factory = getattr(value, "default_factory", None)
+            return {"kind": "dict", **of_class, **entries, "factory": factory and _name(factory)}
+        if (stream := stream_state(value)) is not None:
+            return {"kind": "generator", "state": stream}
+        if self.is_helper(value):
+            attributes = {n: self.state(v, f"{place}.{n}", depth) for n, v in vars(value).items()}
+            return {"kind": "object", **of_class, "attributes": attributes}
+        stateless = isinstance(value, _WITHOUT_STATE) or (callable(value) and not _remembers(value))
+        return KEPT if stateless else None
 
     def is_helper(self, value: Any) -> bool:
-        """An object of the user's own class, whose attributes are all that there is to it."""
-        return (
-            hasattr(value, "__dict__")
-            and not isinstance(value, type)
-            and is_users_class(type(value))
-        )
+        """An object whose attributes are all that there is to it."""
+        plain = hasattr(value, "__dict__") and not isinstance(value, type | FunctionType)
+        return plain and _may_be_made(type(value)) and not isinstance(value, _WITHOUT_STATE)
 
     def loaded(self, state: Any, now: Any, place: str) -> Any:
-        """`now` is what the part has in that place. Where it can be, that object is kept."""
+        """`now` is what is in that place. Where it can be, that object is kept."""
         if not isinstance(state, dict):
             return state
-        if state["kind"] == "kept":
-            return now
         if state["kind"] == "same":
             return self.known[state["as"]]
-        if state["kind"] == "array":
-            return state["value"][()] if state["scalar"] else np.array(state["value"])
-        if id(now) in self._names and self._names[id(now)] != place:
+        if state["kind"] == "kept":
+            return self.lacking(place) if now is None else now
+        if self._places.get(id(now), place) != place:
             now = None  # it is another place's
         return self.loaded_as(state["kind"], state, now, place)
 
-    def loaded_as(self, kind: str, state: dict[str, Any], now: Any, place: str) -> Any:
-        def all_of(olds: Iterator[Any]) -> list[Any]:
-            items = enumerate(state["items"])
-            return [self.loaded(item, next(olds, None), f"{place}[{i}]") for i, item in items]
-
-        if kind == "tuple":
-            items = all_of(iter(now if isinstance(now, tuple) else ()))
-            return now._make(items) if hasattr(now, "_make") else tuple(items)
-        if kind in _SEQUENCES:
-            if not isinstance(now, _SEQUENCES[kind]):
-                now = deque(maxlen=state["most"]) if kind == "deque" else _SEQUENCES[kind]()
-            items = all_of(iter(list(self.note(now, place))))
-            now.clear()
-            (now.update if kind == "set" else now.extend)(items)
-        elif kind == "dict":
-            now = self.note(now if isinstance(now, dict) else {}, place)
-            keys = [
-                self.loaded(k, old, place)
-                for k, old in zip(state["keys"], chain(now, repeat(None)))
-            ]
-            items = all_of(map(now.get, keys))
-            now.clear()
-            for key, item in zip(keys, items):
-                now[key] = item
-        elif kind == "generator":
-            now = self.note(_seeded_like(state["state"], now), place)
-        elif now is None:
-            raise InputError(
-                f"{place} was made in training, and cannot be made again; make it in __init__"
-            )
-        else:
-            self.note(now, place)
-            for name, value in state["attributes"].items():
-                vars(now)[name] = self.loaded(value, vars(now).get(name), f"{place}.{name}")
+    def loaded_as(self, kind: str, state: State, now: Any, place: str) -> Any:
+        if kind == "number":
+            return np.array(state["value"], np.dtype(state["dtype"]))[()]
+        if kind == "bytes":
+            return bytes.fromhex(state["value"])
+        if kind == "array":
+            return self.note(np.array(state["value"]), place)
+        if kind == "generator":
+            return self.note(_seeded_like(state["state"], now), place)
+        fits = "class" in state and _name(type(now)) == state["class"]
+        made: Any = type(now) if fits else self._class_named(state.get("class"))
+        if made is None:
+            return self.lacking(place) if now is None else now
+        if kind == "enum":
+            return made[state["value"]]
+        if kind == "sequence":
+            return self._sequence(state, made, now if fits else None, place)
+        if kind == "dict":
+            return self._dict(state, made, now if fits else None, place)
+        now = self.note(now if fits else made.__new__(made), place)
+        for name, value in state["attributes"].items():
+            vars(now)[name] = self.loaded(value, vars(now).get(name), f"{place}.{name}")
         return now
 
     def note(self, value: Any, place: str) -> Any:
-        self.known[place], self._names[id(value)] = value, place
+        self.known[place], self._places[id(value)] = value, place
         return value
+
+    def lacking(self, place: str) -> Any:
+        self.unsaved.append(f"{place}, which was made in training")
+
+    def _all(self, states: list[Any], olds: Any, place: str, mark: str = "") -> list[Any]:
+        pairs = enumerate(zip(states, chain(olds, repeat(None))))
+        return [self.loaded(state, old, f"{place}[{mark}{i}]") for i, (state, old) in pairs]
+
+    def _sequence(self, state: State, kind: Any, now: Any, place: str) -> Any:
+        if issubclass(kind, _FIXED):
+            base: Any = tuple if issubclass(kind, tuple) else frozenset
+            return base.__new__(kind, self._all(state["items"], now or (), place))
+        if now is None:
+            now = kind(maxlen=state["most"]) if kind is collections.deque else kind.__new__(kind)
+        items = self._all(state["items"], list(self.note(now, place)), place)
+        now.clear()
+        (now.update if isinstance(now, set) else now.extend)(items)
+        return now
+
+    def _dict(self, state: State, kind: Any, now: Any, place: str) -> Any:
+        if now is None:
+            now = kind.__new__(kind)
+            if state["factory"]:
+                now.default_factory = self._class_named(state["factory"]) or self.lacking(place)
+        keys = self._all(state["keys"], list(self.note(now, place)), place, "key ")
+        old = now.__getitem__ if getattr(now, "default_factory", None) else now.get
+        items = self._all(state["items"], [*map(old, keys)], place)
+        now.clear()
+        for key, item in zip(keys, items):
+            now[key] = item
+        return now
+
+    def _class_named(self, name: str | None) -> Any:
+        """Among those that exist already. Of two with one name, as in a notebook, the later."""
+        if not self._classes:
+            self._classes = {_name(kind): kind for kind in _STANDARD}
+        if name and name not in self._classes:
+            kinds, found = [object], None
+            for kind in kinds:
+                kinds += (k for k in type.__subclasses__(kind) if k.__base__ is kind)
+                found = kind if _name(kind) == name and _may_be_made(kind) else found
+            self._classes[name] = found
+        return self._classes.get(name or "")
+
+
+def stream_state(value: Any) -> Any:
+    """That of a random generator of NumPy's or Python's; None for anything else."""
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.random.RandomState):
+        return value.get_state(legacy=False)
+    if type(value) is random.Random:
+        version, words, spare = value.getstate()
+        return [version, np.array(words), spare]
+    return None
 
 
 def _seeded_like(state: Any, now: Any) -> Any:
@@ -180,3 +219,20 @@ def _seeded_like(state: Any, now: Any) -> Any:
         now = now if isinstance(now, np.random.Generator) else np.random.default_rng()
         now.bit_generator.state = state
     return now
+
+
+def _name(kind: Any) -> str:
+    return f"{getattr(kind, '__module__', '')}:{getattr(kind, '__qualname__', '')}"
+
+
+def _may_be_made(kind: type) -> bool:
+    ours = str(kind.__module__).startswith("parl_dqn.utils.scheduler")
+    return kind in _STANDARD or ours or is_users_class(kind)
+
+
+def _remembers(function: Any) -> bool:
+    """Whether it is a closure that rebinds a variable from outside, such as a counter."""
+    if not isinstance(function, FunctionType):
+        return False
+    stores = (c.argval for c in dis.get_instructions(function) if c.opname == "STORE_DEREF")
+    return any(name in function.__code__.co_freevars for name in stores)

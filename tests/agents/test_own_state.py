@@ -1,10 +1,12 @@
 """A resume has all that a user keeps, on any part or in an environment, or says what it lacks."""
 
 import copy
+import dataclasses
+import enum
 import pickle
 import random
 import threading
-from collections import deque
+from collections import Counter, defaultdict, deque, namedtuple
 
 import gymnasium
 import numpy as np
@@ -161,9 +163,108 @@ def test_what_cannot_be_saved_is_named_when_the_run_starts(tmp_path):
     assert "cannot hold alg.tools[0] (a lock)" in str(
         notices(quick_run(Prices, tmp_path / "a", algo=Wired, **stop))
     )
-    with pytest.raises(InputError, match="state_dict cannot be saved, as it holds a object"):
-        quick_run(Opaque, tmp_path / "b")
-    assert not (tmp_path / "b").exists()
+    assert "Opaque.state_dict()[0] (a object)" in str(
+        notices(quick_run(Opaque, tmp_path / "b", **stop))
+    )
+
+
+class Phase(enum.Enum):
+    EARLY, LATE = 0, 1
+
+
+@dataclasses.dataclass
+class Visit:
+    best: float
+
+
+Pair = namedtuple("Pair", "action phase")
+
+
+class Bookkeeper(Exploration):
+    def __init__(self):
+        self.counts, self.phase = defaultdict(lambda: defaultdict(int)), Phase.EARLY
+        self.visits, self.total = [], np.zeros(2)
+        self.views = {"total": self.total}
+
+    def choose(self, q, step, rng):
+        counts = self.counts[np.sign(q).tobytes()]
+        counts[step % 5] += 1
+        self.phase = Phase.LATE if step == 9 else self.phase
+        self.total += q
+        self.visits.append((Visit(q.max()), Pair(step % 2, self.phase), Counter([step % 3])))
+        visit, pair, seen = self.visits[len(self.visits) // 3]
+        score = counts[step % 5] + visit.best + pair.action + pair.phase.value + seen[1]
+        return int(score + self.phase.value + 99 * self.views["total"].sum()) % 2
+
+
+class Anchored(DQN):
+    def __init__(self, model):
+        super().__init__(model)
+        self.anchor, self.place = self.model, paddle.CPUPlace()
+
+    def td_target(self, batch):
+        return super().td_target(batch) + self.anchor(batch.obs).mean(1)
+
+    def after_update(self):
+        super().after_update()
+        self.anchor = copy.deepcopy(self.model) if self.updates == 3 else self.anchor
+
+
+class CoolingTensor(Cooling):
+    def __init__(self, obs_dim, act_dim):
+        super().__init__(obs_dim, act_dim)
+        del self.heat
+        self.heat = paddle.ones([1])
+
+    def forward(self, obs):
+        self.heat = self.heat * (0.99 if self.training else 1)
+        return self.fc(obs) * self.heat
+
+
+@pytest.mark.filterwarnings("error:.*unbroken run", "error:.*cannot hold")
+@pytest.mark.parametrize(
+    "part", [{"exploration": Bookkeeper}, {"algo": Anchored}, {"model": CoolingTensor}], ids=str
+)
+def test_what_is_made_in_training_comes_back_with_its_types_and_its_sharing(part, tmp_path):
+    assert_resumes_exactly(
+        lambda: make_agent(Prices, warmup_steps=12, batch_size=4, **part), tmp_path
+    )
+
+
+def test_settings_that_training_never_changed_stay_the_callers(tmp_path):
+    class Configured(DQNAgent):
+        def __init__(self, config):
+            super().__init__(DQN(MLP(2, 2)), Prices())
+            self.config, self.out = config, config["out"]
+
+    fit(Configured({"out": "old"}), 5).save_checkpoint(tmp_path / "old")
+    agent = Configured(config := {"out": "new", "more": 1})
+    agent.load_checkpoint(tmp_path / "old")
+    assert (agent.out, config) == ("new", {"out": "new", "more": 1})
+
+
+def test_a_refused_checkpoint_leaves_no_network_behind(tmp_path):
+    fit(make_agent(Prices, algo=Hoarder, warmup_steps=12), 57).save_checkpoint(tmp_path / "half")
+    agent = make_agent(Prices, algo=Hoarder, memory_size=77)
+    before = agent.get_weights()
+    with pytest.raises(InputError, match="max_size"):
+        agent.load_checkpoint(tmp_path / "half")
+    np.testing.assert_equal(agent.get_weights(), before)
+    assert (agent.alg.snapshot, len(agent.alg.past), agent.alg.updates) == (None, 1, 0)
+
+
+@pytest.mark.parametrize("eval_every", [5000, 220], ids=["own generator", "just evaluated on"])
+def test_an_environments_own_generator_is_named_too(eval_every, tmp_path):
+    class Noisy(Prices):
+        def __init__(self):
+            super().__init__()
+            self.rng = np.random.default_rng(0)
+
+        def draw(self):
+            return super().draw() + self.rng.random()
+
+    quick_run(Noisy(), tmp_path, eval_every=eval_every, callbacks=lambda agent: agent.steps == 220)
+    assert "Noisy.rng came back" in str(notices(resume(tmp_path, env=Noisy(), steps=230)))
 
 
 class Curriculum(gymnasium.Wrapper):
@@ -181,10 +282,10 @@ class Curriculum(gymnasium.Wrapper):
 
 class Offering(Curriculum):
     def state_dict(self):
-        return {"episodes": self.episodes}
+        return {(0, 1): {3: self.episodes}}
 
     def load_state_dict(self, state):
-        self.episodes = state["episodes"]
+        self.episodes = state[0, 1][3]
 
 
 @pytest.mark.parametrize("num_envs", [1, 2])

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -144,6 +145,21 @@ def test_an_absurd_size_is_refused_by_name_and_leaves_no_folder(flags, tmp_path,
     assert cli("train", "CartPole-v1", *flags.split(), "--out", tmp_path / "run") == 2
     assert flags.split()[0][2:].replace("-", "_") in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs /proc")
+def test_a_folder_that_is_deleted_in_mid_run_is_written_again(tmp_path, unbroken):
+    run = tmp_path / "run"
+    assert forked(lambda: at_env_step(437, lambda: shutil.rmtree(run)) or train(run))[0] == 0
+    assert outcome(run) == outcome(unbroken) and load_agent(run).settings.steps == 600
+
+
+def test_bad_input_in_mid_run_is_a_failure_and_not_a_wrong_call(tmp_path):
+    assert (
+        cli("train", "toy_envs:Counter", "--env-args", "rewards=[1, 1, .nan]", "--out", tmp_path)
+        == 1
+    )
+    assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("failed", 2)
 
 
 def test_too_many_episodes_are_refused_in_eval(unbroken, capsys):

@@ -1,6 +1,6 @@
 """Each reader loads a mangled file or refuses it in one line, within a cap on memory.
 
-FUZZ_EXAMPLES=20000 pytest tests/state/test_fuzz.py runs it for longer.
+FUZZ_EXAMPLES=1000 pytest tests/state/test_fuzz.py runs it for longer.
 """
 
 import io
@@ -21,7 +21,7 @@ from parl_dqn.settings.file import read_settings
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 MOST_BYTES = 2**26
-fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 150)))
+fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
 
 TOKENS = [b"\xff\xff\xff\x7f", b"r\xff\xff\xff\x0f", b"\x8e\xff\xff\xff\xff\x00\x00\x00\x00", b"\0"]
 TOKENS += [

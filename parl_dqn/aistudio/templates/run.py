@@ -81,17 +81,17 @@ def prepare_image() -> None:
             refuse(f"pip could not install {', '.join(missing)} beside this image's PaddlePaddle")
 
 
-def unpack(name: str, folder: Path) -> None:
-    """Files that are there stay, and each of the others is whole or absent."""
+def unpack(name: str, visibly: bool) -> Path | None:
+    """Once for each upload, so that later edits stay. Returns the folder that stands for it."""
     if not (HERE / name).exists():  # the platform may have unpacked it
-        return
-    with zipfile.ZipFile(HERE / name) as archive, tempfile.TemporaryDirectory(dir=HERE) as scratch:
-        for member in archive.namelist():
-            file = Path(archive.extract(member, scratch))
-            target = folder / file.relative_to(scratch)
-            if not target.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(target)
+        return None
+    folder = HERE / f".{name}-{zlib.crc32((HERE / name).read_bytes()):08x}"
+    if not folder.exists():
+        scratch = tempfile.mkdtemp(prefix=".", dir=HERE)
+        with zipfile.ZipFile(HERE / name) as archive:
+            archive.extractall(HERE if visibly else scratch)
+        os.rename(scratch, folder)  # last, so that an unpacking that was cut short is done again
+    return folder
 
 
 def main() -> None:
@@ -104,10 +104,9 @@ def main() -> None:
     with open(HERE / "run.py") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # of several ranks, one installs and the others wait
         prepare_image()
-        unpack("files.zip", HERE)
-        if (HERE / "parl_dqn.zip").exists():  # a newer upload must not meet an older one's files
-            package = HERE / f".parl_dqn-{zlib.crc32((HERE / 'parl_dqn.zip').read_bytes()):08x}"
-            unpack("parl_dqn.zip", package)
+        unpack("files.zip", visibly=True)
+        package = unpack("parl_dqn.zip", visibly=False)
+        if package:
             paths = [str(package), os.environ.get("PYTHONPATH", "")]
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     # The trainer takes this process's place, so the platform's signals reach it.

@@ -4,9 +4,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from parl_dqn._common.errors import whole_number
-from parl_dqn._common.machine import usable_cores
+from parl_dqn._common.machine import MOST_THREADS, usable_cores
 
-MOST_THREADS = 1024
 _MOST_BY_DEFAULT = 8  # a batch of 32 has too few tasks for more
 
 _count = 0
