@@ -14,6 +14,10 @@ class InputError(ValueError):
 
     in_mid_run = False  # then the run failed, and the call was not wrong
 
+    def __str__(self) -> str:
+        """One line, whatever a file or a library has put into it."""
+        return " ".join(line.strip() for line in super().__str__().splitlines())
+
 
 class ActorsFailed(RuntimeError):
     """Replacing an actor did not help. The message has its error; the learner is unharmed."""

@@ -102,7 +102,7 @@ class Metrics:
 def read_metrics(path: Path) -> list[Row]:
     """The complete rows; a run that is still going may be in the middle of the last one."""
     try:
-        rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
+        rows = csv.DictReader(filter(None, path.read_text(encoding="utf-8-sig").splitlines()))
         header = rows.fieldnames or COLUMNS
         if separator := next((mark for mark in ";\t" if mark in header[0]), None):
             raise ValueError(f"its columns are separated by {separator!r}, not by commas")

@@ -101,6 +101,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["checkpoint 2", "weights", "settings", "metrics"])
 @fuzz
 @given(edits=edits)
+@example(edits=[(0.0, 0, b"\n")])
 def test_any_bytes(readers, name, edits):
     readers(name, lambda path: mangled(path.read_bytes(), edits))
 
@@ -119,6 +120,7 @@ def test_any_bytes_in_an_arrays_header(readers, name, member, edits):
 @pytest.mark.parametrize("name", ARCHIVES)
 @fuzz
 @given(way=st.lists(st.integers(0, 30), min_size=1, max_size=6), value=values)
+@example(way=[0, 0, 0], value=[{"$array": "0.npy"}])
 def test_any_value_in_the_manifest(readers, name, way, value):
     def change(_, member, data):
         if member != "manifest.json":
