@@ -41,9 +41,7 @@ class Loop:
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
         self.own_loop = OwnLoop(source)
-        self.whole = (
-            True  # false while steps are being stored and learnt from, and after an error there
-        )
+        self.whole = True  # not while steps are stored and learnt from, nor after an error there
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
 
@@ -64,10 +62,10 @@ class Loop:
         source, agent.env = source_for(env, old.encoder, old.new_recording(0).seed), env
         old.take_over()
         source.info_log = old.info_log and old.info_log.for_envs(source.envs)
-        learnt = self.source.statistics.observations()
+        learnt = old.statistics.observations()
         if learnt is not None and source.statistics.observations() is None:
             source.statistics.set_observations(learnt)
-        if source.envs != self.source.envs:
+        if source.envs != old.envs:
             self.learner.returns = NStepReturns(self.agent.n_step, source.envs + 1)
         self.source, self.own_loop = source, OwnLoop(source)
 

@@ -26,7 +26,7 @@ def _run(argv: Sequence[str] | None) -> int:
     from parl_dqn._common.machine import usable_cores
     from parl_dqn.aistudio.earlier_run import take_up_earlier_run
     from parl_dqn.aistudio.limits import MAX_MINUTES, require_output_fits
-    from parl_dqn.runs.training import go_on, start
+    from parl_dqn.runs.starting import go_on, start
 
     parser = Parser(prog="run.py", description="Train settings.yaml as an AI Studio task.")
     parser.add_argument(

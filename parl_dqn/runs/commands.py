@@ -54,10 +54,10 @@ def train(
     folder = RunFolder(out) if out else RunFolder.fresh(resolved)
     folder.require_unused()
 
-    from parl_dqn.runs import training  # only now, so that a wrong call does not wait for Paddle
+    from parl_dqn.runs import starting  # only now, so that a wrong call does not wait for Paddle
 
-    extras = training.Extras(callbacks, on_row, eval_env)
-    return _result(training.start(resolved, folder, deadline, extras))
+    extras = starting.Extras(callbacks, on_row, eval_env)
+    return _result(starting.start(resolved, folder, deadline, extras))
 
 
 def resume(
@@ -79,10 +79,10 @@ def resume(
     if "steps" in changes:  # exactly that many, unless a stop is asked for again
         changes.setdefault("stop_return", None)
 
-    from parl_dqn.runs import training
+    from parl_dqn.runs import starting
 
-    extras = training.Extras(callbacks, on_row, eval_env)
-    return _result(training.go_on(folder, deadline, extras, **changes))
+    extras = starting.Extras(callbacks, on_row, eval_env)
+    return _result(starting.go_on(folder, deadline, extras, **changes))
 
 
 def _result(run: Any) -> RunResult:

@@ -1,6 +1,5 @@
 """A run: training in a folder, so that it survives being stopped in any way."""
 
-import math
 import signal
 import sys
 import time
@@ -32,9 +31,7 @@ from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.file import parse_settings, settings_text
-from parl_dqn.settings.flags import as_flags
 from parl_dqn.settings.schema import Settings, first_difference, validate
-from parl_dqn.settings.stored import with_stored_arguments, without_objects
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
@@ -48,50 +45,6 @@ class Extras(NamedTuple):
     callbacks: Any = ()
     on_row: Callable[[dict[str, Any]], Any] | None = None
     eval_env: Any = None
-
-
-def start(
-    settings: Settings, folder: RunFolder, deadline: float = math.inf, extras: Extras | None = None
-) -> "Run":
-    """`deadline` is on the clock of `time.monotonic`."""
-    run = Run(settings, folder, extras)  # before any file is made, so that bad input leaves nothing
-    run.prepare()
-    with run.agent, folder.locked():
-        folder.require_unused()
-        write_text(folder.settings, run.settings_text)
-        run.go(deadline)
-    return run
-
-
-def go_on(
-    folder: RunFolder, deadline: float = math.inf, extras: Extras | None = None, **changes: Any
-) -> "Run":
-    """From the checkpoint, or from the start if there is none yet."""
-    stored = folder.read_settings()
-    named = validate(without_objects(stored, changes))
-    if difference := first_difference(stored, named):
-        flags = as_flags(
-            {n: v for n, v in changes.items() if getattr(named, n) != getattr(stored, n)}
-        )
-        raise InputError(
-            f"the run was trained with {difference}, which cannot change in mid-run; start a new "
-            f"one with init_from: {folder.restart_command(*flags)}"
-        )
-    settings = validate({**dict(named), **with_stored_arguments(stored, changes)})
-    with folder.locked():
-        if not folder.checkpoint.exists():
-            folder.require_nothing_to_lose()
-        run = Run(settings, folder, extras, named)
-        run.load() if folder.checkpoint.exists() else run.prepare()
-        if named.steps < run.agent.steps:
-            raise InputError(
-                f"the run is at step {run.agent.steps:,} already; --steps is the new total"
-            )
-        with run.agent:  # first, so that the address of a cluster that is not there is not kept
-            if named != stored:
-                write_text(folder.settings, run.settings_text)
-            run.go(deadline)
-    return run
 
 
 class _Interrupted(Exception):
@@ -177,6 +130,10 @@ class Run:
         if best["weights"] is not None:  # a mapped array would keep the old file on the disk
             best["weights"] = {name: np.array(array) for name, array in best["weights"].items()}
         self._started = time.monotonic() - state["run"]["seconds"]
+        if state["run"].get("eval_env") and self._extras.eval_env is None:
+            self.notices.append(
+                notice("it was trained with an eval_env, and now evaluates without")
+            )
         if state["run"].get("broken off"):
             cause = "an error broke a step off, so training goes on from new episodes"
             self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
@@ -348,6 +305,7 @@ class Run:
         self._mend_folder()
         self._require_finite_weights()
         run = {
+            "eval_env": self._extras.eval_env is not None,
             "broken off": self._loop.source.broken_off,
             "settings": self.settings_text,
             "metrics": self._metrics.state_dict(),

@@ -5,10 +5,8 @@ An environment cannot be saved, so its seed and actions are, and are replayed.
 
 import time
 import warnings
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,30 +17,13 @@ from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.leftovers import fingerprints
+from parl_dqn.sources.recording import MOST_REPLAYED_STEPS, Recording
 from parl_dqn.sources.source import Act, Source
 from parl_dqn.sources.tripwire import Tripwire
 
-MOST_REPLAYED_STEPS = 50_000
 _SECONDS_OF_REPLAY = 0.1  # between chances to stop
 
 Position = dict[str, Any]  # an episode's obs, length and score; obs is None between episodes
-
-
-@dataclass(slots=True)
-class Recording:
-    """A seeded reset and every action since, or no seed: before a reset, or after too many."""
-
-    seed: int | None = None
-    actions: array = field(default_factory=lambda: array("i"))
-    steps: int = 0
-    statistics: dict[str, Any] = field(default_factory=dict)  # of its wrappers, before the reset
-
-    def add(self, actions: Iterable[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
-        if self.steps < limit and self.seed is not None:
-            self.actions.extend(actions)
-        elif self.seed is not None:
-            self.seed, self.actions = None, array("i")
-        self.steps += steps
 
 
 class EnvSource(Source):
@@ -155,7 +136,7 @@ class EnvSource(Source):
         return {
             "rng": self._rng.bit_generator.state,
             "episodes": self._saved if self.displaced else self.positions(),
-            "recordings": [*map(_as_state, self.recordings)],
+            "recordings": [*map(Recording.state_dict, self.recordings)],
             "queue": self.queue.state_dict(),
         } | self._checks()
 
@@ -164,7 +145,7 @@ class EnvSource(Source):
         prints = self._fingerprints if self.displaced else [*map(fingerprints, self.members)]
         if not any(prints):
             return {}
-        return {"fingerprints": prints, "finished": [*map(_as_state, self.finished)]}
+        return {"fingerprints": prints, "finished": [*map(Recording.state_dict, self.finished)]}
 
     def _leftovers(self, before: list[dict[str, int]]) -> list[str]:
         names = set()
@@ -191,8 +172,8 @@ class EnvSource(Source):
             self.queue.put(Transitions(**state["queue"]))
         self._rng = np.random.default_rng()
         self._rng.bit_generator.state = state["rng"]
-        self.recordings = [*map(_from_state, recordings)]
-        self.finished = [*map(_from_state, state.get("finished", ()))] or [
+        self.recordings = [*map(Recording.from_state_dict, recordings)]
+        self.finished = [*map(Recording.from_state_dict, state.get("finished", ()))] or [
             Recording() for _ in recordings
         ]
         self._fingerprints, self._compares = state.get("fingerprints", []), True
@@ -238,20 +219,6 @@ class EnvSource(Source):
             return True
         finally:
             self.statistics.load_state_dict(present)
-
-
-def _as_state(recording: Recording) -> dict[str, Any]:
-    state = {
-        "seed": recording.seed,
-        "actions": np.array(recording.actions),
-        "steps": recording.steps,
-    }
-    return state | ({"statistics": recording.statistics} if recording.statistics else {})
-
-
-def _from_state(state: dict[str, Any]) -> Recording:
-    actions = array("i", state["actions"].tolist())
-    return Recording(state["seed"], actions, state["steps"], state.get("statistics", {}))
 
 
 def require_legal(mask: np.ndarray | None, actions: Any) -> None:

@@ -12,14 +12,13 @@ from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_reward
 from parl_dqn.sources.env_source import (
-    MOST_REPLAYED_STEPS,
     EnvSource,
     Position,
-    Recording,
     require_legal,
 )
 from parl_dqn.sources.episode import Episode
 from parl_dqn.sources.queue import TransitionQueue
+from parl_dqn.sources.recording import MOST_REPLAYED_STEPS, Recording
 from parl_dqn.sources.source import Act
 
 # Seeding a game reloads its ROM, which takes as long as hundreds of steps.

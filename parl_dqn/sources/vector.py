@@ -12,9 +12,10 @@ from parl_dqn.env.make import is_atari_vector
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_rewards
 from parl_dqn.memory.transitions import Transitions
-from parl_dqn.sources.env_source import EnvSource, Position, Recording, require_legal
+from parl_dqn.sources.env_source import EnvSource, Position, require_legal
 from parl_dqn.sources.infos import entries, final_infos, final_obs
 from parl_dqn.sources.plain import PlainSource
+from parl_dqn.sources.recording import Recording
 from parl_dqn.sources.source import Act
 
 

@@ -98,7 +98,7 @@ def _is_trained(trial: Trial) -> bool:
 
 
 def _train(trial: Trial) -> None:
-    from parl_dqn.runs.training import go_on, start
+    from parl_dqn.runs.starting import go_on, start
 
     (trial.path / SCORES_NAME).unlink(missing_ok=True)
     if trial.folder.settings.exists():

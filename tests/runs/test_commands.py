@@ -163,6 +163,11 @@ def test_an_eval_env_gets_the_wrappers_and_the_history(tmp_path):
     assert 0 < run.summary["eval_mean"] <= 200 and run.summary["eval_mean"] % 10 == 0
 
 
+def test_a_resume_without_its_eval_env_says_so(tmp_path):
+    run = quick_run(Prices, tmp_path, 50, eval_env=Prices)
+    assert "trained with an eval_env" in notices(resume(run, steps=60))[-1]
+
+
 def test_plain_arguments_beside_an_object_stay_as_they_were(tmp_path):
     level = {"level": np.zeros(2)}
     run = quick_run(Prices, tmp_path, 50, env_args={**level, "pay": 2})
