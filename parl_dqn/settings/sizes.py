@@ -20,8 +20,8 @@ def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncode
     remedy = "batch_size, or atoms" if pairs else "batch_size"
     require_ram(f"a batch of {settings.batch_size:,}", settings.batch_size * each, remedy)
     if settings.actors:
-        rows = settings.actors * settings.actor_batch
-        require_ram(f"a queue of {rows:,} transitions from actors", rows * each, "actor_batch")
+        rows = settings.actor_batch
+        require_ram(f"an actor's batch of {rows:,}", rows * each, "actor_batch")
     # Each environment's steps wait for their rewards, with room to spare.
     waiting = 10 * settings.num_envs * settings.n_step * math.prod(encoder.shape)
     require_ram("summing the returns", waiting * encoder.dtype.itemsize, "n_step or num_envs")

@@ -237,5 +237,5 @@ def test_a_wrong_call_is_told_in_one_line(args, cause, tmp_path, capsys):
 
 
 def test_an_environment_object_cannot_be_copied_to_actors():
-    with pytest.raises(InputError, match="gymnasium.register"):
+    with pytest.raises(InputError, match="actors need an id, a class or a function"):
         make_agent(make_agent("CartPole-v1").env, actors=2)
