@@ -103,6 +103,16 @@ def test_where_that_cannot_be_undone_only_real_steps_are_stored():
     assert (rows.next_obs - rows.obs == 1).all()
 
 
+def test_a_step_that_the_user_wraps_between_fits_is_called():
+    agent, calls = fit(DQNAgent(DQN(MLP(1, 3)), Counter()), 3), []
+    step = agent.env.step
+    agent.env.step = lambda action: calls.append(action) or step(action)
+    fit(fit(agent, 3), 3)
+    agent.env.reset()
+    agent.env.step(0)
+    assert len(calls) == 7
+
+
 def test_two_agents_may_share_an_environment_which_can_still_be_copied():
     env = Counter(length=9)
     agents = [DQNAgent(DQN(MLP(1, 3)), env) for _ in range(2)]
