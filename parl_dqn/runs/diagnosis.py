@@ -18,6 +18,7 @@ from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.runs.metrics import Metrics
+from parl_dqn.settings.presets import current_preset
 from parl_dqn.settings.schema import Settings
 
 _OBSERVATIONS = 32
@@ -141,7 +142,10 @@ class Diagnosis:
         settings, steps = self._settings, sum(result.lengths)
         # A step of evaluation learns nothing, so it takes a third of the time or less.
         allowed = 1 if any(result.capped) and not settings.eval_max_steps else 3
-        if not settings.model_fields_set & {"eval_every", "eval_episodes"} or settings.stop_return:
+        # By value, since a resumed run no longer knows which settings were chosen.
+        usual = current_preset(settings.preset or "default").values
+        as_usual = all(getattr(settings, n) == usual[n] for n in ("eval_every", "eval_episodes"))
+        if as_usual or settings.stop_return:
             allowed = 10 if settings.preset != "default" else allowed  # a preset weighs that itself
         if steps <= max(allowed * settings.eval_every, 2000):
             return None

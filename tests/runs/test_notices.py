@@ -8,7 +8,7 @@ import pytest
 from run_support import notices, quick_run
 from toy_envs import Cell, Counter, Prices, Spot
 
-from parl_dqn import DQN, Exploration, Model, make_agent, train
+from parl_dqn import DQN, Exploration, Model, make_agent, resume, train
 from parl_dqn.settings.file import read_settings
 
 
@@ -114,3 +114,9 @@ def test_a_run_says_so_in_its_log(tmp_path):
 def test_an_earlier_versions_settings_file_gets_none(tmp_path):
     settings = read_settings(Path(__file__).parents[1] / "samples/v1/run/settings.yaml")
     assert notices(train(out=tmp_path, **settings)) == []
+
+
+def test_a_resumed_run_keeps_its_presets_allowance_for_evaluation(tmp_path):
+    train("CartPole-v1", tmp_path, steps=10, visualdl=False)
+    run = resume(tmp_path, steps=12_500)
+    assert max(run.agent.history.eval_returns) * 40 > 3 * 2500 and notices(run) == []
