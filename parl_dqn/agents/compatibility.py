@@ -64,7 +64,7 @@ def settle_input_scale(alg: Any, space: Any) -> None:
     usual = scale == 1 or (scale == 255 and space.dtype == np.uint8)
     for network in models_of(alg).values():
         if type(network) is type(model) and (layer := pixels_layer(network)):
-            layer.set_input_scale(None if usual else scale)
+            layer.set_optional_weight("input_scale", None if usual else np.array([scale]))
 
 
 def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int) -> None:

@@ -20,13 +20,15 @@ from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop, passes_masks
 from parl_dqn.agents.policy import ExploringPolicy, Policy
+from parl_dqn.agents.rollouts import RolloutLearner, rollout_size
 from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
+from parl_dqn.algorithms.pqn import PQN
 from parl_dqn.core import Agent
 from parl_dqn.core.weights_file import read_weights, write_weights
 from parl_dqn.env.make import as_env, spaces_of
 from parl_dqn.env.masks import MaskFinder
-from parl_dqn.memory import Proportional, ReplayMemory
+from parl_dqn.memory import Proportional, ReplayMemory, Storage
 from parl_dqn.memory.replay import fit_to_agent
 from parl_dqn.sources.source import Act, Source
 from parl_dqn.sources.vector import source_for
@@ -43,8 +45,11 @@ class DQNAgent(Agent):
     Steps are environment steps, summed over a vector environment. After `warmup_steps` random
     ones, it makes `updates_per_learn` updates every `learn_every` steps. `clip_rewards` (to their
     sign) and `terminal_on_life_loss` (by `info["lives"]`) change what is learnt, never a reported
-    score, and so does `reward_scale`, a factor or "auto". `seed` fixes all but the model's first
-    weights, which `paddle.seed` does.
+    score, and so does `reward_scale`, a factor or "auto". With `center_images`, a built-in CNN
+    that has learnt nothing yet sees images less their mean in the warm-up. `seed` fixes all but
+    the model's first weights, which `paddle.seed` does.
+
+    PQN has a cadence of its own, and its `memory` holds only the latest rollout.
     """
 
     saved_attributes = (
@@ -68,6 +73,7 @@ class DQNAgent(Agent):
         clip_rewards: bool = False,
         terminal_on_life_loss: bool = False,
         reward_scale: float | str = 1.0,
+        center_images: bool = False,
     ) -> None:
         super().__init__(algorithm)
         source = env if isinstance(env, Source) else None
@@ -88,11 +94,15 @@ class DQNAgent(Agent):
             raise InputError(
                 f"exploration must be a rule such as EpsilonGreedy(), not {exploration}"
             )
-        if memory is None:
+        if not isinstance(memory, ReplayMemory | None):
+            raise InputError(f"memory must be one such as ReplayMemory(100_000), not {memory!r}")
+        if on_rollouts := isinstance(algorithm, PQN):
+            if memory is not None or self.n_step > 1:
+                raise InputError("PQN learns from rollouts, so it takes no memory or n_step")
+            memory = ReplayMemory(rollout_size(algorithm, getattr(self.env, "num_envs", 1)))
+        elif memory is None:
             sampler = Proportional() if getattr(algorithm, "prioritized", False) else None
             memory = ReplayMemory(_DEFAULT_MEMORY_SIZE, sampler=sampler)
-        elif not isinstance(memory, ReplayMemory):
-            raise InputError(f"memory must be one such as ReplayMemory(100_000), not {memory!r}")
         self.memory = memory
         self.steps = 0
         self.history = History()
@@ -103,8 +113,11 @@ class DQNAgent(Agent):
         source = source or source_for(self.env, encoder, [self.seed, _EPISODES])
         policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION])
         scale = None if reward_scale == "auto" else positive_number("reward_scale", reward_scale)
-        learner = ReplayLearner(self, greedy.adapter, source.envs + 1, policy.totals, scale)
+        kind = RolloutLearner if on_rollouts else ReplayLearner
+        learner = kind(self, policy, source.envs + 1, scale, bool(center_images))
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
+        if on_rollouts:  # shared frames may have to drop a step, and a rollout needs them all
+            storage = Storage(encoder.one_hot_parts())
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
         if source.masks.hidden:
@@ -125,7 +138,7 @@ class DQNAgent(Agent):
         return _act(self._dqn_loop.policy.greedy, self._dqn_loop.source, obs, mask)
 
     def learn(self) -> float:
-        """Makes one update from the replay memory, and returns its loss."""
+        """Makes one update from the replay memory, or PQN's of a rollout, and returns the loss."""
         return self._dqn_loop.learner.update()
 
     def observe(

@@ -17,7 +17,7 @@ from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
 from parl_dqn.agents.compatibility import require_same_spaces
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
-from parl_dqn.agents.learner import ReplayLearner
+from parl_dqn.agents.learner import Learner
 from parl_dqn.agents.own_state import own_configs
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
@@ -37,7 +37,7 @@ class Loop:
     """Moves transitions from a source, under a policy, to a learner, and counts `agent.steps`."""
 
     def __init__(
-        self, agent: Any, source: Source, policy: ExploringPolicy, learner: ReplayLearner
+        self, agent: Any, source: Source, policy: ExploringPolicy, learner: Learner
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
         self.own_loop = OwnLoop(source)

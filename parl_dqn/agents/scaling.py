@@ -1,13 +1,17 @@
 """Bringing rewards and observations to the size that a network learns best from."""
 
 import logging
+import zlib
 from typing import Any
 
 import numpy as np
+import paddle
 
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.env.statistics import Moments, pooled
 from parl_dqn.memory.replay import ReplayMemory, rewards_of, sample_ids, stored_ids
+from parl_dqn.models.images import ImageInput
+from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.normalized import Normalized
 
 LOG = logging.getLogger("parl_dqn.scaling")
@@ -15,6 +19,7 @@ LOG.setLevel(logging.INFO)
 
 _ORDINARY_REWARDS = 0.009, 50.0
 _NEW_OBSERVATIONS = 256  # the statistics wait for so many
+_IMAGES_FOR_A_MEAN = 512
 
 
 def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
@@ -33,6 +38,29 @@ def reward_scale_for(memory: ReplayMemory) -> float:
             "Q-values, v_min and v_max are in the scaled units, and scores are not"
         )
     return scale
+
+
+def spread_observations(memory: ReplayMemory, count: int) -> np.ndarray:
+    """From all over the memory, without a random draw."""
+    ids = stored_ids(memory)
+    places = np.arange(count) * 0.6180339887 % 1  # no period of an episode lines up
+    return sample_ids(memory, ids.start + (places * len(ids)).astype(np.int64)).obs
+
+
+def checksum(model: paddle.nn.Layer) -> int:
+    return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in model.parameters()))
+
+
+@paddle.no_grad()
+def center_images(alg: Any, memory: ReplayMemory) -> None:
+    """For networks that have learnt nothing yet."""
+    obs = to_model_input(alg.model, spread_observations(memory, _IMAGES_FOR_A_MEAN))
+    for model in models_of(alg).values():
+        for layer in model.sublayers() if type(model) is type(alg.model) else ():
+            if isinstance(layer, ImageInput):
+                layer.center_on(obs)
+            elif isinstance(layer, paddle.nn.Conv2D):  # a random bias would drown a small sprite
+                layer.bias.set_value(paddle.zeros_like(layer.bias))
 
 
 def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:

@@ -8,6 +8,7 @@ from parl_dqn.algorithms.iqn import IQN
 from parl_dqn.algorithms.munchausen import MunchausenDQN
 from parl_dqn.algorithms.ops import best_legal, pick
 from parl_dqn.algorithms.per_dqn import PERDQN
+from parl_dqn.algorithms.pqn import PQN
 from parl_dqn.algorithms.qr_dqn import QRDQN
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "DQN",
     "IQN",
     "PERDQN",
+    "PQN",
     "QRDQN",
     "Batch",
     "DoubleDQN",

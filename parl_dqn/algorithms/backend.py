@@ -28,7 +28,12 @@ from parl_dqn.core.tensors import as_tensor
 from parl_dqn.models.inputs import pixels_layer
 
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
+_LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in the cache
 _log = logging.getLogger("parl_dqn")
+
+
+def _on_columns(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda alg, *columns: function(alg, Arrays(*columns))
 
 
 class Backend:
@@ -58,10 +63,7 @@ class Backend:
         self._step: Callable[..., Any] = state["_step"]
         self.watch = watch = Watch()
         self.lock: Lock = state.get("lock") or Lock()
-
-        def from_columns(alg: Any, *columns: Any) -> Any:
-            return loss_of(alg, Arrays(*columns))
-
+        from_columns = _on_columns(loss_of)
         self._update = Update(from_columns, alg, watch, patient)
         self._priorities = Function(lambda *args: from_columns(*args)[1], alg, watch)
         self._forward, self._sync = Function(predict_tensor, alg, watch), Sync(alg, watch)
@@ -143,6 +145,20 @@ class Backend:
                 return finite_loss(*self._loss_of(self._alg, arrays))[1]
         require_finite("the priority from td_loss", priority)
         return priority
+
+    def compute(self, function: Callable[..., paddle.Tensor], arrays: Arrays) -> np.ndarray:
+        """`function(alg, arrays)`, which needs no gradients and gives a number for each row."""
+        if function not in self._methods:
+            self._methods[function] = Function(_on_columns(function), self._alg, self.watch)
+        size, results = max(_LEAST_ROWS, _NUMBERS_AT_ONCE // arrays.obs[0].size), []
+        for start in range(0, len(arrays.obs), size):
+            part = arrays.select(slice(start, start + size))
+            result = None if self._wanted == "paddle" else self._methods[function](*part)
+            if result is None:
+                with self.watch.paddle_runs():
+                    result = function(self._alg, part).numpy().astype(np.float32)
+            results.append(result)
+        return np.concatenate(results)
 
     def sync(self, decay: float) -> None:
         model, target = self._alg.model, self._alg.target_model

@@ -17,9 +17,15 @@ class Arrays(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
     next_obs: np.ndarray
-    discount: np.ndarray
+    discount: Any  # None where `reward` is the whole target, as PQN's λ-returns are
     weight: np.ndarray
     next_mask: np.ndarray | None
+
+    def select(self, rows: slice) -> "Arrays":
+        return Arrays._make([None if column is None else column[rows] for column in self])
+
+    def shuffled(self, order: np.ndarray) -> "Arrays":
+        return Arrays._make([None if column is None else column.take(order, 0) for column in self])
 
 
 class Batch:
@@ -64,7 +70,8 @@ class Batch:
 
     @cached_property
     def discount(self) -> paddle.Tensor:
-        return paddle.to_tensor(self._arrays.discount)
+        given = self._arrays.discount
+        return paddle.zeros_like(self.reward) if given is None else paddle.to_tensor(given)
 
     @cached_property
     def next_mask(self) -> paddle.Tensor:

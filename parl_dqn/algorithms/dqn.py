@@ -20,6 +20,7 @@ from parl_dqn.algorithms.heads import require_head_for
 from parl_dqn.algorithms.noise import Noise, random_layers
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
 from parl_dqn.algorithms.optimizers import (
+    ADAM_EPSILON,
     CurrentRate,
     LearningRate,
     build_optimizer,
@@ -39,11 +40,13 @@ class DQN(Algorithm):
 
     lr: a number or a Paddle scheduler; with `lr_end`, it falls linearly over `lr_decay_updates`.
     loss: "mse" or "huber". optimizer: "adam", "rmsprop", or a Paddle optimizer or its class.
+    adam_epsilon: what "adam" adds to the size of a gradient before it divides by it.
     sync_every: updates between target syncs. tau: the share of the online weights in a sync.
     backend: "auto", "fused" or "paddle".
     """
 
     double = False
+    has_target_network = True
     prioritized = False  # whether an agent that is handed no memory builds a prioritized one
     atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
     cosines: int | None = None
@@ -61,6 +64,7 @@ class DQN(Algorithm):
         loss: str = "mse",
         double: bool | None = None,
         optimizer: Any = None,
+        adam_epsilon: float = ADAM_EPSILON,
         max_grad_norm: float | None = None,
         sync_every: int = 200,
         tau: float = 1.0,
@@ -83,10 +87,8 @@ class DQN(Algorithm):
         self.last_priority = np.zeros(0, np.float32)
 
         self.model = model
-        self.target_model = copy.deepcopy(model)
-        for layer in self.target_model.sublayers(include_self=True):
-            layer.training = False
-        self.optimizer = build_optimizer(optimizer, model, lr)
+        self.target_model = _frozen_copy(model) if self.has_target_network else model
+        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
         if is_own(self.learn):
             require_steppable(scheduler_of(self.optimizer))
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
@@ -162,7 +164,8 @@ class DQN(Algorithm):
 
     def sync_target(self, decay: float = 0.0) -> None:
         """Sets target = decay * target + (1 - decay) * online."""
-        self._backend.sync(number_in("decay", decay, 0, 1))
+        if self.has_target_network:
+            self._backend.sync(number_in("decay", decay, 0, 1))
 
     def after_update(self) -> None:
         """Counts an update and syncs the target when that is due. DQNAgent calls it."""
@@ -176,6 +179,13 @@ class DQN(Algorithm):
         return self._backend.name()
 
 
+def _frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
+    target = copy.deepcopy(model)
+    for layer in target.sublayers(include_self=True):
+        layer.training = False
+    return target
+
+
 def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
     """The weighted mean of the samples' losses, and their replay priorities."""
     size = len(arrays.action)
@@ -185,8 +195,8 @@ def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
         actions = returned("q_values", alg.q_values(out), size, None).shape[1]
     batch = Batch(arrays, alg.model, actions)
     with paddle.no_grad(), evaluating(alg.model):
-        target = returned_target(alg.td_target(batch), size)
-    losses, priorities = returned_pair(alg.td_loss(out, batch, target), size)
+        target = batch.reward if arrays.discount is None else alg.td_target(batch)
+    losses, priorities = returned_pair(alg.td_loss(out, batch, returned_target(target, size)), size)
     return (losses * paddle.to_tensor(arrays.weight).astype(losses.dtype)).mean(), priorities
 
 

@@ -55,7 +55,7 @@ class Noise:
         self._model, self._target = self._alg.model, self._alg.target_model
         online = random_layers(self._model)
         self._noisy = [layer for layer in online if isinstance(layer, NoisyLinear)]
-        self._all = online + random_layers(self._target)
+        self._all = online + ([] if self._target is self._model else random_layers(self._target))
 
     def _drawn(self, layers: list[Any], work: Callable[[Any], Result], given: Any) -> Result:
         try:

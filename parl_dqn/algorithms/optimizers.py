@@ -6,12 +6,21 @@ from typing import Any
 import paddle
 from paddle.optimizer.lr import LRScheduler, ReduceOnPlateau
 
-from parl_dqn._common.errors import Diverged, InputError, number_in, one_of, whole_number
+from parl_dqn._common.errors import (
+    Diverged,
+    InputError,
+    number_in,
+    one_of,
+    positive_number,
+    whole_number,
+)
 from parl_dqn.core.paddle_private import parameters_of, scheduler_of
+
+ADAM_EPSILON = 1e-8  # Paddle's default
 
 
 def build_optimizer(
-    choice: Any, model: paddle.nn.Layer, lr: float | LRScheduler
+    choice: Any, model: paddle.nn.Layer, lr: float | LRScheduler, adam_epsilon: float
 ) -> paddle.optimizer.Optimizer:
     """From None (Adam), "adam", "rmsprop", a Paddle optimizer class, or a ready optimizer."""
     parameters = model.parameters()
@@ -24,7 +33,8 @@ def build_optimizer(
     if callable(choice):
         return choice(learning_rate=lr, parameters=parameters)
     if one_of("optimizer", choice or "adam", ("adam", "rmsprop")) == "adam":
-        return paddle.optimizer.Adam(lr, parameters=parameters)
+        epsilon = positive_number("adam_epsilon", adam_epsilon)
+        return paddle.optimizer.Adam(lr, epsilon=epsilon, parameters=parameters)
     # The Nature paper's form. Its epsilon of 0.01 went with a loss summed over 32 samples.
     return paddle.optimizer.RMSProp(
         lr, rho=0.95, epsilon=0.01 / 32**2, centered=True, parameters=parameters

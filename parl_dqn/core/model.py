@@ -30,8 +30,7 @@ class Model(paddle.nn.Layer):
         set_weights(self, weights)
 
     def set_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-        for layer, scale in _input_scales(self, state_dict).values():
-            layer.set_input_scale(scale)
+        _set_optional(_optional_weights(self, state_dict))
         return super().set_state_dict(state_dict, *args, **kwargs)
 
     set_dict = load_dict = set_state_dict
@@ -45,12 +44,12 @@ def get_weights(layer: paddle.nn.Layer) -> dict[str, np.ndarray]:
 
 
 def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
-    scales = _input_scales(layer, weights)
-    tensors = {name: tensor for name, tensor in layer.state_dict().items() if name not in scales}
+    optional = _optional_weights(layer, weights)
+    tensors = {name: tensor for name, tensor in layer.state_dict().items() if name not in optional}
     arrays = {
         name: as_numbers(f"weight {name}", value)
         for name, value in weights.items()
-        if name not in scales and not str(name).startswith(NOT_A_WEIGHT)
+        if name not in optional and not str(name).startswith(NOT_A_WEIGHT)
     }
     _require_same_layout(arrays, tensors)
     for name, array in arrays.items():
@@ -60,8 +59,7 @@ def set_weights(layer: paddle.nn.Layer, weights: Mapping[str, Any]) -> None:
         require_finite(f"weight {name}", arrays[name])
     for name, tensor in tensors.items():
         tensor.set_value(arrays[name])
-    for scaled, scale in scales.values():
-        scaled.set_input_scale(scale)
+    _set_optional(optional)
 
 
 @paddle.no_grad()
@@ -70,8 +68,7 @@ def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float)
     if target is source:
         raise InputError("a model cannot be synced to itself")
     sources = source.state_dict()
-    for layer, scale in _input_scales(target, sources).values():
-        layer.set_input_scale(scale)
+    _set_optional(_optional_weights(target, sources))
     targets = target.state_dict()
     _require_same_layout(sources, targets)
     # A layer that is used twice is listed under both names, yet must decay only once.
@@ -95,16 +92,27 @@ def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
             attributes["training"] = True
 
 
-def _input_scales(model: paddle.nn.Layer, weights: Mapping[str, Any]) -> dict[str, Any]:
-    """A weight that may be absent. By its name: the layer, and its value in `weights` or None."""
+def _optional_weights(model: paddle.nn.Layer, weights: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that may be absent. By full name: the layer, its own name, and the value or None."""
     found = {}
     for prefix, layer in model.named_sublayers(include_self=True):
-        if hasattr(type(layer), "set_input_scale"):
-            name = f"{prefix}.input_scale".lstrip(".")
-            given = weights.get(name)
-            scale = None if given is None else positive_number(name, one_number(name, given))
-            found[name] = layer, scale
+        for own, shape in vars(layer).get("optional_shapes", {}).items():
+            name = f"{prefix}.{own}".lstrip(".")
+            value = weights.get(name)
+            if value is not None and shape == (1,):  # a factor
+                value = np.array([positive_number(name, one_number(name, value))])
+            elif value is not None:
+                with np.errstate(over="ignore"):
+                    value = as_numbers(f"weight {name}", value).astype(np.float32)
+                _require_same_layout({name: value}, {name: np.empty(shape)})
+                require_finite(f"weight {name}", value)
+            found[name] = layer, own, value
     return found
+
+
+def _set_optional(found: Mapping[str, Any]) -> None:
+    for layer, name, value in found.values():
+        layer.set_optional_weight(name, value)
 
 
 def _require_same_layout(given: Mapping[str, Any], own: Mapping[str, Any]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 from paddle import nn
 
 from parl_dqn._common.errors import InputError, one_of, whole_number
-from parl_dqn.models.layers import FlattenPixels, Pixels, fan_in_uniform, require_weights_fit
+from parl_dqn.models.images import ChannelNorm, FlattenPixels, Pixels
+from parl_dqn.models.layers import fan_in_uniform, require_weights_fit
 from parl_dqn.models.network import Network
 
 NATURE_CONVS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
@@ -18,8 +19,8 @@ class CNN(Network):
     `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
     stride) for each convolution. `padding` is a number of pixels or "same", and `pool` is the size
     of a max-pooling after it; each is one value for all, or a list. Integer images are scaled
-    inside: by the bounds of the agent's observation space, or else uint8 by 255. `noisy`, `atoms`
-    and `cosines` are as in MLP.
+    inside: by the bounds of the agent's observation space, or else uint8 by 255. `noisy`,
+    `atoms`, `cosines` and `layer_norm` are as in MLP.
     """
 
     def __init__(
@@ -35,18 +36,21 @@ class CNN(Network):
         noisy: bool = False,
         atoms: int | None = None,
         cosines: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
         one_of("data_format", data_format, ("NCHW", "NHWC"))
         if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
             raise InputError(f"obs_shape must be (C, H, W) or (H, W, C), not {obs_shape!r}")
         shape = tuple(whole_number("each size in obs_shape", size) for size in obs_shape)
-        layers, features = convolutions(shape, data_format, convs, padding, pool)
-        layers.insert(0, Pixels(data_format))
-        super().__init__(shape, act_dim, layers, features, hidden, noisy, atoms, cosines)
+        layers, features = convolutions(shape, data_format, convs, padding, pool, layer_norm)
+        layers.insert(0, Pixels(shape, data_format))
+        super().__init__(
+            shape, act_dim, layers, features, hidden, noisy, atoms, cosines, layer_norm
+        )
 
 
 def convolutions(
-    shape: tuple[int, ...], data_format: str, convs: Any, padding: Any, pool: Any
+    shape: tuple[int, ...], data_format: str, convs: Any, padding: Any, pool: Any, layer_norm: bool
 ) -> tuple[list[nn.Layer], int]:
     """The layers from NCHW images to flat features, and how many features there are."""
     if not convs or any(not isinstance(conv, Sequence) or len(conv) != 3 for conv in convs):
@@ -70,7 +74,8 @@ def convolutions(
             )
         require_weights_fit(channels * filters * kernel**2, "convs")
         initial = fan_in_uniform(channels * kernel * kernel)
-        layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial), nn.ReLU()]
+        layers += [nn.Conv2D(channels, filters, kernel, stride, margin, **initial)]
+        layers += [ChannelNorm(filters), nn.ReLU()] if layer_norm else [nn.ReLU()]
         layers += [nn.MaxPool2D(window)] if window > 1 else []
         channels, height, width = filters, sides[0] // window, sides[1] // window
     return [*layers, FlattenPixels()], channels * height * width

@@ -7,7 +7,7 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
-from parl_dqn.models.layers import Pixels
+from parl_dqn.models.images import Pixels
 
 
 def pixels_layer(model: paddle.nn.Layer) -> Pixels | None:

@@ -9,6 +9,7 @@ from paddle import nn
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.models.cnn import convolutions
+from parl_dqn.models.images import ImageInput
 from parl_dqn.models.network import Network
 
 
@@ -37,9 +38,11 @@ class JoinedCNN(Network):
         noisy: bool = False,
         atoms: int | None = None,
         cosines: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
-        join = _Join(obs_dim, [_Branch(image, padding, pool) for image in images])
-        super().__init__((obs_dim,), act_dim, [join], join.features, hidden, noisy, atoms, cosines)
+        join = _Join(obs_dim, [_Branch(image, padding, pool, layer_norm) for image in images])
+        head = noisy, atoms, cosines, layer_norm
+        super().__init__((obs_dim,), act_dim, [join], join.features, hidden, *head)
 
 
 def require_joined_weights(model: nn.Layer, names: Iterable[str]) -> None:
@@ -48,21 +51,24 @@ def require_joined_weights(model: nn.Layer, names: Iterable[str]) -> None:
         raise InputError("the weights are a flat MLP's, and this model has a CNN; set model='mlp'")
 
 
-class _Branch(nn.Layer):
-    def __init__(self, image: ImagePart, padding: Any, pool: Any) -> None:
-        super().__init__()
-        self.start, self.stop = image.start, image.start + math.prod(image.shape)
-        self.raw_shape, self.axes = [-1, *image.shape], [0, *(axis + 1 for axis in image.axes)]
+class _Branch(ImageInput):
+    def __init__(self, image: ImagePart, padding: Any, pool: Any, layer_norm: bool) -> None:
         *channels, height, width = (image.shape[axis] for axis in image.axes)
         shape = math.prod(channels), height, width
+        super().__init__(shape)
+        self.start, self.stop = image.start, image.start + math.prod(image.shape)
+        self.raw_shape, self.axes = [-1, *image.shape], [0, *(axis + 1 for axis in image.axes)]
         self.image_shape = [-1, *shape]
         self.register_buffer("scale", paddle.full([1], image.scale))
-        layers, self.features = convolutions(shape, "NCHW", image.convs, padding, pool)
+        layers, self.features = convolutions(shape, "NCHW", image.convs, padding, pool, layer_norm)
         self.layers = nn.Sequential(*layers)
 
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+    def scaled(self, obs: paddle.Tensor) -> paddle.Tensor:
         images = obs[:, self.start : self.stop].reshape(self.raw_shape).transpose(self.axes)
-        return self.layers(images.reshape(self.image_shape) / self.scale)
+        return images.reshape(self.image_shape) / self.scale
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.layers(self.centered(obs))
 
 
 class _Join(nn.Layer):

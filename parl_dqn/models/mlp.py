@@ -10,7 +10,7 @@ class MLP(Network):
     """Fully connected layers with ReLUs, from [B, obs_dim] to [B, act_dim].
 
     `noisy` makes the last two layers noisy. With `atoms` the output is [B, act_dim, atoms], for
-    C51 and QRDQN; IQN also needs `cosines`.
+    C51 and QRDQN; IQN also needs `cosines`. `layer_norm` puts LayerNorm before each ReLU.
     """
 
     def __init__(
@@ -22,6 +22,9 @@ class MLP(Network):
         noisy: bool = False,
         atoms: int | None = None,
         cosines: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
         obs_dim = whole_number("obs_dim", obs_dim)
-        super().__init__((obs_dim,), act_dim, [], obs_dim, hidden, noisy, atoms, cosines)
+        super().__init__(
+            (obs_dim,), act_dim, [], obs_dim, hidden, noisy, atoms, cosines, layer_norm
+        )

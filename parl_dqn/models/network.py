@@ -29,6 +29,7 @@ class Network(Model):
         noisy: bool = False,
         atoms: int | None = None,
         cosines: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(hidden, Sequence):
@@ -38,7 +39,7 @@ class Network(Model):
         sizes = [features, *(whole_number("each hidden size", size) for size in hidden)]
         if cosines is not None and atoms is None:
             raise InputError("cosines needs atoms, the number of quantile fractions to embed")
-        self.noisy = bool(noisy)
+        self.noisy, self.layer_norm = bool(noisy), bool(layer_norm)
         self.atoms = None if atoms is None else whole_number("atoms", atoms, 2, 2**16)
         self.cosines = None if cosines is None else whole_number("cosines", cosines, most=2**16)
         # Fractions scale learnt features, so the trunk then keeps an MLP's only hidden layer.
@@ -46,7 +47,7 @@ class Network(Model):
         self.head_sizes = tuple(sizes[-in_head:])
         trunk_sizes = sizes[: len(sizes) + 1 - in_head]
         require_weights_fit(sum(a * b for a, b in pairwise(sizes)), "hidden")
-        self.trunk = nn.Sequential(*first_layers, *hidden_layers(trunk_sizes))
+        self.trunk = nn.Sequential(*first_layers, *hidden_layers(trunk_sizes, False, layer_norm))
         self.embedding = None
         if self.atoms and self.cosines:
             self.embedding = FractionEmbedding(self.head_sizes[0], self.atoms, self.cosines)
@@ -54,7 +55,7 @@ class Network(Model):
 
     def new_stream(self, actions: int) -> nn.Sequential:
         each = self.atoms if self.atoms and not self.cosines else 1
-        return stream(self.head_sizes, actions * each, self.noisy)
+        return stream(self.head_sizes, actions * each, self.noisy, self.layer_norm)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """[B, *obs_shape] to [B, act_dim], or with atoms to [B, act_dim, atoms]."""

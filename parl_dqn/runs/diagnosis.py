@@ -12,13 +12,14 @@ from parl_dqn._common.means import muted
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import suitable_scale
-from parl_dqn.memory.replay import rewards_of, sample_ids, stored_ids
+from parl_dqn.agents.scaling import spread_observations, suitable_scale
+from parl_dqn.algorithms import PQN
+from parl_dqn.memory.replay import rewards_of
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.runs.metrics import Metrics
-from parl_dqn.settings.presets import current_preset
+from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import Settings
 
 _OBSERVATIONS = 32
@@ -94,6 +95,7 @@ class Diagnosis:
         if (
             mean_q is None
             or gamma >= 1
+            or isinstance(self._agent.alg, PQN)  # its memory holds few of the rewards
             or self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
         ):
             return None
@@ -143,7 +145,7 @@ class Diagnosis:
         # A step of evaluation learns nothing, so it takes a third of the time or less.
         allowed = 1 if any(result.capped) and not settings.eval_max_steps else 3
         # By value, since a resumed run no longer knows which settings were chosen.
-        usual = current_preset(settings.preset or "default").values
+        usual = usual_values(settings)
         as_usual = all(getattr(settings, n) == usual[n] for n in ("eval_every", "eval_episodes"))
         if as_usual or settings.stop_return:
             allowed = 10 if settings.preset != "default" else allowed  # a preset weighs that itself
@@ -155,10 +157,7 @@ class Diagnosis:
         )
 
     def _observations(self) -> np.ndarray:
-        """Spread over the memory without a random draw."""
-        ids = stored_ids(self._agent.memory)
-        places = np.arange(_OBSERVATIONS) * 0.6180339887 % 1  # no period of an episode lines up
-        return sample_ids(self._agent.memory, ids.start + (places * len(ids)).astype(np.int64)).obs
+        return spread_observations(self._agent.memory, _OBSERVATIONS)
 
 
 def _inputs_of_layers(model: Any, obs: np.ndarray) -> list[np.ndarray]:

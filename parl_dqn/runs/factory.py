@@ -10,6 +10,7 @@ from parl_dqn.agents.compatibility import encoder_for, storage_for
 from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.weights import missing_wrapper
+from parl_dqn.algorithms import PQN
 from parl_dqn.core.weights_file import read_weights
 from parl_dqn.env.make import as_env, id_of, is_env_object, spaces_of
 from parl_dqn.memory import ReplayMemory
@@ -81,6 +82,7 @@ def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQN
 def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
     """One that any machine can build: on the CPU, with one environment and a small memory."""
     light = {"device": "cpu", "memory_size": min(settings.memory_size, _LIGHT_MEMORY_SIZE)}
+    light["minibatches"] = min(settings.minibatches, settings.rollout_steps)
     alone = {"num_envs": 1, "actors": 0, "ray_address": None}
     with globals_untouched():
         return build_agent(validate({**dict(settings), **light, **alone, **changes}))
@@ -98,21 +100,24 @@ def build_agent(settings: Settings) -> DQNAgent:
     encoder, source, least_window = encoder_for(alg.model, spaces_of(env)[0]), env, 0
     require_batches_fit(settings, alg, encoder)
     if settings.actors:
+        if isinstance(alg, PQN):
+            raise InputError("PQN learns from its own latest steps; give it num_envs, not actors")
         from parl_dqn.distributed.actor_source import SHARED_WINDOW, ActorSource
 
         source, least_window = ActorSource(settings, env, encoder), SHARED_WINDOW
-    envs = getattr(env, "num_envs", 1)
-    memory = ReplayMemory(
-        settings.memory_size,
-        encoder.shape,
-        sampler=build_sampler(settings, alg),
-        storage=storage_for(env, encoder, settings.n_step, envs, least_window, settings.rules > 1),
-        obs_dtype=encoder.dtype,
-    )
-    names = "n_step", "batch_size", "warmup_steps", "learn_every", "updates_per_learn", "seed"
-    options = values_of(settings, *names, "clip_rewards", "terminal_on_life_loss", "reward_scale")
-    rule = build_exploration(settings)
-    agent = DQNAgent(alg, source, memory=memory, exploration=rule, **options)
+    names = "warmup_steps", "seed", "clip_rewards", "terminal_on_life_loss", "reward_scale"
+    options = values_of(settings, *names, "center_images")
+    if not isinstance(alg, PQN):
+        envs, image_parts = getattr(env, "num_envs", 1), settings.rules > 1
+        options |= values_of(settings, "n_step", "batch_size", "learn_every", "updates_per_learn")
+        options["memory"] = ReplayMemory(
+            settings.memory_size,
+            encoder.shape,
+            sampler=build_sampler(settings, alg),
+            storage=storage_for(env, encoder, settings.n_step, envs, least_window, image_parts),
+            obs_dtype=encoder.dtype,
+        )
+    agent = DQNAgent(alg, source, exploration=build_exploration(settings), **options)
     agent.settings = settings
     loop_of(agent).policy.warms_up_at_random = settings.init_from is None
     return agent

@@ -5,13 +5,63 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.settings.schema import ALGORITHMS, Settings
+from parl_dqn.settings.user_classes import find_class
 
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
 _RAINBOW_LEAST_N_STEP = 3
 _APEX_EPSILON = 0.4  # of the actor that explores most
 _CATEGORICAL = ("c51", "rainbow")
 _QUANTILE = ("qrdqn", "iqn")
-_DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
+DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
+# It has another cadence altogether, so these go over any preset, and then BY_ALGORITHM's.
+PQN: dict[str, Any] = {
+    "steps": 500_000,
+    "num_envs": 32,
+    "layer_norm": True,
+    "dueling": False,
+    "gamma": 0.99,
+    "q_lambda": 0.9,
+    "loss": "mse",
+    "lr": 1e-3,
+    "lr_end": 0.0,
+    "lr_decay_steps": None,
+    "warmup_steps": 0,
+    "epsilon_start": 1.0,
+    "epsilon_end": 0.05,
+    "epsilon_decay_steps": 200_000,  # a rare goal is found by random play, or not at all
+    "eval_every": 50_000,
+    "log_every": 10_000,
+}
+_MINATAR_PQN: dict[str, Any] = {
+    "steps": 2_000_000,
+    "q_lambda": 0.65,
+    "epochs": 2,
+    "lr": 2e-3,
+    "adam_epsilon": 1e-8,
+    "epsilon_decay_steps": 100_000,
+    "eval_every": 250_000,
+    "log_every": 50_000,
+}
+_FREEWAY_PQN: dict[str, Any] = {
+    # With longer returns or less exploring, a chicken that stays at home can forget the way.
+    "q_lambda": 0.5,
+    "epsilon_end": 0.1,
+    "epsilon_decay_steps": 200_000,
+    "rollout_steps": 64,
+    "minibatches": 16,
+    "lr": 1e-3,
+}
+_ATARI_PQN: dict[str, Any] = {
+    "steps": 1_000_000,
+    "num_envs": 16,
+    "q_lambda": 0.85,
+    "epochs": 2,
+    "lr": 5e-4,
+    "adam_epsilon": 1e-8,
+    "epsilon_end": 0.01,
+    "epsilon_decay_steps": 40_000,
+    "eval_every": 200_000,
+}
 # Where a preset, which is tuned for Double DQN, does not serve an algorithm.
 BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
     # These presets count on MSE to weigh a rare end heavily; a quantile loss has a bounded slope.
@@ -21,7 +71,21 @@ BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
         # On the deep network, or with short returns, its noise often never finds the goal.
         "rainbow": {"hidden": (256,), "n_step": 5, "lr": 3e-3, "learn_every": 4, "sync_every": 50},
     },
+    # Double Q-learning takes a fifth of the time there, and Pong is learnt as soon without it.
+    "atari": {"per": {"double": False}, "pqn": _ATARI_PQN},
+    "minatar": {"pqn": _MINATAR_PQN},
+    "minatar-freeway": {"pqn": _MINATAR_PQN | _FREEWAY_PQN},
 }
+
+
+def is_pqn(algo: Any) -> bool:
+    """Also for a subclass. One that cannot be found is reported when the agent is built."""
+    if algo in ALGORITHMS:
+        return algo == "pqn"
+    try:
+        return hasattr(find_class("algo", algo), "lambda_returns")
+    except Exception:
+        return False
 
 
 def algorithm_additions(
@@ -31,8 +95,8 @@ def algorithm_additions(
     algo, added = values["algo"], dict[str, Any]()
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(values["n_step"], _RAINBOW_LEAST_N_STEP))
-    added.update(by_algorithm.get(algo, {}))
-    if algo in _DISTRIBUTIONAL:
+    added.update({} if algo == "pqn" else by_algorithm.get(algo, {}))
+    if algo in DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(
                 f"loss mse compares single values, but {algo} compares distributions by a loss "

@@ -1,6 +1,7 @@
 """The environments that settings describe."""
 
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any
 
 import gymnasium
@@ -59,7 +60,26 @@ def training_env(settings: Settings) -> Any:
     return single_env(settings)
 
 
-def vector_env(settings: Settings) -> SyncVectorEnv:
+def vector_env(settings: Settings) -> VectorEnv:
+    return _native_vector_env(settings) or _copies(settings)
+
+
+def _native_vector_env(settings: Settings) -> VectorEnv | None:
+    """Wrappers are for single environments, and our Atari games step in parallel as they are."""
+    name, wrapped = settings.env, settings.wrappers or settings.history > 1
+    if wrapped or settings.rules == 1 or not isinstance(name, str) or is_atari(name):
+        return None
+    with closing(single_env(settings)) as single:  # which imports what registers the id
+        spec = single.spec
+    named = spec and name.rpartition(":")[2] in (spec.id, spec.name)
+    if not named or spec.vector_entry_point is None or spec.additional_wrappers:
+        return None
+    with suppress(TypeError):  # only the single one takes those env_args
+        return gymnasium.make_vec(spec.id, settings.num_envs, **settings.env_args)
+    return None
+
+
+def _copies(settings: Settings) -> SyncVectorEnv:
     sizes: list[int] = []
 
     def make() -> Any:

@@ -11,8 +11,8 @@ from parl_dqn.state.archive import require_version
 
 VERSION = 2
 MAX_BYTES = 64 * 1024
-# What version 1 did, which had neither setting.
-VERSION_1 = {"reward_scale": 1.0, "rules": 1}
+# What version 1 did, which had none of these settings.
+VERSION_1 = {"reward_scale": 1.0, "rules": 1, "center_images": False, "adam_epsilon": 1e-8}
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from parl_dqn.settings.stored import storable
 # What its weights fit.
 _NETWORK = (
     *("algo", "algo_args", "v_min", "v_max", "model", "model_args", "dueling", "noisy"),
-    *("hidden", "convs", "normalize_obs", "wrappers", "history", "rules"),
+    *("hidden", "convs", "layer_norm", "normalize_obs", "wrappers", "history", "rules"),
 )
 _NEVER = (
     *("seed", "preset", "stop_return", "lr_decay_steps", "epsilon_start", "init_from"),

@@ -41,6 +41,7 @@ def _network(
     settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[str, Any], normalize: bool
 ) -> Any:
     sizes = {k: v for k, v in values_of(settings, "hidden", "convs").items() if v is not None}
+    sizes |= {"layer_norm": True} if settings.layer_norm else {}
     if settings.model in ("auto", "cnn") and settings.rules > 1:
         encode = ObservationEncoder(space, "own")
         if images := encode.images():

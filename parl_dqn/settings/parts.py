@@ -10,13 +10,14 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
 from parl_dqn.agents.global_random import seed_globals
 from parl_dqn.algorithms.distributional import Distributional
+from parl_dqn.algorithms.optimizers import ADAM_EPSILON
 from parl_dqn.compiler.cpu.threads import set_num_threads
 from parl_dqn.env.actions import Actions
 from parl_dqn.env.make import spaces_of
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory import Proportional, RankBased, Uniform
 from parl_dqn.settings.networks import build_model
-from parl_dqn.settings.schema import ALGORITHMS, Settings, values_of
+from parl_dqn.settings.schema import ALGORITHMS, OF_PQN, Settings, values_of
 from parl_dqn.settings.user_classes import construct, find_class, like
 
 _SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
@@ -81,14 +82,18 @@ def _value_range(settings: Settings) -> dict[str, float]:
 def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     names = "gamma", "lr", "loss", "optimizer", "max_grad_norm", "sync_every", "tau", "backend"
     offered = values_of(settings, *names)
+    if issubclass(kind, algorithms.PQN):
+        offered.update(values_of(settings, *OF_PQN))
     if issubclass(kind, Distributional):
         del offered["loss"]
     if issubclass(kind, algorithms.C51):
         offered.update(_value_range(settings))
     if settings.double is not None:
         offered["double"] = settings.double
+    if settings.adam_epsilon != ADAM_EPSILON:  # else a user's class keeps its own choice
+        offered["adam_epsilon"] = settings.adam_epsilon
     if settings.lr_end is not None:
-        updates = _updates_in(settings, settings.lr_decay_steps or settings.steps)
+        updates = _updates_in(kind, settings, settings.lr_decay_steps or settings.steps)
         offered.update(lr_end=settings.lr_end, lr_decay_updates=updates)
     algorithm = construct(kind, (model,), offered, settings.algo_args)
     for name in ("gamma", "sync_every", "tau"):  # the agent reads these from any algorithm
@@ -97,7 +102,11 @@ def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     return algorithm
 
 
-def _updates_in(settings: Settings, steps: int) -> int:
+def _updates_in(kind: type, settings: Settings, steps: int) -> int:
+    if issubclass(kind, algorithms.PQN):
+        envs = getattr(settings.env, "num_envs", settings.num_envs)
+        rollouts = steps // (envs * settings.rollout_steps)
+        return max(1, rollouts * settings.epochs * settings.minibatches)
     return max(1, steps * settings.updates_per_learn // settings.learn_every)
 
 
@@ -111,7 +120,7 @@ def build_sampler(settings: Settings, algorithm: Any) -> Any:
     # A cap would give every large error the same priority, so replay would be nearly uniform.
     sampler = construct(kind, (), {"max_error": None}, settings.replay_args)
     if sampler.prioritized and "beta_increment" not in settings.replay_args:
-        updates = _updates_in(settings, settings.steps - settings.warmup_steps)
+        updates = _updates_in(type(algorithm), settings, settings.steps - settings.warmup_steps)
         sampler.beta_increment = (1 - sampler.beta) / updates
     return sampler
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.make import id_of, is_atari, is_env_object, stack_size, unskipped_atari_id
-from parl_dqn.settings.algorithm_presets import BY_ALGORITHM, algorithm_additions
+from parl_dqn.settings.algorithm_presets import BY_ALGORITHM, PQN, algorithm_additions, is_pqn
 from parl_dqn.settings.inherited import inherited
 from parl_dqn.settings.schema import Settings, validate
 
@@ -13,7 +13,6 @@ _ATARI: dict[str, Any] = {
     "history": 4,
     "clip_rewards": True,
     "terminal_on_life_loss": True,
-    "batch_size": 32,
     "log_every": 5000,
     "checkpoint_seconds": 900,
 }
@@ -31,6 +30,29 @@ _TAXI: dict[str, Any] = {
     "epsilon_end": 0.2,
     "eval_every": 20_000,
     "eval_episodes": 100,
+}
+
+_MINATAR: dict[str, Any] = {
+    "steps": 1_000_000,
+    "convs": ((16, 3, 1),),
+    "hidden": (128,),
+    "adam_epsilon": 1.5e-4,
+    "learn_every": 8,
+    "batch_size": 64,
+    "warmup_steps": 5000,
+    "sync_every": 100,
+    "epsilon_end": 0.01,
+    "epsilon_decay_steps": 50_000,
+    "eval_every": 50_000,
+    "eval_episodes": 30,
+    "log_every": 5000,
+}
+_MINATAR_GAMES: dict[str, dict[str, Any]] = {
+    "asterix": {"n_step": 1},
+    "breakout": {},
+    "freeway": {"center_images": False, "epsilon_end": 0.03, "eval_episodes": 5},
+    "seaquest": {"n_step": 1},
+    "spaceinvaders": {},
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -94,6 +116,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_step": 10,
         "lr": 1.5e-3,
         "lr_end": 5e-5,
+        "sync_every": 200,
         "epsilon_end": 0.03,
         "eval_every": 25_000,
         "eval_episodes": 20,
@@ -121,14 +144,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "convs": ((16, 4, 4), (32, 3, 2), (32, 4, 2)),
         "hidden": (256,),
         "n_step": 5,
-        "lr": 5e-4,
+        "lr": 1e-3,
+        "lr_end": 1e-4,
+        "lr_decay_steps": 1_000_000,  # also in a shorter run, which a quick fall would stall
+        "adam_epsilon": 1.5e-4,
+        "batch_size": 64,
+        "learn_every": 8,
         "memory_size": 200_000,
-        "warmup_steps": 10_000,
-        "sync_every": 500,
+        "warmup_steps": 5000,
+        "sync_every": 100,
         "epsilon_end": 0.01,
-        "epsilon_decay_steps": 60_000,
-        "eval_every": 50_000,
-        "eval_episodes": 3,
+        "epsilon_decay_steps": 20_000,
+        "eval_every": 100_000,
+        "eval_episodes": 10,
         "eval_epsilon": 0.001,
     },
     # Mnih et al. (2015). Their 50 million steps take weeks on a CPU.
@@ -136,6 +164,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         **_ATARI,
         "steps": 50_000_000,
         "algo": "dqn",
+        "sticky_actions": 0.0,
+        "batch_size": 32,
         "n_step": 1,
         "optimizer": "rmsprop",
         "lr": 2.5e-4,
@@ -148,25 +178,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 250_000,
         "eval_episodes": 30,
         "eval_epsilon": 0.05,
+        "eval_max_steps": 4500,  # five minutes of play
     },
-    "minatar": {
-        "steps": 1_000_000,
-        "convs": ((16, 3, 1),),
-        "hidden": (128,),
-        "batch_size": 32,
-        "warmup_steps": 5000,
-        "sync_every": 250,
-        "epsilon_end": 0.01,
-        "epsilon_decay_steps": 100_000,
-        "eval_every": 25_000,
-        "eval_episodes": 30,
-        "log_every": 5000,
-    },
+    "minatar": _MINATAR,
+    **{f"minatar-{game}": {**_MINATAR, **changes} for game, changes in _MINATAR_GAMES.items()},
     # Its images hold numbers up to 10, but declare bounds of 255.
     "minigrid": {
         "steps": 50_000,
         "normalize_obs": True,
         "gamma": 0.95,
+        "sync_every": 200,
+        "epsilon_end": 0.05,
         "epsilon_decay_steps": 30_000,
         "eval_every": 10_000,
         "eval_episodes": 20,
@@ -204,7 +226,15 @@ class Preset(NamedTuple):
 
 
 def current_preset(name: str) -> Preset:
-    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, BY_ALGORITHM.get(name, {}))
+    by_algorithm = BY_ALGORITHM.get(name) or BY_ALGORITHM.get(name.partition("-")[0], {})
+    pqn = {**PQN, **by_algorithm.get("pqn", {})}
+    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, {**by_algorithm, "pqn": pqn})
+
+
+def usual_values(settings: Settings) -> dict[str, Any]:
+    """Those of today's preset for a run like this."""
+    values, by_algorithm = current_preset(settings.preset or "default")
+    return {**values, **by_algorithm["pqn"]} if is_pqn(settings.algo) else values
 
 
 def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
@@ -220,9 +250,11 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
         env = unskipped_atari_id(env)
     name = preset_name(own.model_copy(update={"env": env}))
     base, by_algorithm = preset or current_preset(name)
+    if is_pqn({**base, **earlier, **chosen}.get("algo", own.algo)):
+        base = {**base, **by_algorithm.get("pqn", {})}
     if is_env_object(env):  # it is taken as it is
         _require_preprocessed(env)
-        base = {**base, "history": 1, "wrappers": (), "env_args": {}}
+        base = {**base, "num_envs": 1, "history": 1, "wrappers": (), "env_args": {}}
     if is_atari(env) and own.env_args.get("obs_type") == "ram":
         base = {**base, "convs": None, "hidden": (256, 256), "normalize_obs": True}
     base = {**base, **earlier}
@@ -265,7 +297,8 @@ def preset_name(settings: Settings) -> str:
     if is_atari(name):
         return "atari"
     if name.startswith("MinAtar/"):
-        return "minatar"
+        own = f"minatar-{name.removeprefix('MinAtar/').partition('-')[0].lower()}"
+        return own if own in PRESETS else "minatar"
     if name.startswith("MiniGrid-") and settings.wrappers:  # without one, it cannot be learnt
         return "minigrid"
     if not place:  # Gymnasium takes an id without a version for the newest

@@ -23,6 +23,7 @@ ALGORITHMS = {
     "qrdqn": "QRDQN",
     "iqn": "IQN",
     "munchausen": "MunchausenDQN",
+    "pqn": "PQN",
     "rainbow": "C51",  # with the parts in algorithm_presets.py
 }
 _OTHER_NAMES = {
@@ -39,6 +40,7 @@ PARTS = {
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
+OF_PQN = "q_lambda", "rollout_steps", "minibatches", "epochs"
 NOTE = re.compile(r"<[^<>]+ object>")  # what a run stores in place of an object
 # Those that can change in mid-run: how long it goes on, and on what hardware.
 CHANGEABLE = (
@@ -140,11 +142,12 @@ class Settings(pydantic.BaseModel):
     gamma: Share = _about(0.99, "discount a step")
     loss: Annotated[Literal["mse", "huber"], Word] = _about("huber", "mse or huber")
     optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about("adam", "adam or rmsprop")
+    adam_epsilon: Positive = _about(1e-8, "what Adam adds to the size of a gradient, to divide by")
     lr: Positive = _about(5e-4, "learning rate")
     lr_end: Annotated[Real, Field(ge=0)] | None = _about(None, "the rate that lr falls to")
     lr_decay_steps: Count | None = _about(None, "steps for that fall (default: all of them)")
     max_grad_norm: Positive | None = _about(10.0, "gradient clipping")
-    sync_every: Count = _about(200, "updates between target syncs (1 if only tau is given)")
+    sync_every: Count = _about(100, "updates between target syncs (1 if only tau is given)")
     tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
     v_min: Real | None = _about(None, "C51: the lowest return (default: by the preset's rewards)")
     v_max: Real | None = _about(None, "C51: the highest return (default: likewise)")
@@ -153,6 +156,7 @@ class Settings(pydantic.BaseModel):
     model_args: dict[str, Any] = _about({}, "the model's own arguments")
     dueling: bool = _about(False, "value and advantage streams")
     noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
+    layer_norm: bool = _about(False, "LayerNorm before each ReLU of a built-in model")
     hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
     convs: Convs | None = _about(
         None, "filters,kernel,stride of each convolution (default: by the image)"
@@ -167,13 +171,19 @@ class Settings(pydantic.BaseModel):
     learn_every: Count = _about(4, "steps between rounds of learning")
     updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates a round")
 
+    q_lambda: Share = _about(0.65, "PQN: 0 learns from one-step targets, 1 from whole returns")
+    rollout_steps: Size = _about(32, "PQN: steps of each environment in a rollout")
+    minibatches: Size = _about(8, "PQN: updates in a pass over a rollout")
+    epochs: Size = _about(4, "PQN: passes over a rollout")
+
     exploration: Any = _about("epsilon", "epsilon, or module:Class")
     exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
     epsilon_start: Share = _about(1.0, "probability of a random action after the warm-up")
-    epsilon_end: Share = _about(0.05, "the probability that it falls to")
+    epsilon_end: Share = _about(0.02, "the probability that it falls to")
     epsilon_decay_steps: Whole = _about(10_000, "steps for that fall")
 
     normalize_obs: bool = _about(False, "scale observations by running statistics, in the model")
+    center_images: bool = _about(True, "a built-in CNN sees images less their mean in the warm-up")
     reward_scale: Annotated[float | str, BeforeValidator(_scale)] = _about(
         "auto", "factor on the rewards that are learnt from; auto: 1 unless they are huge or tiny"
     )
@@ -211,7 +221,7 @@ class Settings(pydantic.BaseModel):
     ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
 
     rules: Annotated[Literal[1, 2], Number] = _about(
-        2, "1 builds priorities and Dict networks as for settings of format_version 1"
+        2, "1 builds priorities, Dict networks and num_envs as for settings of format_version 1"
     )
 
     def __eq__(self, other: object) -> bool:

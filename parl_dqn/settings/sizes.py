@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.machine import require_ram
-from parl_dqn.algorithms import QRDQN
+from parl_dqn.algorithms import PQN, QRDQN
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.settings.schema import Settings
 
@@ -17,6 +17,11 @@ def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncode
     widths = [layer.weight.shape[1] for layer in layers if isinstance(layer, paddle.nn.Linear)]
     pairs = (alg.atoms or 0) ** 2 if isinstance(alg, QRDQN) else 0
     each = 8 * (math.prod(encoder.shape) + sum(widths)) + 4 * pairs
+    if isinstance(alg, PQN):
+        steps = settings.num_envs * alg.rollout_steps
+        stored = 6 * math.prod(encoder.shape) * encoder.dtype.itemsize  # with a shuffled copy
+        size = steps * (stored + each // alg.minibatches)
+        return require_ram(f"a rollout of {steps:,} steps", size, "num_envs or rollout_steps")
     remedy = "batch_size, or atoms" if pairs else "batch_size"
     require_ram(f"a batch of {settings.batch_size:,}", settings.batch_size * each, remedy)
     if settings.actors:

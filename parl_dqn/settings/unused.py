@@ -5,12 +5,13 @@ from typing import Any
 
 import paddle
 
-from parl_dqn.algorithms import C51
+from parl_dqn.algorithms import C51, PQN
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.env.make import is_atari
+from parl_dqn.models.images import ImageInput
 from parl_dqn.models.normalized import Normalized
-from parl_dqn.settings.presets import current_preset
-from parl_dqn.settings.schema import PARTS, Settings
+from parl_dqn.settings.presets import usual_values
+from parl_dqn.settings.schema import OF_PQN, PARTS, Settings
 from parl_dqn.settings.user_classes import find_class, keywords_of
 
 _OF_FIT = "eval_every", "eval_episodes", "eval_epsilon"
@@ -22,14 +23,20 @@ _OF_RUNS = (
     "checkpoint_seconds",
     "visualdl",
 )
-_OF_ALGORITHMS = "lr", "lr_end", "loss", "optimizer", "max_grad_norm", "double", "backend"
+_OF_ALGORITHMS = (
+    *("lr", "lr_end", "loss", "optimizer", "adam_epsilon", "max_grad_norm", "double", "backend"),
+)
+_OF_REPLAY = (
+    *("replay", "replay_args", "memory_size", "batch_size", "n_step", "learn_every"),
+    *("updates_per_learn", "sync_every", "tau", "double"),
+)
 
 
 def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]:
     """A line for each."""
     chosen = set(settings.model_fields_set)
     if len(chosen) > 0.75 * len(Settings.model_fields):  # a run's file names all of its version
-        usual = current_preset(settings.preset or "default").values
+        usual = usual_values(settings)
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
         chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end"}  # an algorithm may set these
     return [
@@ -51,6 +58,12 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
         yield ["action_repeat", "sticky_actions"], "it is only for Atari games, given by their id"
     if not settings.actors:
         yield ["actor_batch", "publish_every"], "there are no actors"
+    if isinstance(alg, PQN):
+        yield _OF_REPLAY, "PQN learns from rollouts, with no replay and no target network"
+    else:
+        yield OF_PQN, "it is only for PQN"
+    if settings.optimizer != "adam":
+        yield ["adam_epsilon"], f"the optimizer is {settings.optimizer}"
     if settings.lr_end is None:
         yield ["lr_decay_steps"], "there is no lr_end to fall to"
     if settings.epsilon_start == settings.epsilon_end:
@@ -59,11 +72,12 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
         yield ["normalize_obs"], "NormalizeObservation does that already, and is saved as well"
 
     if settings.model not in PARTS["model"]:
-        yield _not_taken(
-            find_class("model", settings.model), {"hidden": "hidden", "convs": "convs"}
-        )
+        shape = {name: name for name in ("hidden", "convs", "layer_norm")}
+        yield _not_taken(find_class("model", settings.model), shape)
     elif not any(isinstance(layer, paddle.nn.Conv2D) for layer in model.sublayers()):
         yield ["convs"], "the model is an MLP"
+    if settings.center_images and not any(isinstance(x, ImageInput) for x in model.sublayers()):
+        yield ["center_images"], "the model is not a built-in CNN"
     yield _not_taken(type(alg), {name: name for name in _OF_ALGORITHMS})
     if isinstance(alg, Distributional):
         yield ["loss"], f"{type(alg).__name__} has a loss of its own"

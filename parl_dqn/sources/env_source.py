@@ -30,6 +30,7 @@ class EnvSource(Source):
     """A subclass steps the environments, and keeps `recordings` as it goes: one for each member."""
 
     recordings: list[Recording]
+    most_replayed: float = MOST_REPLAYED_STEPS
 
     def __init__(
         self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
@@ -105,7 +106,7 @@ class EnvSource(Source):
         self.displaced, self._replaying = True, None
 
     def catch_up(self) -> None:
-        cause = f"the environment's last seed is more than {MOST_REPLAYED_STEPS:,} steps back"
+        cause = f"the environment's last seed is more than {self.most_replayed:,} steps back"
         if self.exact:
             cause = "the environment did not repeat itself from its seed and actions"
             try:

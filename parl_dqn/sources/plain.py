@@ -18,7 +18,7 @@ from parl_dqn.sources.env_source import (
 )
 from parl_dqn.sources.episode import Episode
 from parl_dqn.sources.queue import TransitionQueue
-from parl_dqn.sources.recording import MOST_REPLAYED_STEPS, Recording
+from parl_dqn.sources.recording import Recording
 from parl_dqn.sources.source import Act
 
 # Seeding a game reloads its ROM, which takes as long as hundreds of steps.
@@ -33,7 +33,8 @@ class PlainSource(EnvSource):
         self._in_parallel = self.envs > 1 and all(hasattr(type(m), "begin_step") for m in members)
         atari = all(map(is_atari_game, members))
         self._steps_between_seeds = ATARI_STEPS_BETWEEN_SEEDS if atari else 0
-        self._most_replayed = math.inf if atari else MOST_REPLAYED_STEPS  # every game ends
+        if atari:  # every game ends
+            self.most_replayed = math.inf
         super().__init__(env, members, encoder, seed)
         self._masks = [MaskFinder(member) for member in members]
 
@@ -58,7 +59,7 @@ class PlainSource(EnvSource):
         if self._in_parallel:
             self._begin_steps(enumerate(actions))
         for index, action in enumerate(actions):
-            recordings[index].add((action,), 1, self._most_replayed)
+            recordings[index].add((action,), 1, self.most_replayed)
             ended = self._step(index, action, self.queue)
             if ended and recordings[index].steps >= self._steps_between_seeds:
                 self.finished[index], recordings[index] = recordings[index], Recording()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 MOST_REPLAYED_STEPS = 50_000
+MOST_REPLAYED_AT_ONCE = 20_000_000  # for a native vector environment, whose steps cost little
 
 
 @dataclass(slots=True)
@@ -19,7 +20,7 @@ class Recording:
     steps: int = 0
     statistics: dict[str, Any] = field(default_factory=dict)  # of its wrappers, before the reset
 
-    def add(self, actions: Iterable[int], steps: int, limit: float = MOST_REPLAYED_STEPS) -> None:
+    def add(self, actions: Iterable[int], steps: int, limit: float) -> None:
         if self.steps < limit and self.seed is not None:
             self.actions.extend(actions)
         elif self.seed is not None:
@@ -32,5 +33,5 @@ class Recording:
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> "Recording":
-        actions = array("i", state["actions"].tolist())
+        actions = array("i", state["actions"].astype(np.intc).tobytes())
         return cls(state["seed"], actions, state["steps"], state.get("statistics", {}))

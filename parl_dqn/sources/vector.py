@@ -15,7 +15,7 @@ from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.env_source import EnvSource, Position, require_legal
 from parl_dqn.sources.infos import entries, final_infos, final_obs
 from parl_dqn.sources.plain import PlainSource
-from parl_dqn.sources.recording import Recording
+from parl_dqn.sources.recording import MOST_REPLAYED_AT_ONCE, Recording
 from parl_dqn.sources.source import Act
 
 
@@ -61,6 +61,9 @@ class VectorSource(EnvSource):
                 "reward_clipping=False, and the scores reported are then not the game's own",
                 stacklevel=1,
             )
+        native = getattr(env.spec, "kwargs", {}).get("vectorization_mode") == "vector_entry_point"
+        if native and not is_atari_vector(env):
+            self.most_replayed = MOST_REPLAYED_AT_ONCE
         super().__init__(env, [env], encoder, seed)
 
     def start_over(self) -> None:
@@ -91,7 +94,7 @@ class VectorSource(EnvSource):
             if len(live):
                 actions[live] = policy(obs.take(live, 0), None if mask is None else mask[live])
             self.queue.put(self._step(actions).select(live))
-        self.recordings[0].add(actions.tolist(), len(live))
+        self.recordings[0].add(actions.tolist(), len(live), self.most_replayed)
 
     def replay(self) -> Iterator[None]:
         self._live = np.zeros(self.envs, bool)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
-from parl_dqn.settings.algorithm_presets import algorithm_additions
+from parl_dqn.settings.algorithm_presets import algorithm_additions, is_pqn
 from parl_dqn.settings.file import VERSION_1
 from parl_dqn.settings.presets import Preset, current_preset
 from parl_dqn.settings.schema import Settings, validate
@@ -23,8 +23,9 @@ def read_presets(out: Path) -> dict[str, Preset]:
         stored = json.loads(path.read_bytes())
         require_version("it", stored["format_version"], VERSION)
         presets = {name: Preset(**preset) for name, preset in stored["presets"].items()}
-        for preset in presets.values():
+        for name, preset in presets.items():
             preset.values.update(VERSION_1 if stored["format_version"] == 1 else {})
+            preset.by_algorithm.setdefault("pqn", current_preset(name).by_algorithm["pqn"])
             for values in (preset.values, *preset.by_algorithm.values()):
                 validate(values)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -42,7 +43,10 @@ def keep_presets(out: Path, presets: Mapping[str, Preset]) -> None:
 
 def preset_of_run(run: Settings, for_its_variant: bool) -> Preset:
     """For a sweep that kept none. Another variant does not get what the run's algorithm added."""
-    values, today = dict(run), current_preset(run.preset or "default").values
+    values, (today, by_algorithm) = dict(run), current_preset(run.preset or "default")
     added = algorithm_additions({**values, "v_min": None, "v_max": None}, {}, {})
+    pqn = by_algorithm["pqn"]
+    if is_pqn(run.algo):
+        added, pqn = {**added, **pqn}, {name: values[name] for name in pqn}
     names = _MACHINE if for_its_variant else (*_MACHINE, *added)
-    return Preset({**values, **{name: today[name] for name in names}}, {})
+    return Preset({**values, **{name: today[name] for name in names}}, {"pqn": pqn})

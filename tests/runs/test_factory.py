@@ -122,3 +122,22 @@ def test_load_agent_names_what_is_missing(run, tmp_path):
     (tmp_path / "settings.yaml").write_bytes((run / "settings.yaml").read_bytes())
     with pytest.raises(InputError, match="no weights yet"):
         load_agent(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "native"),
+    [
+        ("CartPole-v1", {}, True),
+        ("CartPole-v1", {"env_args": {"sutton_barto_reward": True}}, True),
+        ("CartPole-v1", {"wrappers": ["FlattenObservation"]}, False),
+        ("CartPole-v1", {"history": 2}, False),
+        ("CartPole-v1", {"rules": 1}, False),
+        ("Acrobot-v1", {}, False),
+    ],
+)
+def test_num_envs_takes_the_native_vector_form_where_that_is_the_same_task(env, settings, native):
+    agent = make_agent(env, num_envs=3, **QUICK, **settings)
+    agent.fit(300, progress=False)
+    assert isinstance(agent.env, gymnasium.vector.SyncVectorEnv) != native
+    if "env_args" in settings:
+        assert set(agent.history.returns) == {-1}

@@ -41,7 +41,7 @@ class First(Exploration):
     [
         (Prices, {"env_args": {"level": 500}}, "about 500 in size", "normalize_obs"),
         (Prices, {"env_args": {"spread": 1e-3}}, "inputs reach only", "normalize_obs"),
-        (Cell, {"env_args": {"high": 255}}, "inputs reach only 0.031", "normalize_obs"),
+        (Cell, {"env_args": {"high": 255}, "center_images": False}, "only 0.031", "normalize_obs"),
         (Prices, {"env_args": {"pay": 0}}, "no reward has been seen", "epsilon_decay_steps"),
         (Prices, {"model": Dead, "hidden": None}, "the same Q-values", "lr"),
         (Prices, {"env_args": {"pay": 900}, "reward_scale": 1}, "reach 900", "to about 0.001"),

@@ -31,6 +31,8 @@ RUNS = {
         "camera": "toy_envs:Camera --convs 1 4 4 --normalize-obs",
         "cell": "toy_envs:Cell --convs 1 3 2 --log-info right",
         "prices": "toy_envs:Prices --env-args level=900 pay=500 --wrappers NormalizeObservation",
+        "pqn": "toy_envs:Cell --convs 2 3 2 --algo pqn --num-envs 2 --rollout-steps 4 "
+        "--minibatches 2 --lr-decay-steps 100",
     },
 }
 
@@ -53,7 +55,7 @@ def facts_of(run):
 if __name__ == "__main__":
     folder, facts = Path(sys.argv[2]), {}
     for name, flags in RUNS[sys.argv[1]].items():
-        main(["train", *flags.split(), *SMALL.split(), "--out", str(folder / name)])
+        main(["train", *SMALL.split(), *flags.split(), "--out", str(folder / name)])
         for file in (".lock", "train.log", "best.npz"):
             (folder / name / file).unlink()
         facts[name] = facts_of(shutil.copytree(folder / name, folder / "longer"))

@@ -125,3 +125,23 @@ def test_what_is_written_reads_back_the_same(file, preset):
     }
     settings = resolve({"env": "CartPole-v1", "preset": preset, "env_args": awkward})
     assert resolve(read_settings(file(settings_text(settings)))) == settings
+
+
+def test_each_minatar_game_has_a_preset_and_another_gets_the_common_one():
+    games = "Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"
+    for game in games:
+        settings = resolve({"env": f"MinAtar/{game}-v1", "algo": "pqn"})
+        assert (settings.preset, settings.epochs) == (f"minatar-{game.lower()}", 2)
+    assert resolve({"env": "MinAtar/Tetris-v0"}).preset == "minatar"
+
+
+def test_nature_evaluates_as_its_paper_does():
+    settings = resolve({"env": "ALE/Pong-v5", "preset": "nature"})
+    assert settings.eval_max_steps * settings.action_repeat == 5 * 60 * 60
+    assert (settings.eval_episodes, settings.eval_epsilon, settings.sticky_actions) == (30, 0.05, 0)
+
+
+def test_atari_leaves_double_q_learning_out_only_by_default():
+    assert resolve({"env": "ALE/Pong-v5"}).double is False
+    assert resolve({"env": "ALE/Pong-v5", "double": True}).double is True
+    assert resolve({"env": "ALE/Pong-v5", "algo": "double"}).double is None

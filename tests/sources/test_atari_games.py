@@ -17,7 +17,7 @@ SMALL = {"convs": [(2, 12, 12)], "hidden": [4], "memory_size": 300, "warmup_step
 def test_ale_pys_vector_env_trains_with_the_preset():
     env = gymnasium.make_vec("ale_py:ALE/Pong-v5", 2, reward_clipping=False)
     agent = fit(make_agent(env, **SMALL), 90)
-    assert (agent.settings.preset, agent.alg.updates) == ("atari", 10)
+    assert (agent.settings.preset, agent.alg.updates) == ("atari", 5)
 
 
 def test_scores_are_the_games_own_or_there_is_a_notice():
@@ -51,7 +51,7 @@ def test_games_in_parallel_give_what_they_would_one_by_one(monkeypatch):
 @pytest.mark.slow
 def test_a_game_is_seeded_now_and_then_and_resumes_exactly_across_games(monkeypatch, tmp_path):
     monkeypatch.setattr(plain, "ATARI_STEPS_BETWEEN_SEEDS", 300)
-    monkeypatch.setattr(plain, "MOST_REPLAYED_STEPS", 10)
+    monkeypatch.setattr(plain.EnvSource, "most_replayed", 10)
 
     def agent():
         return make_agent("ALE/Breakout-v5", num_envs=2, **SMALL, learn_every=16)

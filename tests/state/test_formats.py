@@ -212,3 +212,10 @@ def test_a_file_of_a_later_version_is_refused_by_name(run, name, capsys):
     else:
         assert cli("eval" if name == "best.npz" else "resume", run) == 2
         assert f"{name} has format version 99" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("sweep", [V1 / "sweeps/Acrobot-v1", V2 / "sweep"])
+def test_an_earlier_sweep_takes_pqn_beside_its_own_runs(sweep):
+    old, new = plan_trials({"env": "Acrobot-v1"}, ["rainbow", "pqn"], {}, [0], sweep)
+    assert old.settings == old.folder.read_settings()
+    assert new.settings.layer_norm and new.settings.num_envs == 32

@@ -1,0 +1,69 @@
+"""PQN (Gallici et al., 2024): Q(λ) on the latest rollout, with no replay and no target network."""
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.errors import InputError, number_in, whole_number
+from parl_dqn._common.ownership import is_own
+from parl_dqn.algorithms.batch import Arrays, Batch
+from parl_dqn.algorithms.batch_kernels import blend_returns
+from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.dqn import DQN, machinery_of
+from parl_dqn.core.model import evaluating
+from parl_dqn.models.inputs import to_model_input
+
+
+class PQN(DQN):
+    """Many environments and a model with LayerNorm keep it stable. `target_model` is the model.
+
+    After `rollout_steps` steps of each environment, an agent makes `epochs` passes over them, each
+    in `minibatches` updates. `q_lambda` blends one-step targets (0) with whole returns (1).
+    """
+
+    has_target_network = False
+    saved_attributes = (*DQN.saved_attributes, "q_lambda", "rollout_steps", "minibatches", "epochs")
+
+    def __init__(
+        self,
+        model: paddle.nn.Layer,
+        *args: Any,
+        q_lambda: float = 0.65,
+        rollout_steps: int = 32,
+        minibatches: int = 8,
+        epochs: int = 4,
+        **options: Any,
+    ) -> None:
+        self.q_lambda = number_in("q_lambda", q_lambda, 0, 1)
+        self.rollout_steps = whole_number("rollout_steps", rollout_steps, most=2**20)
+        self.minibatches = whole_number("minibatches", minibatches, most=2**20)
+        self.epochs = whole_number("epochs", epochs, most=2**20)
+        if not is_own(self.learn):
+            raise InputError(
+                f"{type(self).__name__} overrides learn, which an agent does not call for PQN; "
+                "override td_target or td_loss"
+            )
+        super().__init__(model, *args, **options)
+
+    def lambda_returns(self, steps: Arrays, following: np.ndarray) -> np.ndarray:
+        """G = (1 - λ) * td_target + λ * (reward + discount * G of the following step).
+
+        `following` has the row of each step's next in its episode. Where it is -1, G = td_target.
+        """
+        backend: Any = machinery_of(self)[0]
+        target, reward = backend.compute(_targets, steps), steps.reward
+        if not is_own(self.td_target):  # a variant may change the reward, as by a bonus
+            reward = backend.compute(_targets, steps._replace(discount=0 * steps.discount))
+        return blend_returns(target, reward, steps.discount, following, float(self.q_lambda))
+
+    def learn_returns(self, minibatch: Arrays) -> float:
+        """One update toward `minibatch.reward`, which holds λ-returns; `discount` is None."""
+        return machinery_of(self)[2](minibatch)
+
+
+def _targets(alg: PQN, arrays: Arrays) -> paddle.Tensor:
+    with paddle.no_grad(), evaluating(alg.model):
+        one = alg.model(to_model_input(alg.model, arrays.obs[:1]))
+        batch = Batch(arrays, alg.model, alg.q_values(one).shape[1])
+        return returned("td_target", alg.td_target(batch), len(batch))
