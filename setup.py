@@ -46,6 +46,7 @@ setup(
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames
         "ray": ["ray>=2.61,<3"],
+        "tune": ["optuna>=4"],
         "visualdl": ["visualdl>=2.5.3"],
         "dev": [
             *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"),
@@ -59,7 +60,7 @@ setup(
             *("setuptools<81", "tensorboardX", "termcolor"),
         ],
         "bench": [
-            *("stable-baselines3", "sb3-contrib", "cpprb"),
+            *("stable-baselines3", "sb3-contrib", "cpprb", "rejax", "gymnax==0.0.9"),
             *("ale-py>=0.12", "opencv-python-headless"),
         ],
     },

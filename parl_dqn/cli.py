@@ -91,19 +91,22 @@ def _parser() -> Parser:
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     sweep.add_argument("--algos", metavar="NAME", help="algorithms to compare", **several)
     sweep.add_argument("--seeds", metavar="S", help="numbers or ranges (default: 0-4)", **several)
-    sweep.add_argument(
-        "--vary",
-        nargs="+",
-        action="append",
-        metavar=("NAME", "VALUE"),
-        help="a setting and its values; repeat it for a grid",
-    )
-    sweep.add_argument("--out", metavar="DIR", help="default: runs/ENV-sweep")
-    sweep.add_argument("--workers", type=int, metavar="N", help="runs at once (default: the cores)")
-    sweep.add_argument(
-        "--episodes", type=int, default=100, metavar="N", help="to score a run (default: 100)"
-    )
-    add_setting_flags(sweep)
+    tune = command("tune", _tune, "search for settings with Optuna, and write the best to a file")
+    tune.add_argument("--trials", type=int, default=40, metavar="N", help="default: 40")
+    for sub, name, episodes, varying in (
+        (sweep, "sweep", 100, "a setting and its values; repeat it for a grid"),
+        (tune, "tune", 20, "a setting and the values to search; settings given as flags are fixed"),
+    ):
+        sub.add_argument(
+            "--vary", nargs="+", action="append", metavar=("NAME", "VALUE"), help=varying
+        )
+        sub.add_argument("--out", metavar="DIR", help=f"default: runs/ENV-{name}")
+        sub.add_argument(
+            "--workers", type=int, metavar="N", help="runs at once (default: the cores)"
+        )
+        text = f"to score a run (default: {episodes})"
+        sub.add_argument("--episodes", type=int, default=episodes, metavar="N", help=text)
+        add_setting_flags(sub)
 
     aistudio = command("aistudio", _aistudio, "write a folder to upload as an AI Studio task")
     aistudio.add_argument("--out", default="aistudio-task", metavar="DIR", help="a new folder")
@@ -180,25 +183,51 @@ def _plot(args: Namespace) -> None:
 
 
 def _sweep(args: Namespace) -> int:
-    from parl_dqn.settings.presets import resolve
-    from parl_dqn.sweeps.plan import default_out, parse_seeds, parse_varied, plan_trials
+    from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
     from parl_dqn.sweeps.sweep import sweep, workers_for
 
-    given, varied = given_settings(args), parse_varied(args.vary or ())
-    if (env := resolve(given).env if given.get("init_from") else validate(given).env) is None:
-        raise InputError("name an environment, as in: parl-dqn sweep CartPole-v1")
+    varied = parse_varied(args.vary or (), seed="use --seeds", algo="use --algos")
+    given, out, address = _many_runs(args, "sweep", [*varied, *["algo"] * bool(args.algos)])
     if args.seed is not None:
         raise InputError("a sweep takes --seeds, not --seed")
-    for name in [*varied, *["algo"] * bool(args.algos)]:
+    algos = " ".join(args.algos or ()).replace(",", " ").split()
+    trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
+    return sweep(trials, out, workers_for(trials, args.workers, address), args.episodes)
+
+
+def _tune(args: Namespace) -> int:
+    from parl_dqn.sweeps.plan import MOST_TRIALS, parse_varied
+    from parl_dqn.sweeps.sweep import workers_for
+    from parl_dqn.sweeps.tune import GROUP, Tuning
+
+    refused = dict.fromkeys(("seed", "steps", "preset", "algo"), "a search has one")
+    varied = parse_varied(args.vary or (), **refused)
+    given, out, address = _many_runs(args, "tune", [*varied])
+    trials = whole_number("--trials", args.trials, most=MOST_TRIALS)
+    fixed = [name for name in Settings.model_fields if getattr(args, name) is not None]
+    tuning = Tuning(given, fixed, varied, args.episodes, out)
+    workers = workers_for(tuning.trials_to_check(), args.workers, address)
+    return tuning.run(trials, max(GROUP, args.workers or 0), workers)
+
+
+def _many_runs(
+    args: Namespace, command: str, varied: Sequence[str]
+) -> tuple[dict[str, Any], Path, str | None]:
+    """What `sweep` and `tune` share: the runs' settings, the folder, and a cluster's address."""
+    from parl_dqn.settings.presets import resolve
+    from parl_dqn.sweeps.plan import default_out
+
+    given = given_settings(args)
+    if (env := resolve(given).env if given.get("init_from") else validate(given).env) is None:
+        raise InputError(f"name an environment, as in: parl-dqn {command} CartPole-v1")
+    for name in varied:
         if getattr(args, name, None) is not None:
             raise InputError(f"{name} is both set and varied")
-    algos = " ".join(args.algos or ()).replace(",", " ").split()
-    out = Path(args.out).expanduser() if args.out else default_out(env)
-    address, given["ray_address"] = validate(given).ray_address, None  # the sweep's, not a run's
-    trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
-    count = None if args.workers is None else whole_number("--workers", args.workers)
-    workers = workers_for(trials, count, address)
-    return sweep(trials, out, workers, whole_number("--episodes", args.episodes, most=2**20))
+    whole_number("--episodes", args.episodes, most=2**20)
+    if args.workers is not None:
+        whole_number("--workers", args.workers)
+    out = Path(args.out).expanduser() if args.out else default_out(env, command)
+    return {**given, "ray_address": None}, out, validate(given).ray_address
 
 
 def _aistudio(args: Namespace) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
 import parl_dqn
+from parl_dqn._common.workers import attempt
 from parl_dqn.cli import main
 
 # The memory wraps, and no period divides another.
@@ -23,6 +24,19 @@ SMALL = (  # noqa: SIM905
 ).split()
 FIXED_BETA = "--replay-args", "beta_increment=0.002"  # else it rises over the steps first asked for
 ROW_STEPS = ["100", "200", "250", "300", "400", "500", "600"]
+
+
+class InThisProcess:
+    """Another place for a sweep to run, which spares each test Paddle's import."""
+
+    def __init__(self, count):
+        pass
+
+    def map(self, function, items):
+        return ((item, attempt(function, item)) for item in items)
+
+    def close(self):
+        pass
 
 
 def cli(*args):

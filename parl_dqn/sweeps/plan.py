@@ -21,8 +21,6 @@ _LONGEST_NAME = 100
 _NOT_VARIED = {
     "env": "a sweep has one",
     "ray_address": "a sweep has one",
-    "seed": "use --seeds",
-    "algo": "use --algos",
 }
 
 
@@ -66,16 +64,20 @@ def parse_seeds(words: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
-def parse_varied(groups: Sequence[Sequence[str]]) -> dict[str, Sequence[str]]:
-    """Each group is a name and then its values. `replay_args.alpha` names one key of a setting."""
+def parse_varied(groups: Sequence[Sequence[str]], **refused: str) -> dict[str, Sequence[str]]:
+    """Each group is a name and then its values. `replay_args.alpha` names one key of a setting.
+
+    `refused` has the reason for each further setting that cannot be varied.
+    """
     varied: dict[str, Sequence[str]] = {}
+    refused |= _NOT_VARIED
     for word, *values in groups:
         setting, dot, key = word.partition(".")
         setting = setting.lower().replace("-", "_")
         if not values or "=" in word:
             raise InputError(f"--vary takes a name and values, as in --vary lr 1e-3 1e-4: {word}")
-        if setting in _NOT_VARIED:
-            raise InputError(f"--vary cannot take {setting}; {_NOT_VARIED[setting]}")
+        if setting in refused:
+            raise InputError(f"--vary cannot take {setting}; {refused[setting]}")
         if setting.endswith("_args") != bool(key):
             raise InputError(f"--vary takes a setting, or a key as in replay_args.alpha: {word}")
         if setting + dot + key in varied:
@@ -95,7 +97,7 @@ def plan_trials(
     kept, variants = read_presets(out), dict[str, tuple[dict[str, Any], Settings, Preset | None]]()
     for algo, *values in product(algos or [""], *varied.values()):
         choice = dict(zip(varied, map(str, values)))
-        flags = _with_choice({**given, "algo": algo} if algo else given, choice)
+        flags = with_choice({**given, "algo": algo} if algo else given, choice)
         name = preset_name(validate(flags))
         preset = kept.get(name) or current_preset(name)
         settings = resolve(flags, preset)
@@ -125,9 +127,9 @@ def plan_trials(
     ]
 
 
-def default_out(env: str) -> Path:
+def default_out(env: str, command: str) -> Path:
     """The same for the same environment, so that repeating a command picks its sweep up."""
-    return Path("runs", _safe(f"{env}-sweep"))
+    return Path("runs", _safe(f"{env}-{command}"))
 
 
 def require_fitting_folder(trial: Trial) -> None:
@@ -149,7 +151,7 @@ def _first_run(variant: Path) -> Settings | None:
     return next((run.read_settings() for run in runs), None)
 
 
-def _with_choice(given: Mapping[str, Any], choice: Mapping[str, str]) -> dict[str, Any]:
+def with_choice(given: Mapping[str, Any], choice: Mapping[str, str]) -> dict[str, Any]:
     values = dict(given)
     for name, text in choice.items():
         setting, _, key = name.partition(".")

@@ -51,44 +51,48 @@ def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | N
 
 def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -> int:
     """The exit code: 0, 1 if a run failed, or 128 + N after signal N. It closes `workers`."""
-    _require_sweep_folder(out)
+    require_sweep_folder(out)
     for trial in trials:
         require_fitting_folder(trial)
     outcomes: Outcomes = {trial.path: stored_scores(trial, episodes) for trial in trials}
     left = [trial for trial in trials if outcomes[trial.path] is None]
     try:
         with deferred(*STOPS, raising=True), closing(workers):
-            _check_each_variant(left, workers)
+            check_each_variant(left, workers)
             with RunFolder(out).locked():
-                _say(f"{len(trials)} runs in {out}, {len(left)} of them left to do")
+                say(f"{len(trials)} runs in {out}, {len(left)} of them left to do")
                 keep_presets(out, {str(t.settings.preset): t.preset for t in trials if t.preset})
                 if trials[0].preset is None:
-                    _say("they keep the settings that the sweep began with, not today's preset")
+                    say("they keep the settings that the sweep began with, not today's preset")
                 results = workers.map(partial(run_trial, episodes=episodes), left)
                 for done, (trial, outcome) in enumerate(results, len(trials) - len(left) + 1):
                     outcomes[trial.path] = outcome
-                    _say(f"[{done}/{len(trials)}] {trial}: {_describe(outcome)}")
+                    say(f"[{done}/{len(trials)}] {trial}: {_describe(outcome)}")
                 return _report(trials, outcomes, out, episodes)
     except Stopped as stop:
-        _say("stopped; the same command goes on from here")
-        return 128 + stop.args[0]
+        return stopped(stop)
 
 
-def _require_sweep_folder(out: Path) -> None:
+def stopped(stop: Stopped) -> int:
+    say("stopped; the same command goes on from here")
+    return 128 + stop.args[0]
+
+
+def require_sweep_folder(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, not a folder")
     if RunFolder(out).summary.exists():
         raise InputError(f"{out} holds a single run; choose another --out")
 
 
-def _check_each_variant(trials: Sequence[Trial], workers: Workers) -> None:
+def check_each_variant(trials: Sequence[Trial], workers: Workers) -> None:
     """Only bad input refuses the sweep. Any other fault is met again, and logged, by its runs."""
     one_of_each = {trial.variant: trial for trial in trials}.values()
     for trial, outcome in workers.map(check_trial, one_of_each):
         if isinstance(outcome, Failure) and outcome.bad_input:
             raise InputError(f"{trial.variant}: {outcome.cause}")
         for line in outcome if isinstance(outcome, list) else ():
-            _say(f"{trial.variant}: {line}")
+            say(f"{trial.variant}: {line}")
 
 
 def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: int) -> int:
@@ -108,12 +112,12 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
     scored = [trial for trial in trials if isinstance(outcomes[trial.path], Scores)]
     if scored:
         _draw(scored, out / PICTURE_NAME)
-        _say(f"wrote {out / TABLE_NAME} and {out / PICTURE_NAME}")
+        say(f"wrote {out / TABLE_NAME} and {out / PICTURE_NAME}")
     failed = [trial for trial in trials if isinstance(outcomes[trial.path], Failure)]
     for trial in failed:
-        _say(f"{trial}: {_describe(outcomes[trial.path])}; see {trial.path / OUTPUT_NAME}")
+        say(f"{trial}: {_describe(outcomes[trial.path])}; see {trial.path / OUTPUT_NAME}")
     if failed:
-        _say(f"{len(failed)} of {len(trials)} runs failed; the same command tries them again")
+        say(f"{len(failed)} of {len(trials)} runs failed; the same command tries them again")
     return 1 if failed else 0
 
 
@@ -137,7 +141,7 @@ def _describe(outcome: Any) -> str:
     )
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     """Beside the table, not in it. A closed terminal is no reason to lose a sweep."""
     with suppress(OSError):
         print(message, file=sys.stderr, flush=True)

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from run_support import SMALL, cli, contents, outcome, summary, train
+from run_support import SMALL, InThisProcess, cli, contents, outcome, summary, train
 
 from parl_dqn import InputError, load_agent
 from parl_dqn._common.failures import Failure
-from parl_dqn._common.workers import LocalWorkers, attempt
+from parl_dqn._common.workers import LocalWorkers
 from parl_dqn.settings.presets import PRESETS, resolve
 from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
 from parl_dqn.sweeps.table import bootstrap_interval, interquartile_mean, markdown_table
@@ -42,19 +42,6 @@ class Dawdles(PERDQN):
             pathlib.Path("training").touch()
             time.sleep(0.5)
 """
-
-
-class InThisProcess:
-    """Another place to run, which spares each test Paddle's import."""
-
-    def __init__(self, count):
-        pass
-
-    def map(self, function, items):
-        return ((item, attempt(function, item)) for item in items)
-
-    def close(self):
-        pass
 
 
 @pytest.fixture

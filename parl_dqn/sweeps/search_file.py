@@ -1,0 +1,54 @@
+"""A search as it is stored, so that it goes on after a stop, or under a later release."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import write_text
+from parl_dqn.settings.file import parse_settings
+from parl_dqn.settings.schema import first_difference, validate
+from parl_dqn.state.archive import require_version
+from parl_dqn.sweeps.search import Candidate, Space
+
+NAME, VERSION = "search.json", 1
+
+
+@dataclass
+class Search:
+    settings: str  # those that it starts from, as a settings file
+    episodes: int
+    fixed: list[str]  # the settings that were given as flags
+    varied: Space  # the part of the space that the user gave
+    space: Space
+    trials: list[Candidate]
+
+    def write(self, out: Path) -> None:
+        write_text(out / NAME, json.dumps({"format_version": VERSION, **asdict(self)}, indent=2))
+
+    def as_stored_in(self, out: Path) -> "Search":
+        """The one in `out`, which must be the same search as this; or else this one."""
+        if not (path := out / NAME).exists():
+            return self
+        try:
+            values = json.loads(path.read_bytes())
+            require_version("it", values.pop("format_version"), VERSION)
+            stored = Search(**{**values, "trials": [Candidate(**t) for t in values["trials"]]})
+            difference = stored._difference(self)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"cannot read {path}: {error}") from None
+        if difference:
+            raise InputError(f"{out} holds a search with {difference}; choose another --out")
+        return stored
+
+    def _difference(self, new: "Search") -> str | None:
+        old, now = (validate(parse_settings(s.settings, "its settings")) for s in (self, new))
+        pairs = {
+            "steps": (old.steps, now.steps),
+            "stop_return": (old.stop_return, now.stop_return),
+            "episodes": (self.episodes, new.episodes),
+            "--vary": (self.varied, new.varied),
+            **{name: ("searched", "fixed") for name in self.space if name in new.fixed},
+        }
+        others = (f"{name} {a}, not {b}" for name, (a, b) in pairs.items() if a != b)
+        return next(others, None) or first_difference(old, now)
