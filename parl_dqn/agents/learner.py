@@ -19,7 +19,7 @@ from parl_dqn.core.algorithm import log_into
 from parl_dqn.memory.n_step import NStepReturns
 from parl_dqn.memory.replay import Sample, store
 from parl_dqn.memory.transitions import Transitions
-from parl_dqn.models.images import ImageInput
+from parl_dqn.models.images import can_be_centered
 from parl_dqn.models.normalized import Normalized
 
 
@@ -46,7 +46,7 @@ class Learner:
         self._normalized = 0  # the id up to which the model's statistics have seen the memory
         # Until the first update. Weights from anywhere else go with the images as they are.
         self._first_weights = None
-        if centers_images and any(isinstance(layer, ImageInput) for layer in model.sublayers()):
+        if centers_images and can_be_centered(model):
             self._first_weights = checksum(model)
         log_into(agent.alg, self.totals.own)
 

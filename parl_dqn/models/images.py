@@ -50,6 +50,14 @@ class ImageInput(nn.Layer):
             getattr(self, name).set_value(value.astype(np.float32))
 
 
+def can_be_centered(model: nn.Layer) -> bool:
+    """Built in throughout. A user's model may hand our CNN other images, or trained weights."""
+    layers = model.sublayers(include_self=True)
+    packages = [type(layer).__module__.partition(".")[0] for layer in layers]
+    ours = packages[0] == "parl_dqn" and set(packages) <= {"parl_dqn", "paddle"}
+    return ours and any(isinstance(layer, ImageInput) for layer in layers)
+
+
 class Pixels(ImageInput):
     """Images are divided by `input_scale`. Without one, uint8 is divided by 255."""
 

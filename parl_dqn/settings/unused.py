@@ -8,7 +8,7 @@ import paddle
 from parl_dqn.algorithms import C51, PQN
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.env.make import is_atari
-from parl_dqn.models.images import ImageInput
+from parl_dqn.models.images import can_be_centered
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import OF_PQN, PARTS, Settings
@@ -76,7 +76,7 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
         yield _not_taken(find_class("model", settings.model), shape)
     elif not any(isinstance(layer, paddle.nn.Conv2D) for layer in model.sublayers()):
         yield ["convs"], "the model is an MLP"
-    if settings.center_images and not any(isinstance(x, ImageInput) for x in model.sublayers()):
+    if settings.center_images and not can_be_centered(model):
         yield ["center_images"], "the model is not a built-in CNN"
     yield _not_taken(type(alg), {name: name for name in _OF_ALGORITHMS})
     if isinstance(alg, Distributional):

@@ -112,3 +112,18 @@ def test_adams_epsilon_damps_the_first_step(backend):
 def test_an_image_of_small_numbers_is_learnt_though_its_bounds_are_wide(tmp_path):
     run = quick_run(Cell, tmp_path, 2000, env_args={"high": 255})
     assert run.summary["eval_mean"] == 10
+
+
+class Cropping(parl_dqn.Model):
+    def __init__(self, obs_shape, act_dim):
+        super().__init__()
+        self.cnn = CNN((1, 8, 8), act_dim, convs=((4, 3, 1),), hidden=(8,))
+
+    def forward(self, obs):
+        return self.cnn(obs.reshape([-1, 1, 12, 12])[:, :, :8, :8])
+
+
+def test_a_cnn_inside_a_users_model_is_left_alone():
+    agent = make_agent(Spot, model=Cropping, warmup_steps=40)
+    agent.fit(48, progress=False)
+    assert agent.alg.updates == 3 and not named(agent, "image_mean")
