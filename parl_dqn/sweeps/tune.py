@@ -80,8 +80,11 @@ class Tuning:
                         if not self._running():
                             self._add_group(min(group, trials - len(search.trials)))
                         if not self._do_stage(workers):
-                            say("every trial of a stage failed; the same command tries them again")
+                            say("every trial failed; the same command tries them again")
                             return 1
+                    if not self._complete():
+                        say("no trial reached the end; try more with a larger --trials")
+                        return 1
                     return self._score_winner(workers)
         except Stopped as stop:
             return stopped(stop)
@@ -97,7 +100,7 @@ class Tuning:
         search.write(self._out)
 
     def _do_stage(self, workers: Workers) -> bool:
-        """Whether there is a trial to go on with. It is stored whole or not at all."""
+        """Whether any trial has ever had a score. A stage is stored whole or not at all."""
         running = self._running()
         stage = min(len(one.scores) for one in running.values())
         steps, runs = math.ceil(_STAGES[stage] * self._start.steps), dict[Path, Candidate]()
@@ -120,7 +123,7 @@ class Tuning:
                 one.scores.append((result.best + result.last) / 2)
                 told = f"{score_text(one.scores[-1])} with {_text(one.choice)}"
             say(f"{trial.variant}, step {steps:,}: {told}")
-        if not (self._running() or self._complete()):
+        if not any(one.scores for one in self._search.trials):
             return False
         self._prune(stage)
         self._search.write(self._out)
@@ -131,7 +134,8 @@ class Tuning:
 
     def _prune(self, stage: int) -> None:
         """Against all trials so far. Where none is better, there is no telling which are bad."""
-        scores = [one.scores[stage] for one in self._search.trials if len(one.scores) > stage]
+        others = [one for one in self._search.trials if one.state != "failed"]
+        scores = [one.scores[stage] for one in others if len(one.scores) > stage]
         for one in self._running().values():
             if stage == len(_STAGES) - 1:
                 one.state = "complete"

@@ -198,3 +198,17 @@ def test_a_search_runs_on_a_cluster(tmp_path):
     assert "complete" in [one["state"] for one in trials(tmp_path / "out")]
     assert "ray_address: null" in (tmp_path / "out/best.yaml").read_text()
     assert (tmp_path / "out/fresh/sweep.md").exists()
+
+
+def test_a_search_goes_on_when_a_whole_group_fails_late(home, monkeypatch):
+    train = trial._train
+
+    def failing(one):
+        if one.settings.steps == 400 and one.path.name in ("trial0", "trial1"):
+            raise FloatingPointError
+        train(one)
+
+    monkeypatch.setattr(trial, "_train", failing)
+    assert tune("--trials 2 --vary lr 1e-6 --vary gamma 0.99") == 1
+    assert tune("--trials 3 --vary lr 1e-6 --vary gamma 0.99") == 0
+    assert [one["state"] for one in trials(home / "out")] == ["failed", "failed", "complete"]
