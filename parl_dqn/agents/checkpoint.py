@@ -1,6 +1,8 @@
 """An agent's whole state, and loading it so that a refusal changes nothing."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from parl_dqn.agents.global_random import globals_state, load_globals_state
 from parl_dqn.agents.history import History
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.own_state import load_own_state, own_state
+from parl_dqn.sources.plain import PlainSource
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 _HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
@@ -52,6 +55,21 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
     loop.agent.history = history
     for name, part in _stepping_parts(loop).items():
         part.load_state_dict(state[name])
+
+
+@contextmanager
+def stepping_as_saved(loop: Loop, state: dict[str, Any]) -> Iterator[None]:
+    """The first release made copies of an environment that now gets its native vector form."""
+    before = loop.agent.env, loop.source, loop.own_loop
+    saved = state.get("kind", {}).get("way of stepping")
+    if loop.make_copies is not None and saved == PlainSource.stepping != loop.source.stepping:
+        loop.agent.env = loop.make_copies()
+        loop.follow_env()
+    try:
+        yield
+    except InputError:
+        loop.agent.env, loop.source, loop.own_loop = before
+        raise
 
 
 def _kind(loop: Loop) -> dict[str, Any]:

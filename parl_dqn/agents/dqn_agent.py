@@ -11,7 +11,7 @@ import paddle
 
 from parl_dqn._common.errors import InputError, number_in, positive_number, whole_number
 from parl_dqn._common.files import PathLike
-from parl_dqn.agents.checkpoint import agent_state, load_agent_state
+from parl_dqn.agents.checkpoint import agent_state, load_agent_state, stepping_as_saved
 from parl_dqn.agents.compatibility import evaluation_env, storage_for
 from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_actions
@@ -256,7 +256,9 @@ class DQNAgent(Agent):
         """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
         loop = self._dqn_loop
         loop.follow_env()
-        load_agent_state(loop, read_archive(path, "checkpoint").get("agent", {}), path)
+        state = read_archive(path, "checkpoint").get("agent", {})
+        with stepping_as_saved(loop, state):
+            load_agent_state(loop, state, path)
         while loop.source.displaced:
             loop.catch_up()
         loop.source.stand_by()

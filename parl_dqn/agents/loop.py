@@ -41,6 +41,7 @@ class Loop:
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
         self.own_loop = OwnLoop(source)
+        self.make_copies: Callable[[], Any] | None = None  # what a native vector env stands for
         self.whole = True  # not while steps are stored and learnt from, nor after an error there
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)

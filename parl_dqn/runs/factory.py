@@ -1,6 +1,7 @@
 """From settings to a ready agent."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from parl_dqn.core.weights_file import read_weights
 from parl_dqn.env.make import as_env, id_of, is_env_object, spaces_of
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.environments import training_env
+from parl_dqn.settings.environments import copies_of_env, training_env
 from parl_dqn.settings.parts import (
     build_algorithm,
     build_exploration,
@@ -119,5 +120,7 @@ def build_agent(settings: Settings) -> DQNAgent:
         )
     agent = DQNAgent(alg, source, exploration=build_exploration(settings), **options)
     agent.settings = settings
+    if settings.num_envs > 1 and isinstance(settings.env, str) and not settings.actors:
+        loop_of(agent).make_copies = partial(copies_of_env, settings)
     loop_of(agent).policy.warms_up_at_random = settings.init_from is None
     return agent

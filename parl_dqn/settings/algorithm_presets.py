@@ -23,7 +23,7 @@ PQN: dict[str, Any] = {
     "q_lambda": 0.9,
     "loss": "mse",
     "lr": 1e-3,
-    "lr_end": 0.0,
+    "lr_end": 5e-5,  # not 0, so that a run that is extended still learns
     "lr_decay_steps": None,
     "warmup_steps": 0,
     "epsilon_start": 1.0,

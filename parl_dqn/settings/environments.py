@@ -61,7 +61,7 @@ def training_env(settings: Settings) -> Any:
 
 
 def vector_env(settings: Settings) -> VectorEnv:
-    return _native_vector_env(settings) or _copies(settings)
+    return _native_vector_env(settings) or copies_of_env(settings)
 
 
 def _native_vector_env(settings: Settings) -> VectorEnv | None:
@@ -79,7 +79,7 @@ def _native_vector_env(settings: Settings) -> VectorEnv | None:
     return None
 
 
-def _copies(settings: Settings) -> SyncVectorEnv:
+def copies_of_env(settings: Settings) -> SyncVectorEnv:
     sizes: list[int] = []
 
     def make() -> Any:

@@ -6,8 +6,9 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_env_object
+from parl_dqn.settings.algorithm_presets import PQN, is_pqn
 from parl_dqn.settings.file import read_settings
-from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.schema import OF_PQN, Settings, validate
 from parl_dqn.settings.stored import storable
 
 # What its weights fit.
@@ -19,6 +20,7 @@ _NEVER = (
     *("seed", "preset", "stop_return", "lr_decay_steps", "epsilon_start", "init_from"),
     *("reward_scale", "num_envs", "device", "threads", "actors", "ray_address", "visualdl"),
 )
+_OF_PQN = {*PQN, *OF_PQN}
 
 
 def inherited(own: Settings) -> dict[str, Any]:
@@ -37,6 +39,14 @@ def inherited(own: Settings) -> dict[str, Any]:
         values["env_args"] = {}
     if is_env_object(own.env):  # it is taken as it is
         values.update(wrappers=(), history=1)
+    if "algo" in own.model_fields_set and own.algo != values["algo"]:
+        values["double"] = values["double"] or None  # off for the sake of the other algorithm
+        if is_pqn(own.algo) and not is_pqn(values["algo"]):
+            values = {n: v for n, v in values.items() if n in _NETWORK or n not in _OF_PQN}
+            if not values["layer_norm"]:
+                warnings.warn(
+                    "init_from: PQN may be unstable on a network without layer_norm", stacklevel=1
+                )
     task = {name: values[name] for name in ("env", "env_args")}
     if own.preset is not None:
         return task | {name: values[name] for name in _NETWORK}

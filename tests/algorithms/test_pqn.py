@@ -150,6 +150,12 @@ def test_its_rate_reaches_its_end_with_the_run():
     assert agent.alg.lr == pytest.approx(5.5e-4, rel=1e-3)
 
 
+def test_it_still_learns_past_its_planned_steps():
+    agent = make_agent("CartPole-v1", algo="pqn", steps=1024)
+    agent.fit(2048, progress=False)
+    assert agent.alg.lr == pytest.approx(5e-5)
+
+
 def test_a_subclass_gets_its_preset():
     settings = resolve({"env": "CartPole-v1", "algo": Recording})
     assert settings.layer_norm and settings.num_envs > 1

@@ -141,3 +141,28 @@ def test_num_envs_takes_the_native_vector_form_where_that_is_the_same_task(env, 
     assert isinstance(agent.env, gymnasium.vector.SyncVectorEnv) != native
     if "env_args" in settings:
         assert set(agent.history.returns) == {-1}
+
+
+def test_a_checkpoint_of_copies_loads_where_the_native_form_is_now_made(tmp_path):
+    old = make_agent("CartPole-v1", num_envs=4, rules=1, **QUICK)
+    old.fit(42, progress=False)
+    old.save_checkpoint(tmp_path / "copies")
+    new, other = (make_agent("CartPole-v1", num_envs=4, **QUICK, n_step=n) for n in (30, 2))
+    new.load_checkpoint(tmp_path / "copies")
+    for agent in (old, new):
+        agent.fit(200, progress=False)
+    assert new.history == old.history
+
+    native = other.env
+    with pytest.raises(InputError, match="n_step"):
+        other.load_checkpoint(tmp_path / "copies")
+    other.fit(8, progress=False)
+    assert other.env is native
+
+
+def test_init_from_with_another_algorithm_takes_that_ones_settings(tmp_path):
+    assert train(tmp_path, "--no-double", "--steps", 60) == 0
+    assert make_agent("CartPole-v1", init_from=tmp_path, algo="double").alg.double
+    with pytest.warns(UserWarning, match="without layer_norm"):
+        settings = make_agent("CartPole-v1", init_from=tmp_path, algo="pqn").settings
+    assert (settings.hidden, settings.warmup_steps, settings.q_lambda) == ((16,), 0, 0.9)
