@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,9 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
 def stepping_as_saved(loop: Loop, state: dict[str, Any]) -> Iterator[None]:
     """The first release made copies of an environment that now gets its native vector form."""
     before = loop.agent.env, loop.source, loop.own_loop
-    saved = state.get("kind", {}).get("way of stepping")
+    saved = None
+    with suppress(TypeError, LookupError):  # the loading itself refuses a damaged state
+        saved = state["kind"]["way of stepping"]
     if loop.make_copies is not None and saved == PlainSource.stepping != loop.source.stepping:
         loop.agent.env = loop.make_copies()
         loop.follow_env()

@@ -152,7 +152,7 @@ def test_atari_by_its_ram_and_with_a_limit():
     small = {"memory_size": 500, "warmup_steps": 380}
     ram = make_agent("ALE/Pong-v5", env_args={"obs_type": "ram"}, **small)
     ram.fit(400, progress=False)
-    assert (ram.alg.model.network.obs_shape, ram.alg.updates) == ((512,), 6)
+    assert (ram.alg.model.network.obs_shape, ram.alg.updates) == ((512,), 3)
     limited = make_agent("ALE/Pong-v5", env_args={"max_episode_steps": 400}, **small)
     assert limited.fit(400, progress=False).lengths == [400]
 

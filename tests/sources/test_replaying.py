@@ -21,7 +21,9 @@ ENVS = {
 
 @pytest.mark.parametrize("env", ENVS)
 @pytest.mark.slow
-def test_a_resume_is_exact_up_to_50_000_replayed_steps_and_then_says_so(env, tmp_path):
+def test_a_resume_is_exact_up_to_50_000_replayed_steps_and_then_says_so(env, tmp_path, monkeypatch):
+    monkeypatch.setattr("parl_dqn.sources.vector.MOST_REPLAYED_AT_ONCE", 50_000)
+
     def agent():
         return small_agent(ENVS[env](), warmup_steps=49_990)
 
@@ -40,6 +42,13 @@ def test_a_resume_is_exact_up_to_50_000_replayed_steps_and_then_says_so(env, tmp
     sample = stored(fit(resumed, 150).memory)
     moved = 1 if env == "endless" else 0.02 * sample.obs[:, 1]
     np.testing.assert_allclose(sample.next_obs[:, 0] - sample.obs[:, 0], moved, atol=1e-6)
+
+
+def test_a_native_vector_env_resumes_exactly_for_longer(tmp_path):
+    unbroken, resumed = (small_agent(ENVS["native"](), warmup_steps=59_990) for _ in range(2))
+    fit(unbroken, 60_000).save_checkpoint(tmp_path / "checkpoint")
+    resumed.load_checkpoint(tmp_path / "checkpoint")
+    np.testing.assert_equal(outcome(fit(resumed, 150)), outcome(fit(unbroken, 150)))
 
 
 class Endless(CartPoleEnv):
