@@ -42,6 +42,8 @@ setup(
     extras_require={
         "atari": ["ale-py>=0.12", "opencv-python-headless"],
         "box2d": ["gymnasium[box2d]"],  # LunarLander
+        "games": ["pettingzoo>=1.28", "pygame-ce"],
+        "offline": ["minari[hdf5]>=0.5.4"],
         "minatar": ["minatar>=1.0.15"],
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],
         "play": ["gymnasium[classic-control]", "opencv-python-headless"],  # pygame; Atari's frames

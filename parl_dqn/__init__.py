@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from parl_dqn.agents.history import History
     from parl_dqn.algorithms import (
         C51,
+        CQL,
         DDQN,
         DQN,
         IQN,
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
         SumTree,
         Uniform,
     )
-    from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear
+    from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear, Recurrent
     from parl_dqn.runs.commands import resume, train
     from parl_dqn.runs.factory import load_agent, make_agent
     from parl_dqn.settings.schema import Settings
@@ -54,14 +55,14 @@ _HOMES = {
     "agents.evaluation": "Evaluation",
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
-    "algorithms": "C51 DDQN DQN IQN PERDQN PQN QRDQN Batch DoubleDQN MunchausenDQN",
+    "algorithms": "C51 CQL DDQN DQN IQN PERDQN PQN QRDQN Batch DoubleDQN MunchausenDQN",
     "algorithms.ops": "best_legal pick",
     "algorithms.parl_adapter": "as_parl_algorithm",
     "core": "Agent Algorithm Model",
     "compiler.cpu.threads": "set_num_threads",
     "deploy.export": "export_policy",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
-    "models": "CNN MLP Dueling NoisyLinear",
+    "models": "CNN MLP Dueling NoisyLinear Recurrent",
     "runs.commands": "resume train",
     "runs.factory": "load_agent make_agent",
     "settings.schema": "Settings",

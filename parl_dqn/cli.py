@@ -11,6 +11,7 @@ from typing import Any
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn.env.games import is_game
 from parl_dqn.runs.exit_codes import run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
@@ -53,13 +54,16 @@ def _parser() -> Parser:
     evaluate = command("eval", _eval, "score a run's policy on new episodes")
     play = command("play", _play, "watch a run's policy in a window, or record a GIF")
     export = command("export", _export, "write a run's policy for Paddle Inference or ONNX")
-    for sub in (evaluate, play, export):
+    record = command("record", _record, "write a run's episodes as a dataset")
+    record.add_argument(
+        "--out", required=True, metavar="PATH", help="a new folder for Minari, or a .npz file"
+    )
+    for sub in (evaluate, play, export, record):
         sub.add_argument("dir", metavar="DIR")
         sub.add_argument("--weights", default="best", help="best (default) or last")
-    for sub, episodes in ((evaluate, 10), (play, 1)):
-        sub.add_argument(
-            "--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}"
-        )
+    for sub, episodes in ((evaluate, 10), (play, None), (record, 100)):
+        text = f"default: {episodes or '1, or against a person 2'}"
+        sub.add_argument("--episodes", type=int, default=episodes, metavar="N", help=text)
         sub.add_argument("--seed", type=int, metavar="S", help="default: from the run's seed")
         sub.add_argument(
             *("--max-steps", "--eval-max-steps"),
@@ -69,6 +73,13 @@ def _parser() -> Parser:
         )
         add_setting_flags(sub, ["env_args"])
         sub.add_argument("--epsilon", type=float, help="default: the run's eval_epsilon")
+        sub.add_argument("--env", metavar="ENV", help="default: the run's")
+    for sub in (evaluate, play):
+        sub.add_argument(
+            "--opponent",
+            metavar="WHO",
+            help="in a game: random (default), human, or a run folder or a file of weights",
+        )
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     play.add_argument("--gif", metavar="FILE", help="write this file, and open no window")
     export.add_argument(
@@ -131,36 +142,82 @@ def _resume(args: Namespace) -> None:
 
 
 def _eval(args: Namespace) -> None:
+    agent, options = _player(args)
+    if args.opponent == "human":
+        raise InputError("to play yourself, type play in place of eval")
+    result = agent.evaluate(agent.env, args.episodes, **options, **_against(args))
+    if args.json:
+        print(json.dumps({"mean": result.mean, "std": result.std, **vars(result)}))
+        return
+    print(result)
+    for side in ("first", "second") if is_game(agent.env) else ():
+        signs = [(score > 0) - (score < 0) for score in result.returns[side == "second" :: 2]]
+        print(
+            f"moving {side}: {signs.count(1)} won, {signs.count(0)} drawn, {signs.count(-1)} lost"
+        )
+
+
+def _play(args: Namespace) -> None:
+    RunFolder(args.dir).read_settings()
+    if args.episodes is None:
+        args.episodes = 2 if args.opponent == "human" else 1  # a game from each side
+    if args.opponent == "human":
+        if args.gif:
+            raise InputError("a person plays in the terminal, so there is no --gif")
+        agent, options = _player(args)
+
+        from parl_dqn.viewing.terminal import play_person
+
+        play_person(agent, args.episodes, **options)
+        return
+
+    from parl_dqn.viewing.play import play
+
+    names = "weights", "episodes", "seed", "epsilon", "max_steps", "env"
+    options = {name: getattr(args, name) for name in names} | _against(args)
+    result = play(args.dir, args.gif, env_args=given_settings(args).get("env_args"), **options)
+    if result is not None:
+        print(f"wrote {args.gif}: {result}" if args.gif else result)
+
+
+def _record(args: Namespace) -> None:
+    agent, options = _player(args)
+
+    from parl_dqn.runs.recording import record
+
+    result = record(agent, args.out, args.episodes, **options)
+    print(f"wrote {sum(result.lengths):,} steps to {args.out}: {result}")
+
+
+def _player(args: Namespace) -> tuple[Any, dict[str, Any]]:
+    """A run's agent, and the options of `evaluate` that the flags give."""
     settings = RunFolder(args.dir).read_settings()
     env_args = {**settings.env_args, **given_settings(args).get("env_args", {})}
 
     from parl_dqn.runs.factory import load_agent
 
-    agent = load_agent(args.dir, args.weights, env_args=env_args)
+    agent = load_agent(args.dir, args.weights, env_args=env_args, env=args.env or settings.env)
     epsilon = settings.eval_epsilon if args.epsilon is None else args.epsilon
     cap = settings.eval_max_steps if args.max_steps is None else args.max_steps
-    result = agent.evaluate(
-        agent.env, args.episodes, seed=args.seed, epsilon=epsilon, max_steps=cap
-    )
-    print(
-        json.dumps({"mean": result.mean, "std": result.std, **vars(result)})
-        if args.json
-        else result
-    )
+    return agent, {"seed": args.seed, "epsilon": epsilon, "max_steps": cap}
 
 
-def _play(args: Namespace) -> None:
-    RunFolder(args.dir).read_settings()
+def _against(args: Namespace) -> dict[str, Any]:
+    from parl_dqn.runs.earlier_selves import OPENING
+    from parl_dqn.runs.factory import load_agent
 
-    from parl_dqn.viewing.play import play
-
-    names = "weights", "episodes", "seed", "epsilon", "max_steps"
-    env_args = given_settings(args).get("env_args")
-    result = play(
-        args.dir, args.gif, env_args=env_args, **{name: getattr(args, name) for name in names}
-    )
-    if result is not None:
-        print(f"wrote {args.gif}: {result}" if args.gif else result)
+    if args.opponent in (None, "random"):
+        return {}
+    if (path := Path(args.opponent).expanduser()).is_dir():
+        opponent = load_agent(path)
+    elif path.is_file():
+        opponent = load_agent(args.dir, args.weights)
+        opponent.restore(path)
+    else:
+        raise InputError(
+            f"--opponent {path} is not random, human, a run folder or a file of weights"
+        )
+    return {"opponent": opponent, "opening": OPENING}
 
 
 def _export(args: Namespace) -> None:
@@ -219,7 +276,8 @@ def _many_runs(
 
     given = given_settings(args)
     if (env := resolve(given).env if given.get("init_from") else validate(given).env) is None:
-        raise InputError(f"name an environment, as in: parl-dqn {command} CartPole-v1")
+        purpose = " to score the runs in" if validate(given).offline else ""
+        raise InputError(f"name an environment{purpose}, as in: parl-dqn {command} CartPole-v1")
     for name in varied:
         if getattr(args, name, None) is not None:
             raise InputError(f"{name} is both set and varied")
@@ -234,7 +292,7 @@ def _aistudio(args: Namespace) -> None:
     from parl_dqn.settings.presets import resolve
 
     settings = resolve(given_settings(args))
-    if settings.env is None:
+    if settings.env is None and not settings.offline:
         raise InputError("name an environment, as in: parl-dqn aistudio CartPole-v1")
 
     from parl_dqn.aistudio.bundle import write_bundle

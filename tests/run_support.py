@@ -118,3 +118,17 @@ def quick_run(env, out, steps=400, **settings):
 def notices(run):
     lines = (run.path / "train.log").read_text().splitlines()
     return [line.partition("notice: ")[2] for line in lines if "notice: " in line]
+
+
+def assert_resumes_exactly(env, folder, stop=173, steps=300, again=None, **settings):
+    """`again` has what a resume must be handed."""
+    settings = {"warmup_steps": 50, "batch_size": 4, "eval_every": 100, "log_every": 50} | settings
+    settings = {"eval_episodes": 2, "memory_size": 120} | settings
+    whole = quick_run(env, folder / "whole", steps, **settings)
+    stopped = quick_run(
+        env, folder / "parts", steps, callbacks=lambda agent: agent.steps == stop, **settings
+    )
+    assert stopped.summary["steps"] == stop
+    parl_dqn.resume(stopped, **(again or {}))
+    assert outcome(stopped.path) == outcome(whole.path)
+    return whole

@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_library_code, is_own
-from parl_dqn.algorithms.batch import trusted_arrays
+from parl_dqn.algorithms.batch import Arrays, trusted_arrays
 from parl_dqn.algorithms.dqn import machinery_of
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.algorithms.predicting import predict_array
@@ -19,8 +20,10 @@ from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.memory.replay import Sample
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.recurrent import state_size_of
 
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
+_IN_GAMES = "opponent_next"  # a keyword that `learn` gets only there
 _DEFAULT_SYNC_EVERY = 200
 _UNTRACED = "learn", "after_update", "sync_target"
 
@@ -38,7 +41,7 @@ class Adapter:
                 "it needs model, learn and predict"
             )
         self.alg = alg
-        self.noisy = is_noisy(alg.model)
+        self.noisy, self.state_size = is_noisy(alg.model), state_size_of(alg.model)
         self._backend, self._noise, self._update = machinery_of(alg)
         # Acting sets noise and switches modes for a moment, and an update changes the weights.
         self.lock = self._backend.lock if self._backend else Lock()
@@ -47,9 +50,14 @@ class Adapter:
                 "noisy layers get their noise from a DQN, or a subclass, that was built with them; "
                 f"under this {type(alg).__name__} they would never explore"
             )
+        if self.state_size and self._backend is None:
+            raise InputError(
+                f"a model with a state needs a DQN or a subclass, not a {type(alg).__name__}"
+            )
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
+        self._takes_turns = takes_all or _IN_GAMES in parameters
 
     def require_support(self, prioritized: bool, n_step: int) -> None:
         alg = self.alg
@@ -64,40 +72,63 @@ class Adapter:
         if syncs_softly and sync and not inspect.signature(sync).parameters:
             raise InputError(f"tau below 1 needs {type(alg).__name__}.sync_target to take `decay`")
 
-    def q_values(self, obs: np.ndarray) -> np.ndarray:
-        """[B, A]."""
-        if self._backend is not None:
+    def require_sequences(self) -> None:
+        if not is_own(self.alg.learn, self.alg):
+            raise InputError(
+                f"{type(self.alg).__name__} overrides learn, which takes single steps, but a model "
+                "with a state learns from sequences; override td_target or td_loss"
+            )
+
+    def require_turns(self) -> None:
+        if not self._takes_turns:
+            raise InputError(
+                f"{type(self.alg).__name__}.learn takes no `{_IN_GAMES}`, so it cannot learn by "
+                "self-play; add that keyword, or use parl_dqn's DQN or DoubleDQN"
+            )
+
+    def q_values(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
+        """[B, A]. A recurrent model's `state` is moved on in place; without one, it is zeros."""
+        if self._backend is None:
+            with evaluating(self.alg.model):
+                return predict_array(self.alg, obs)
+        if not (size := self.state_size):
             return self._backend.forward(obs)
-        with evaluating(self.alg.model):
-            return predict_array(self.alg, obs)
+        state = np.zeros((len(obs), size), np.float32) if state is None else state
+        out = self._backend.forward_in_state(obs, state)
+        state[:] = out[:, -size:]
+        return out[:, :-size]
 
-    def noisy_q_values(self, obs: np.ndarray) -> np.ndarray:
+    def noisy_q_values(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
         """`q_values` under fresh noise, for a model with noisy layers."""
-        return self._noise.exploring(self.q_values, obs)
+        work = self.q_values if state is None else partial(self.q_values, state=state)
+        return self._noise.exploring(work, obs)
 
-    def learn(self, sample: Sample, checked: bool) -> Any:
+    def learn(self, sample: Sample, checked: bool, opponent_next: np.ndarray | None) -> Any:
         """`checked`: the sample is as our memory made it, which checks all that goes in."""
         alg = self.alg
-        if is_own(alg.learn, alg):
-            if checked and self._update is not None:
-                return self._update(trusted_arrays(*sample[:7], sample.next_mask, alg.gamma))
-            return alg.learn(
-                *sample[:5], weight=sample.weight, steps=sample.steps, next_mask=sample.next_mask
-            )
+        own = is_own(alg.learn, alg)
+        if own and checked and self._update is not None:
+            arrays = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma, opponent_next)
+            return self._update(arrays)
+        extras = {"weight": sample.weight, "steps": sample.steps, "next_mask": sample.next_mask}
+        turns = {} if opponent_next is None else {_IN_GAMES: opponent_next}
+        if own:
+            return alg.learn(*sample[:5], **extras, **turns)
         if sample.next_mask is not None:
             self._require("next_mask")
         columns = [sample.action, sample.reward, sample.terminal.astype(np.float32)]
         if not self._keywords:
             columns[0] = sample.action.astype(np.int32)
-            columns = [column[:, None] for column in columns]
+            columns = [column.reshape(len(column), -1) for column in columns]
         action, reward, terminal = map(paddle.to_tensor, columns)
         obs, next_obs = (to_model_input(alg.model, x) for x in (sample.obs, sample.next_obs))
-        extras = {**sample._asdict(), "steps": sample.steps.astype(np.float32)}
-        keywords = {
-            name: None if extras[name] is None else paddle.to_tensor(extras[name])
-            for name in self._keywords
-        }
+        extras["steps"] = sample.steps.astype(np.float32)
+        given = {name: extras[name] for name in self._keywords} | turns
+        keywords = {name: x if x is None else paddle.to_tensor(x) for name, x in given.items()}
         return alg.learn(obs, action, reward, next_obs, terminal, **keywords)
+
+    def learn_arrays(self, arrays: Arrays) -> float:
+        return self._update(arrays)
 
     def left_alone_by(self, *parts: Any) -> AbstractContextManager[None]:
         """Lets the backend check less while only these parts run, if none is a user's."""
@@ -127,7 +158,9 @@ class Adapter:
         """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""
         rows = rows._replace(reward=rows.reward.astype(np.float32))
         weight = np.ones(len(rows.action), np.float32)
-        arrays = trusted_arrays(*rows[:6], weight, rows.next_mask, self.alg.gamma)
+        arrays = trusted_arrays(
+            *rows[:6], weight, rows.next_mask, self.alg.gamma, rows.opponent_next
+        )
         if self._backend is not None:
             work = self._backend.priorities
             with evaluating(self.alg.model):

@@ -81,8 +81,7 @@ def _kind(loop: Loop) -> dict[str, Any]:
         "algorithm": type(agent.alg).__name__,
         "exploration": type(agent.exploration).__name__,
         "observation shape": list(source.encoder.shape),
-        "number of actions": source.actions.count,
-        "first action": source.actions.first,
+        **source.actions.kind(),
         "number of environments": source.envs,
         "way of stepping": source.stepping,
         "n_step": agent.n_step,
@@ -98,6 +97,7 @@ def _small_state(loop: Loop) -> dict[str, Any]:
         "own": own_state(loop.agent, loop.configs),
         "scales": loop.learner.state_dict(),
         "statistics": loop.source.statistics.state_dict(),
+        "carried": {} if loop.state is None else {"state": loop.state.copy()},
     }
     return {
         **{name: state for name, state in optional.items() if state},
@@ -120,6 +120,8 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
     load_own_state(agent, state.get("own", {}), loop.configs)
     loop.learner.load_state_dict(state.get("scales", {}))
     loop.source.statistics.load_state_dict(state.get("statistics", {}))
+    if loop.state is not None:
+        loop.state[:] = state["carried"]["state"]
     loop.policy.totals.load_state_dict(state["totals"])
     loop.policy.rng.bit_generator.state = state["rng"]
     load_globals_state(state["global_rngs"])

@@ -15,16 +15,18 @@ from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import evaluating
-from parl_dqn.env.actions import Actions
+from parl_dqn.env.actions import Actions, actions_of
+from parl_dqn.env.games import is_game
 from parl_dqn.env.make import as_env, spaces_of, stack_size
 from parl_dqn.env.spaces import ObservationEncoder, declared_scale
 from parl_dqn.memory import SharedFrames
 from parl_dqn.memory.image_parts import ImageParts
 from parl_dqn.memory.storage import Storage
-from parl_dqn.models import MLP, Dueling
+from parl_dqn.models import MLP, Dueling, Recurrent
 from parl_dqn.models.inputs import pixels_layer, to_model_input
 from parl_dqn.models.network import Network
 from parl_dqn.models.normalized import network_of
+from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.sources.source import Source
 
 _SHARED_FROM_BYTES = 2048  # smaller single frames are not worth an index
@@ -34,7 +36,7 @@ def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
     model = network_of(model)
     if pixels_layer(model) is not None:
         return ObservationEncoder(space, "image")
-    if isinstance(model, MLP | Dueling) and model.obs_shape is not None:
+    if isinstance(model, MLP | Dueling | Recurrent) and model.obs_shape is not None:
         return ObservationEncoder(space, "vector")
     own = ObservationEncoder(space, "own")
     if len(own.shape) > 1 and own.dtype != np.uint8 and output_shape(model, own) is None:
@@ -46,9 +48,10 @@ def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
 def output_shape(model: Any, encode: ObservationEncoder) -> list[int] | None:
     """For a batch of 2. None if the model fails on it; `require_fit` says why."""
     obs = to_model_input(model, np.zeros((2, *encode.shape), encode.dtype))
+    size = state_size_of(model)
     try:
         with globals_untouched(), paddle.no_grad(), evaluating(model):
-            return list(model(obs).shape)
+            return list((model(obs, paddle.zeros([2, size]))[0] if size else model(obs)).shape)
     except Exception:
         return None
 
@@ -56,7 +59,8 @@ def output_shape(model: Any, encode: ObservationEncoder) -> list[int] | None:
 def settle_input_scale(alg: Any, space: Any) -> None:
     """A built-in CNN that has neither learnt nor been given weights goes by the space's bounds."""
     model, pixels = alg.model, pixels_layer(alg.model)
-    built_in = isinstance(model, Network | Dueling) and is_own(model.forward) and model.obs_shape
+    built_in = isinstance(model, Network | Dueling | Recurrent) and is_own(model.forward)
+    built_in = built_in and model.obs_shape
     has_learnt = np.size(getattr(alg, "last_priority", ())) > 0
     if not (built_in and pixels and pixels.scale_is_open) or has_learnt:
         return
@@ -67,7 +71,7 @@ def settle_input_scale(alg: Any, space: Any) -> None:
             layer.set_optional_weight("input_scale", None if usual else np.array([scale]))
 
 
-def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int) -> None:
+def require_fit(adapter: Adapter, encode: ObservationEncoder, actions: Actions) -> None:
     model = adapter.alg.model
     if is_own(model.forward) and model.obs_shape not in (None, encode.shape):
         if len(encode.shape) == 1:
@@ -88,10 +92,11 @@ def require_fit(adapter: Adapter, encode: ObservationEncoder, action_count: int)
             f"the model fails on the environment's observations, of shape {encode.shape}; change "
             f"its input size ({str(error).strip().splitlines()[0] if str(error) else error!r})"
         ) from error
-    if q.shape != (2, action_count):
+    if q.shape != (2, actions.count):
+        what = f"values in its {len(actions.branches)} branches" if actions.branches else "actions"
         raise InputError(
             f"the model gives values of shape {list(q.shape[1:])}, but the environment has "
-            f"{action_count} actions; build it with act_dim={action_count}"
+            f"{actions.count} {what}; build it with act_dim={actions.count}"
         )
 
 
@@ -111,8 +116,8 @@ def require_same_spaces(env: Any, source: Source, what: str) -> None:
     )
     if len(encode.shape) == 3:  # only uint8 images are scaled
         same_observations &= (space.dtype == np.uint8) == (encode.space.dtype == np.uint8)
-    actions, own = Actions(action_space), source.actions
-    if not same_observations or (actions.count, actions.first) != (own.count, own.first):
+    same_actions = actions_of(action_space).kind() == source.actions.kind()
+    if not (same_observations and same_actions and is_game(env) == source.is_game):
         raise InputError(f"the {what}'s spaces differ from the training one's")
 
 

@@ -4,6 +4,7 @@ import secrets
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,30 @@ import paddle
 from parl_dqn._common.errors import InputError, number_in, positive_number, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state, stepping_as_saved
+from parl_dqn.agents.combinations import require_combination
 from parl_dqn.agents.compatibility import evaluation_env, storage_for
 from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
-from parl_dqn.agents.exploration import EpsilonGreedy, Exploration, random_actions
+from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
 from parl_dqn.agents.learner import ReplayLearner
-from parl_dqn.agents.loop import Loop, passes_masks
+from parl_dqn.agents.loop import Loop
+from parl_dqn.agents.players import Players
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.rollouts import RolloutLearner, rollout_size
+from parl_dqn.agents.sequences import SequenceLearner
 from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.algorithms.pqn import PQN
 from parl_dqn.core import Agent
 from parl_dqn.core.weights_file import read_weights, write_weights
+from parl_dqn.datasets.reading import read_dataset
+from parl_dqn.datasets.steps import logged_steps
 from parl_dqn.env.make import as_env, spaces_of
-from parl_dqn.env.masks import MaskFinder
 from parl_dqn.memory import Proportional, ReplayMemory, Storage
-from parl_dqn.memory.replay import fit_to_agent
-from parl_dqn.sources.source import Act, Source
+from parl_dqn.memory.replay import fit_to_agent, hold_branches
+from parl_dqn.sources.offline import NoEnv, OfflineSource
+from parl_dqn.sources.source import Source
 from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, write_archive
 
@@ -50,6 +56,11 @@ class DQNAgent(Agent):
     the model's first weights, which `paddle.seed` does.
 
     PQN has a cadence of its own, and its `memory` holds only the latest rollout.
+
+    A model with a state learns from `batch_size` sequences of `sequence_length` steps, each after a
+    `burn_in`. A `dataset` stays in the memory, and `pretrain_updates` on it take the place of the
+    warm-up. With `offline` it is all there is: a step is then an update, and `env` may be None.
+    A PettingZoo game of two players is learnt by self-play.
     """
 
     saved_attributes = (
@@ -74,8 +85,20 @@ class DQNAgent(Agent):
         terminal_on_life_loss: bool = False,
         reward_scale: float | str = 1.0,
         center_images: bool = False,
+        sequence_length: int = 32,
+        burn_in: int = 8,
+        dataset: Any = None,
+        offline: bool = False,
+        pretrain_updates: int = 5000,
     ) -> None:
         super().__init__(algorithm)
+        logged = None if dataset is None else read_dataset(dataset)
+        if offline and logged is None:
+            raise InputError("offline needs a dataset to learn from")
+        if logged is not None:
+            env, warmup_steps = NoEnv(*logged.spaces()) if offline and env is None else env, 0
+        if offline:
+            learn_every = updates_per_learn = 1
         source = env if isinstance(env, Source) else None
         self.env = as_env(env) if source is None else source.env
         self.n_step = whole_number("n_step", n_step, most=2**16)
@@ -87,8 +110,9 @@ class DQNAgent(Agent):
         self.clip_rewards = bool(clip_rewards)
         self.terminal_on_life_loss = bool(terminal_on_life_loss)
         if exploration is None:
-            model = getattr(algorithm, "model", None)
-            exploration = EpsilonGreedy(0, 0) if is_noisy(model) else EpsilonGreedy()
+            exploration = EpsilonGreedy() if logged is None else EpsilonGreedy(0.05, 0.05)
+            if is_noisy(getattr(algorithm, "model", None)):
+                exploration = EpsilonGreedy(0, 0)
         self.exploration = exploration
         if isinstance(self.exploration, type) or not hasattr(self.exploration, "choose"):
             raise InputError(
@@ -102,7 +126,8 @@ class DQNAgent(Agent):
             memory = ReplayMemory(rollout_size(algorithm, getattr(self.env, "num_envs", 1)))
         elif memory is None:
             sampler = Proportional() if getattr(algorithm, "prioritized", False) else None
-            memory = ReplayMemory(_DEFAULT_MEMORY_SIZE, sampler=sampler)
+            size = (0 if offline else _DEFAULT_MEMORY_SIZE) + (logged.steps if logged else 0)
+            memory = ReplayMemory(size, sampler=sampler)
         self.memory = memory
         self.steps = 0
         self.history = History()
@@ -110,15 +135,25 @@ class DQNAgent(Agent):
 
         greedy = Policy(algorithm, *spaces_of(self.env))
         encoder = greedy.encoder
+        if offline:
+            source = OfflineSource(self.env, encoder)
         source = source or source_for(self.env, encoder, [self.seed, _EPISODES])
+        require_combination(source, greedy.adapter, memory, logged is not None)
         policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION])
         scale = None if reward_scale == "auto" else positive_number("reward_scale", reward_scale)
-        kind = RolloutLearner if on_rollouts else ReplayLearner
+        kind: Any = RolloutLearner if on_rollouts else ReplayLearner
+        if greedy.adapter.state_size:
+            kind = partial(SequenceLearner, sequence_length=sequence_length, burn_in=burn_in)
         learner = kind(self, policy, source.envs + 1, scale, bool(center_images))
         storage = storage_for(self.env, encoder, self.n_step, source.envs)
-        if on_rollouts:  # shared frames may have to drop a step, and a rollout needs them all
+        if on_rollouts or logged:  # shared frames may have to drop a step, and these need them all
             storage = Storage(encoder.one_hot_parts())
         fit_to_agent(memory, encoder.shape, encoder.dtype, storage, [self.seed, _REPLAY])
+        hold_branches(memory, len(source.actions.branches or ()))
+        if logged is not None:
+            learner.keep_for_good(logged_steps(logged, source))
+            first_updates = whole_number("pretrain_updates", pretrain_updates, 0)
+            learner.first_updates = 0 if offline else first_updates
         self._dqn_loop = Loop(self, source, policy, learner)  # a name that no subclass has taken
         if source.masks.hidden:
             warnings.warn(source.masks.hidden, stacklevel=2)
@@ -129,13 +164,18 @@ class DQNAgent(Agent):
                 stacklevel=2,
             )
 
-    def sample(self, obs: Any, mask: Any = None) -> int:
+    def sample(self, obs: Any, mask: Any = None) -> Any:
         """An exploring action. The environment's own observation goes in, its own action out."""
-        return _act(self._dqn_loop.policy, self._dqn_loop.source, obs, mask)
+        return self._dqn_loop.act(self._dqn_loop.policy, obs, mask)
 
-    def predict(self, obs: Any, mask: Any = None) -> int:
-        """The legal action of highest value."""
-        return _act(self._dqn_loop.policy.greedy, self._dqn_loop.source, obs, mask)
+    def predict(self, obs: Any, mask: Any = None) -> Any:
+        """The legal action of highest value. A recurrent model's state moves on with each call."""
+        return self._dqn_loop.act(self._dqn_loop.policy.greedy, obs, mask)
+
+    def reset_state(self) -> None:
+        """Call it at an episode's start, for a recurrent model. `observe` does at each end."""
+        if self._dqn_loop.state is not None:
+            self._dqn_loop.state[:] = 0
 
     def learn(self) -> float:
         """Makes one update from the replay memory, or PQN's of a rollout, and returns the loss."""
@@ -144,7 +184,7 @@ class DQNAgent(Agent):
     def observe(
         self,
         obs: Any,
-        act: int,
+        act: Any,
         reward: float,
         next_obs: Any,
         terminated: bool,
@@ -155,6 +195,8 @@ class DQNAgent(Agent):
         """For a loop of your own, on one environment: stores a step, and learns when it is due."""
         ends = bool(terminated), bool(terminated or truncated)
         self._dqn_loop.observe(obs, act, reward, next_obs, *ends, next_mask)
+        if ends[1]:
+            DQNAgent.reset_state(self)
 
     def fit(
         self,
@@ -196,16 +238,20 @@ class DQNAgent(Agent):
         seed: int | None = None,
         epsilon: float = 0.0,
         max_steps: int | None = None,
+        opponent: Any = None,
+        opening: int = 0,
     ) -> Evaluation:
         """Plays whole episodes, on a random stream that training never notices.
 
         Without a `seed`, the episodes follow from the agent's seed and step count. An episode is
         cut at `max_steps`: by default the environment's own limit, or else 10,000.
+
+        In a game it takes each side in turn, against `opponent`: another agent, a function of
+        (obs, mask), or else random play. The first `opening` moves are random.
         """
-        source = self._dqn_loop.source
-        env, actions = evaluation_env(env, source), source.actions
+        loop = self._dqn_loop
+        env = evaluation_env(env, loop.source)
         episodes = whole_number("episodes", episodes, most=_MOST_EPISODES)
-        epsilon = number_in("epsilon", epsilon, 0, 1)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
         rng = np.random.default_rng(
             [self.seed, _EVALUATION, self.steps + 1]
@@ -213,18 +259,11 @@ class DQNAgent(Agent):
             else [whole_number("seed", seed, 0), _EVALUATION]
         )
         global_seed, *seeds = rng.integers(2**31, size=episodes + 1).tolist()
-
-        masks = passes_masks(self.predict, MaskFinder(env))
-
-        def act(obs: Any, mask: Any) -> int:
-            if epsilon and rng.random() < epsilon:
-                return (
-                    random_actions(1, actions.count, actions.mask(mask), rng).item() + actions.first
-                )
-            return self.predict(obs, mask) if mask is not None and masks else self.predict(obs)
-
-        with lent(source, env), globals_untouched(global_seed):
-            return play_episodes(env, act, seeds, max_steps)
+        players = Players(loop, env, rng, epsilon, opponent, opening)
+        with lent(loop.source, env), globals_untouched(global_seed), loop.state_kept():
+            return play_episodes(
+                env, players.act, seeds, max_steps, players.begin, players.opponent
+            )
 
     def save(self, save_path: PathLike, model: Any = None) -> None:
         """Writes the weights, with the reward scale and the statistics of NormalizeObservation."""
@@ -293,9 +332,3 @@ def checked_callbacks(callbacks: Any) -> list[Callable[[DQNAgent], Any]]:
 def _copying() -> bool:
     """The module `copy` asks for the same recipe as pickle, and needs no weight to be pickled."""
     return sys._getframe(2).f_globals.get("__name__") == "copy"
-
-
-def _act(policy: Act, source: Source, obs: Any, mask: Any) -> int:
-    encoded = source.encoder(obs)[None]
-    mask = source.actions.mask(source.masks.in_observation(obs) if mask is None else mask)
-    return policy(encoded, mask).item() + source.actions.first

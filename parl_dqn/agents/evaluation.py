@@ -10,6 +10,7 @@ import numpy as np
 
 from parl_dqn._common.means import muted
 from parl_dqn.env import protocol
+from parl_dqn.env.games import OPPONENT_NEXT
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.statistics import EnvStatistics
@@ -17,6 +18,8 @@ from parl_dqn.memory.checks import checked_reward
 from parl_dqn.sources.source import Source
 
 DEFAULT_MAX_STEPS = 10_000
+
+Player = Callable[[Any, Any], Any]  # from the environment's observation and mask to its action
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,29 @@ def lent(source: Source, env: Any) -> Iterator[None]:
 
 
 def play_episodes(
-    env: Any, act: Callable[[Any, Any], int], seeds: list[int], max_steps: int | None
+    env: Any,
+    act: Player,
+    seeds: list[int],
+    max_steps: int | None,
+    begin: Callable[[], Any] = bool,
+    opponent: Player | None = None,
 ) -> Evaluation:
-    """`act` takes the environment's observation and action mask."""
+    """`begin` is called at each start. In a game, `act` moves first in the even episodes."""
     max_steps = max_steps or wrapper_attribute(env, "_max_episode_steps") or DEFAULT_MAX_STEPS
     result, masks = Evaluation([], [], []), MaskFinder(env)
-    for seed in seeds:
+    for number, seed in enumerate(seeds):
         obs, info = protocol.reset(env, seed)
+        begin()
         score, length, ended = 0.0, 0, False
+        other = opponent if number % 2 else None  # the opponent, while it is to move
         while not ended and length < max_steps:
-            action = act(obs, masks.find(obs, info))
+            action = (other or act)(obs, masks.find(obs, info))
             obs, reward, terminated, truncated, info = protocol.step(env, action)
-            score += checked_reward(reward)
+            score += -checked_reward(reward) if other else checked_reward(reward)
             length += 1
             ended = terminated or truncated
+            if opponent and info[OPPONENT_NEXT]:
+                other = None if other else opponent
         result.returns.append(score)
         result.lengths.append(length)
         result.capped.append(not ended)

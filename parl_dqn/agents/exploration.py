@@ -5,6 +5,7 @@ import numpy as np
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.exploration_kernels import epsilon_greedy
+from parl_dqn.env.actions import Actions
 
 
 class Exploration:
@@ -14,6 +15,7 @@ class Exploration:
         """An index into `q` [A], where illegal actions are -inf.
 
         `step` counts environment steps since the warm-up, during which the agent acts at random.
+        With several actions at once, it is called for each branch.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define choose")
 
@@ -58,14 +60,18 @@ def choose_all(
 
 
 def random_actions(
-    rows: int, count: int, mask: np.ndarray | None, rng: np.random.Generator
+    rows: int, actions: Actions, mask: np.ndarray | None, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each legal one of `count` actions is as likely as any other."""
+    """Each legal action is as likely as any other."""
     if mask is None:
-        return (rng.random(rows) * count).astype(np.int64)
-    require_legal_action(mask)
-    so_far = mask.cumsum(1)
-    return (so_far > (rng.random(rows) * so_far[:, -1])[:, None]).argmax(1)
+        return (rng.random((rows, *actions.shape)) * (actions.branches or actions.count)).astype(
+            np.int64
+        )
+    legal = actions.choices(mask, False)
+    require_legal_action(legal)
+    so_far = legal.cumsum(1)
+    chosen = (so_far > (rng.random(len(legal)) * so_far[:, -1])[:, None]).argmax(1)
+    return chosen.reshape(rows, *actions.shape)
 
 
 def require_legal_action(mask: np.ndarray) -> None:

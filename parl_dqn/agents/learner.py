@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import positive_number, whole_number
+from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scaling import (
@@ -17,10 +17,12 @@ from parl_dqn.agents.scaling import (
 )
 from parl_dqn.core.algorithm import log_into
 from parl_dqn.memory.n_step import NStepReturns
-from parl_dqn.memory.replay import Sample, store
+from parl_dqn.memory.replay import Sample, extra_column, pin, store
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.models.images import can_be_centered
 from parl_dqn.models.normalized import Normalized
+
+_LOGGED_AT_ONCE = 256
 
 
 class Learner:
@@ -38,17 +40,21 @@ class Learner:
         reward_scale: float | None,
         centers_images: bool,
     ) -> None:
-        self.agent, self._adapter, self.totals = agent, policy.greedy.adapter, policy.totals
+        self.agent, self.adapter, self.totals = agent, policy.greedy.adapter, policy.totals
         model = agent.alg.model
-        self._adapter.require_support(agent.memory.sampler.prioritized, agent.n_step)
-        self.returns = NStepReturns(agent.n_step, envs)
+        self.adapter.require_support(agent.memory.sampler.prioritized, agent.n_step)
+        self.returns = self.new_returns(envs)
         self.reward_scale, self.finds_reward_scale = reward_scale, reward_scale is None
+        self.first_updates = 0  # from logged data, before any step is taken
         self._normalized = 0  # the id up to which the model's statistics have seen the memory
         # Until the first update. Weights from anywhere else go with the images as they are.
         self._first_weights = None
         if centers_images and can_be_centered(model):
             self._first_weights = checksum(model)
         log_into(agent.alg, self.totals.own)
+
+    def new_returns(self, envs: int) -> NStepReturns:
+        return NStepReturns(self.agent.n_step, envs)
 
     def steps_until_update(self) -> int:
         raise NotImplementedError
@@ -58,7 +64,7 @@ class Learner:
         raise NotImplementedError
 
     def update(self) -> float:
-        with self._adapter.lock:
+        with self.adapter.lock:
             return self.learn_once()
 
     def learn_once(self) -> float:
@@ -88,6 +94,11 @@ class Learner:
         agent = self.agent
         return self.returns.push(rows, agent.alg, agent.clip_rewards, agent.terminal_on_life_loss)
 
+    def opponent_next(self, sample: Sample) -> np.ndarray | None:
+        memory = self.agent.memory
+        column = extra_column(memory, "opponent_next")
+        return None if column is None else column[sample.ids % memory.max_size]
+
     def scaled(self, sample: Sample) -> Sample:
         if self.reward_scale == 1:
             return sample
@@ -96,7 +107,7 @@ class Learner:
         return sample._replace(reward=sample.reward * np.float32(self.reward_scale or 1))
 
     def adapt_inputs(self) -> None:
-        memory, adapter = self.agent.memory, self._adapter
+        memory, adapter = self.agent.memory, self.adapter
         if isinstance(adapter.alg.model, Normalized):
             if statistics_are_due(memory, self._normalized):
                 with adapter.disturbed():
@@ -110,7 +121,7 @@ class Learner:
     def count_update(self, loss: float) -> None:
         self.totals.updates += 1
         self.totals.loss += loss
-        self._adapter.after_update(self.totals.updates)
+        self.adapter.after_update(self.totals.updates)
 
 
 class ReplayLearner(Learner):
@@ -119,23 +130,50 @@ class ReplayLearner(Learner):
 
     def consume(self, rows: Transitions) -> bool:
         agent = self.agent
-        rows = rows if rows.env is None else self.as_learnt(rows)
         if len(rows.action):
-            store(agent.memory, rows)
+            rows = rows if rows.env is None else self.as_learnt(rows)
+        if len(rows.action):
+            self.keep(rows)
         if not (self.is_due(agent.learn_every) and agent.memory):
             return False
         for _ in range(agent.updates_per_learn):
             agent.learn()
         return True
 
+    def keep(self, rows: Transitions) -> None:
+        store(self.agent.memory, rows)
+
+    def keep_for_good(self, logged: Transitions) -> None:
+        """Takes the raw steps of whole episodes."""
+        memory = self.agent.memory
+        if len(memory) + len(logged.action) > memory.max_size:
+            raise InputError(
+                f"the dataset has {len(logged.action):,} steps, which the memory must hold, but "
+                f"it has room for {memory.max_size - len(memory):,}"
+            )
+        own, self.returns = self.returns, self.new_returns(1)
+        for start in range(0, len(logged.action), _LOGGED_AT_ONCE):
+            rows = self.as_learnt(logged.select(slice(start, start + _LOGGED_AT_ONCE)))
+            if len(rows.action):
+                self.keep(rows)
+        self.returns = own
+        pin(memory)
+
     def learn_once(self) -> float:
-        memory, adapter = self.agent.memory, self._adapter
-        sample = self.scaled(memory.sample(self.agent.batch_size))
+        memory = self.agent.memory
+        sample = memory.sample(self.agent.batch_size)
         self.adapt_inputs()
-        loss = adapter.learn(sample, checked=is_own(memory.sample))
+        loss, priorities = self.learn_from(sample)
         if type(loss) is not float:
             loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
         if memory.sampler.prioritized:
-            memory.update_priorities(sample.ids, adapter.priorities())
+            memory.update_priorities(sample.ids, priorities)
         self.count_update(loss)
         return loss
+
+    def learn_from(self, sample: Sample) -> tuple[Any, Any]:
+        """The loss, and the priorities if the sampler needs them."""
+        memory, adapter = self.agent.memory, self.adapter
+        checked, turns = is_own(memory.sample), self.opponent_next(sample)
+        loss = adapter.learn(self.scaled(sample), checked, turns)
+        return loss, adapter.priorities() if memory.sampler.prioritized else None

@@ -6,7 +6,8 @@ Where the chunks end never changes a result.
 import inspect
 import signal
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +24,6 @@ from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
 from parl_dqn.env.make import as_env
 from parl_dqn.env.masks import MaskFinder
-from parl_dqn.memory.n_step import NStepReturns
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.own_loop import OwnLoop
@@ -40,7 +40,11 @@ class Loop:
         self, agent: Any, source: Source, policy: ExploringPolicy, learner: Learner
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
-        self.own_loop = OwnLoop(source)
+        size = policy.greedy.adapter.state_size
+        source.keep_states(size)
+        self.own_loop = OwnLoop(source, policy.greedy)
+        # What a recurrent model carries through the calls of `predict` and `sample`.
+        self.state = np.zeros((1, size), np.float32) if size else None
         self.make_copies: Callable[[], Any] | None = None  # what a native vector env stands for
         self.whole = True  # not while steps are stored and learnt from, nor after an error there
         if SAVES_ONLY_A_SEED:
@@ -57,7 +61,9 @@ class Loop:
         if agent.env is old.env:
             return
         if not isinstance(old, EnvSource):
-            raise InputError("actors make their own environments, so agent.env cannot be replaced")
+            why = "actors make their own environments"
+            why = "an offline agent steps none" if old.stepping == "offline" else why
+            raise InputError(f"{why}, so agent.env cannot be replaced")
         env = as_env(agent.env)
         require_same_spaces(env, old, "new environment")
         source, agent.env = source_for(env, old.encoder, old.new_recording(0).seed), env
@@ -67,8 +73,9 @@ class Loop:
         if learnt is not None and source.statistics.observations() is None:
             source.statistics.set_observations(learnt)
         if source.envs != old.envs:
-            self.learner.returns = NStepReturns(self.agent.n_step, source.envs + 1)
-        self.source, self.own_loop = source, OwnLoop(source)
+            self.learner.returns = self.learner.new_returns(source.envs + 1)
+        source.keep_states(self.policy.greedy.adapter.state_size)
+        self.source, self.own_loop = source, OwnLoop(source, self.policy.greedy)
 
     def run(
         self,
@@ -130,9 +137,27 @@ class Loop:
 
     def observe(self, *step: Any) -> None:
         _ = self.configs
+        while self.learner.first_updates > self.policy.totals.updates:
+            self._learn_first()
         self.own_loop.add(*step)
         self._count(1)
         self._consume(self.own_loop.take())
+
+    def act(self, policy: Act, obs: Any, mask: Any) -> Any:
+        """From the environment's own observation to its own action."""
+        source = self.source
+        encoded = source.encoder(obs)[None]
+        mask = source.actions.mask(source.masks.in_observation(obs) if mask is None else mask)
+        return source.actions.only(policy(encoded, mask, self.state))
+
+    @contextmanager
+    def state_kept(self) -> Iterator[None]:
+        """The block has a carried state of its own."""
+        own, self.state = self.state, None if self.state is None else np.zeros_like(self.state)
+        try:
+            yield
+        finally:
+            self.state = own
 
     def catch_up(self) -> None:
         self.source.take_over()
@@ -154,6 +179,8 @@ class Loop:
             while taken < chunk and not (paused or interrupts):
                 if source.displaced:
                     self.catch_up()
+                elif self.learner.first_updates > self.policy.totals.updates:
+                    self._learn_first()
                 else:
                     taken += self._count(source.step(policy, chunk - taken))
                 paused = pause()
@@ -161,6 +188,15 @@ class Loop:
             if taken:
                 self._consume(source.take())
         return taken, paused or pause()  # an update may take long, and a signal come meanwhile
+
+    def _learn_first(self) -> None:
+        self.whole, done = False, self.policy.totals.updates
+        self.agent.learn()
+        if self.policy.totals.updates == done:  # an override that does without ours
+            self.learner.first_updates = 0
+        if SAVES_ONLY_A_SEED:
+            reseed_paddle(1)
+        self.whole = True
 
     def _count(self, steps: int) -> int:
         self.agent.steps += steps
@@ -186,15 +222,18 @@ class Loop:
 
         masks = passes_masks(agent.sample, source.masks)
 
-        def by_sample(obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-            mask = mask if masks else None
-            raw = source.raw_observations()
-            answers = map(agent.sample, raw) if mask is None else map(agent.sample, raw, mask)
-            chosen = [actions.index(answer) for answer in answers]
-            for row, action in enumerate(chosen):
-                if mask is not None and not mask[row, action]:
-                    name = f"{type(agent).__name__}.sample"
-                    raise InputError(f"{name} chose illegal action {action + actions.first}")
+        def by_sample(obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
+            mask, chosen = mask if masks else None, []
+            with self.state_kept():
+                for row, raw in enumerate(source.raw_observations()):
+                    self.state = None if state is None else state[row : row + 1].copy()
+                    answer = agent.sample(raw) if mask is None else agent.sample(raw, mask[row])
+                    chosen.append(actions.index(answer))
+                    if mask is not None and not actions.allows(mask[row, None], chosen[-1]):
+                        name = f"{type(agent).__name__}.sample"
+                        raise InputError(f"{name} chose illegal action {answer}")
+            if state is not None:  # an override need not ask the model at each step
+                self.policy.greedy.q_values(obs, state=state)
             return np.array(chosen)
 
         return by_sample

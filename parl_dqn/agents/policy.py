@@ -9,37 +9,46 @@ from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
-from parl_dqn.env.actions import Actions
+from parl_dqn.algorithms.dqn import set_branches
+from parl_dqn.env.actions import actions_of
 
 
 class Policy:
     """An algorithm's greedy policy for those spaces, which its model must fit.
 
     It takes encoded observations [N, ...] and masks [N, A] or None, and gives actions from 0.
+    A recurrent model's states [N, size] are moved on in place; without them, they are zeros.
     """
 
     def __init__(self, alg: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> None:
-        self.actions = Actions(actions)
+        self.actions = actions_of(actions)
+        if self.actions.branches:
+            set_branches(alg, self.actions.branches)
         self.alg, self.adapter = alg, Adapter(alg)
         self.encoder = encoder_for(alg.model, observations)
         settle_input_scale(alg, observations)
-        require_fit(self.adapter, self.encoder, self.actions.count)
+        require_fit(self.adapter, self.encoder, self.actions)
 
-    def __call__(self, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        return self.q_values(obs, mask).argmax(1)
+    def __call__(self, obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
+        return self.actions.best(self.q_values(obs, mask, state=state))
 
-    def q_values(self, obs: np.ndarray, mask: Any = None, noisy: bool = False) -> np.ndarray:
+    def q_values(
+        self, obs: np.ndarray, mask: Any = None, noisy: bool = False, state: Any = None
+    ) -> np.ndarray:
         """[N, A], with -inf for illegal actions."""
-        count = len(obs)
+        count, adapter, given = len(obs), self.adapter, state
         # The backend keeps buffers for a few batch sizes, and N varies as episodes end.
         if count > 8 and (spare := -count % (1 << count.bit_length() - 3)):
             obs = np.concatenate([obs, obs[:spare]])
-        with self.adapter.lock:
-            q = self.adapter.noisy_q_values(obs) if noisy else self.adapter.q_values(obs)
+            state = None if state is None else np.concatenate([state, state[:spare]])
+        with adapter.lock:
+            q = adapter.noisy_q_values(obs, state) if noisy else adapter.q_values(obs, state)
+        if state is not given:
+            given[:] = state[:count]
         q = q if len(obs) == count else q[:count]
         if mask is None:
             return q
-        require_legal_action(mask)
+        require_legal_action(self.actions.choices(mask, False))
         return np.where(mask, q, -np.inf)
 
 
@@ -54,12 +63,21 @@ class ExploringPolicy:
         self.rng, self.totals = np.random.default_rng(seed), Totals()
         self.warms_up_at_random = True  # not with weights that have learnt already
 
-    def __call__(self, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    def __call__(self, obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
         greedy, step = self.greedy, self.owner.steps - self.owner.warmup_steps
+        actions = greedy.actions
         if step < 0 and self.warms_up_at_random:
-            return random_actions(len(obs), greedy.actions.count, mask, self.rng)
-        q = greedy.q_values(obs, mask, greedy.adapter.noisy)
-        actions, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
-        self.totals.decisions += len(actions)
+            if state is not None:
+                greedy.q_values(obs, state=state)
+            return random_actions(len(obs), actions, mask, self.rng)
+        q = greedy.q_values(obs, mask, greedy.adapter.noisy, state)
+        if actions.branches:  # each explores by itself
+            q, mask = actions.choices(q, -np.inf), actions.choices(_or_all(mask, q), False)
+        chosen, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
+        self.totals.decisions += len(chosen)
         self.totals.best_q += best_q
-        return actions
+        return chosen.reshape(len(obs), -1) if actions.branches else chosen
+
+
+def _or_all(mask: np.ndarray | None, q: np.ndarray) -> np.ndarray:
+    return np.ones(q.shape, bool) if mask is None else mask

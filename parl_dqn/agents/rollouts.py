@@ -63,7 +63,7 @@ class RolloutLearner(Learner):
         memory, alg = self.agent.memory, self.agent.alg
         ids = np.arange(stored_ids(memory).start, stored_ids(memory).stop)
         sample = self.scaled(sample_ids(memory, ids))
-        steps = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma)
+        steps = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma, self.opponent_next(sample))
         following = _following(*self._places[:, ids % memory.max_size])
         return steps._replace(reward=alg.lambda_returns(steps, following), discount=None)
 

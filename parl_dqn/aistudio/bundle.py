@@ -18,6 +18,7 @@ from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.importing import import_named
 from parl_dqn._common.modules import is_installed, locations
 from parl_dqn.aistudio.limits import require_output_fits, require_upload_fits
+from parl_dqn.datasets.reading import is_npz, minari_folder
 from parl_dqn.env.make import is_atari
 from parl_dqn.runs.factory import first_weights_file, take_first_weights
 from parl_dqn.settings.file import settings_text
@@ -61,6 +62,10 @@ def write_bundle(
     modules, packages = _own_code(_named_modules(settings), set(sys.modules) - loaded_before)
     if settings.init_from is not None:
         included.append((Path(_FIRST_WEIGHTS), first_weights_file(settings.init_from)))
+    if settings.dataset is not None:
+        there, data = _uploaded_dataset(settings.dataset)
+        included.append((Path(there), data))
+        require += ["minari[hdf5]>=0.5.4"] * data.is_dir()
     requirements = dict.fromkeys([*REQUIREMENTS, *_extras(settings), *packages, *require])
     texts = {
         "settings.yaml": settings_text(_as_uploaded(settings)),
@@ -128,7 +133,15 @@ def _as_uploaded(settings: Settings) -> Settings:
     changes = {name: moved(getattr(settings, name)) for name in ("env", *PARTS)}
     changes["wrappers"] = [(moved(k), args) for k, args in map(wrapper_parts, settings.wrappers)]
     changes["init_from"] = settings.init_from and _FIRST_WEIGHTS
+    changes["dataset"] = settings.dataset and _uploaded_dataset(settings.dataset)[0]
     return validate({**dict(settings), **changes})
+
+
+def _uploaded_dataset(source: str) -> tuple[str, Path]:
+    """Its name there, and where it is here."""
+    if is_npz(path := Path(source).expanduser()):
+        return "dataset.npz", path
+    return "dataset", minari_folder(source)
 
 
 def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]:

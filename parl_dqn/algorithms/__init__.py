@@ -2,6 +2,7 @@
 
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.c51 import C51
+from parl_dqn.algorithms.cql import CQL
 from parl_dqn.algorithms.double_dqn import DDQN, DoubleDQN
 from parl_dqn.algorithms.dqn import DQN
 from parl_dqn.algorithms.iqn import IQN
@@ -13,6 +14,7 @@ from parl_dqn.algorithms.qr_dqn import QRDQN
 
 __all__ = [
     "C51",
+    "CQL",
     "DDQN",
     "DQN",
     "IQN",

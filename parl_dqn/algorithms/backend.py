@@ -14,6 +14,7 @@ from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.algorithms.predicting import predict_array, predict_tensor
+from parl_dqn.algorithms.unrolling import predict_in_state
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, forms_of
 from parl_dqn.compiler.frontend.functions import Function
@@ -26,6 +27,7 @@ from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
 from parl_dqn.core.tensors import as_tensor
 from parl_dqn.models.inputs import pixels_layer
+from parl_dqn.models.recurrent import state_size_of
 
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
 _LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in the cache
@@ -67,6 +69,7 @@ class Backend:
         self._update = Update(from_columns, alg, watch, patient)
         self._priorities = Function(lambda *args: from_columns(*args)[1], alg, watch)
         self._forward, self._sync = Function(predict_tensor, alg, watch), Sync(alg, watch)
+        self._forward_in_state = Function(predict_in_state, alg, watch)
         self._networks = Networks(alg, watch, patient)
         self._methods: dict[Callable[..., Any], Function] = {}
         self._forms: tuple[Form, ...] | None = None  # of the last update
@@ -83,6 +86,14 @@ class Backend:
         with self.watch.paddle_runs():
             return predict_array(self._alg, obs)
 
+    def forward_in_state(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """`forward` for a model with a state. The next one is beside the Q-values."""
+        out = None if self._wanted == "paddle" else self._forward_in_state(obs, state)
+        if out is not None:
+            return out
+        with self.watch.paddle_runs():
+            return predict_in_state(self._alg, obs, state).numpy()
+
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         """`method(alg, obs)`: compiled, unless its caller may want gradients."""
         with self.lock:
@@ -90,6 +101,7 @@ class Backend:
 
     def _call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
+        usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
         if usable and not paddle.is_grad_enabled():
             on_host = type(obs) is paddle.Tensor and obs.place.is_cpu_place()
             array = obs.numpy() if on_host and obs.dtype != paddle.bfloat16 else obs
@@ -177,6 +189,8 @@ class Backend:
         """The way that the next update will take, and the line that decides it."""
         if self._wanted == "paddle":
             return "paddle (as asked)"
+        if self._forms is None and state_size_of(self._alg.model):  # sequences cannot be guessed
+            return "fused"
         forms = self._forms or self._likely_forms()
         found = self._update.find(forms)
         if not isinstance(found, Unsupported):
@@ -193,6 +207,8 @@ class Backend:
 
     def _refusal(self, forms: tuple[Form, ...], hooks: Unsupported) -> Unsupported | None:
         """Why not even the networks can be compiled, if they cannot."""
+        if state_size_of(self._alg.model):  # it is only compiled together with the hooks
+            return hooks
         shape, dtype = forms[0] or ((), None)
         if dtype != np.uint8 or pixels_layer(self._alg.model) is None:
             dtype = np.dtype(np.float32)
@@ -222,4 +238,6 @@ class Backend:
             first = next((w.shape[:1] for w in model.parameters() if w.ndim == 2), [1])
             obs = np.zeros((1, *(getattr(model, "obs_shape", None) or first)), np.float32)
         batch, column = np.zeros((2, *obs.shape[1:]), obs.dtype), np.zeros(2, np.float32)
-        return forms_of(Arrays(batch, np.zeros(2, np.int64), column, batch, column, column, None))
+        branches = getattr(self._alg, "_dqn_branches", None)
+        action = np.zeros((2, len(branches)) if branches else 2, np.int64)
+        return forms_of(Arrays(batch, action, column, batch, column, column, None))

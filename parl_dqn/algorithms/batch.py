@@ -20,6 +20,11 @@ class Arrays(NamedTuple):
     discount: Any  # None where `reward` is the whole target, as PQN's λ-returns are
     weight: np.ndarray
     next_mask: np.ndarray | None
+    # Only for sequences, as memory/sequences.py describes them:
+    state: np.ndarray | None = None
+    burn_in: np.ndarray | None = None
+    begun: np.ndarray | None = None
+    next_rows: np.ndarray | None = None
 
     def select(self, rows: slice) -> "Arrays":
         return Arrays._make([None if column is None else column[rows] for column in self])
@@ -32,50 +37,52 @@ class Batch:
     """Paddle tensors, each made when first asked for.
 
     obs, next_obs: [B, ...], ready for the model. action: int64 [B]. reward: [B].
-    discount: [B], gamma ** steps * (1 - terminal). next_mask: bool [B, A], true where legal.
+    discount: [B], gamma ** steps * (1 - terminal), and negative where a game's other player
+    moves next. next_mask: bool [B, A], true where legal.
     """
 
-    def __init__(self, arrays: Arrays, model: paddle.nn.Layer, action_count: int) -> None:
-        if not all_below(arrays.action, action_count):
+    def __init__(self, arrays: Arrays, model: paddle.nn.Layer) -> None:
+        self.arrays, self.model, self.size = arrays, model, len(arrays.action)
+
+    def set_action_count(self, count: int) -> None:
+        arrays, self._mask_shape = self.arrays, (self.size, count)
+        if not all_below(arrays.action, count):
             raise InputError(
-                f"actions must be from 0 to {action_count - 1}, "
+                f"actions must be from 0 to {count - 1}, "
                 f"but the batch has {arrays.action.min()} to {arrays.action.max()}"
             )
-        self._mask_shape = (len(arrays.action), action_count)
         if arrays.next_mask is not None and tuple(arrays.next_mask.shape) != self._mask_shape:
             raise InputError(
                 f"next_mask has shape {list(arrays.next_mask.shape)}, not {list(self._mask_shape)}"
             )
-        self._arrays = arrays
-        self._model = model
 
     def __len__(self) -> int:
-        return self._mask_shape[0]
+        return self.size
 
     @cached_property
     def obs(self) -> paddle.Tensor:
-        return to_model_input(self._model, self._arrays.obs)
+        return to_model_input(self.model, self.arrays.obs)
 
     @cached_property
     def next_obs(self) -> paddle.Tensor:
-        return to_model_input(self._model, self._arrays.next_obs)
+        return to_model_input(self.model, self.arrays.next_obs)
 
     @cached_property
     def action(self) -> paddle.Tensor:
-        return paddle.to_tensor(self._arrays.action)
+        return paddle.to_tensor(self.arrays.action)
 
     @cached_property
     def reward(self) -> paddle.Tensor:
-        return paddle.to_tensor(self._arrays.reward)
+        return paddle.to_tensor(self.arrays.reward)
 
     @cached_property
     def discount(self) -> paddle.Tensor:
-        given = self._arrays.discount
+        given = self.arrays.discount
         return paddle.zeros_like(self.reward) if given is None else paddle.to_tensor(given)
 
     @cached_property
     def next_mask(self) -> paddle.Tensor:
-        mask = self._arrays.next_mask
+        mask = self.arrays.next_mask
         return paddle.to_tensor(np.ones(self._mask_shape, bool) if mask is None else mask)
 
 
@@ -89,6 +96,8 @@ def checked_arrays(
     steps: Any,
     next_mask: Any,
     gamma: float,
+    opponent_next: Any = None,
+    branches: tuple[int, ...] | None = None,
 ) -> Arrays:
     """What `learn` was given, as finite arrays of one length with per-sample fields as [B]."""
     obs, next_obs = _array("obs", obs), _array("next_obs", next_obs)
@@ -116,10 +125,16 @@ def checked_arrays(
     weight = _column("weight", np.ones(size) if weight is None else weight, size, np.float32)
     if weight.min() < 0:
         raise InputError(f"weight must not be negative, but one is {weight.min()}")
-    action = _column("action", action, size, np.int64)
+    if branches is None:
+        action = _column("action", action, size, np.int64)
+    elif action.shape != (size, len(branches)) or not ((action >= 0) & (action < branches)).all():
+        raise InputError(f"action must be [{size}, {len(branches)}], and below {branches}")
+    if opponent_next is not None:
+        opponent_next = _column("opponent_next", opponent_next, size, bool)
     reward = _column("reward", reward, size, np.float32)
     mask = None if next_mask is None else _array("next_mask", next_mask).astype(bool)
-    return trusted_arrays(obs, action, reward, next_obs, terminal, steps, weight, mask, gamma)
+    columns = action.astype(np.int64, copy=False), reward, next_obs, terminal, steps, weight, mask
+    return trusted_arrays(obs, *columns, gamma, opponent_next)
 
 
 def trusted_arrays(
@@ -132,10 +147,13 @@ def trusted_arrays(
     weight: np.ndarray,
     next_mask: np.ndarray | None,
     gamma: float,
+    opponent_next: np.ndarray | None = None,
 ) -> Arrays:
     """For columns that are known to be finite and [B], as a memory's own sample is."""
     discount = np.empty(len(action), np.float32)
     fill_discounts(float(gamma), steps, terminal, discount)
+    if opponent_next is not None:  # what is good for the other player is bad for this one
+        np.negative(discount, discount, where=opponent_next)
     if next_mask is not None and next_mask.ndim == 2:
         # A final state may allow nothing; its value must still be finite.
         next_mask = next_mask | ~next_mask.any(axis=1, keepdims=True)

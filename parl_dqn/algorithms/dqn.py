@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), and the four hooks that its variants override."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from parl_dqn.algorithms.optimizers import (
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend
+from parl_dqn.algorithms.samples import Samples
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
@@ -43,6 +45,7 @@ class DQN(Algorithm):
     adam_epsilon: what "adam" adds to the size of a gradient before it divides by it.
     sync_every: updates between target syncs. tau: the share of the online weights in a sync.
     backend: "auto", "fused" or "paddle".
+    branches: for several actions at once, how many values each has. An agent sets it.
     """
 
     double = False
@@ -51,6 +54,7 @@ class DQN(Algorithm):
     atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
     cosines: int | None = None
     lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
+    _dqn_branches: tuple[int, ...] | None = None
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
@@ -71,6 +75,7 @@ class DQN(Algorithm):
         lr_end: float | None = None,
         lr_decay_updates: int | None = None,
         backend: str = "auto",
+        branches: Sequence[int] | None = None,
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
@@ -84,6 +89,8 @@ class DQN(Algorithm):
         self.sync_every = whole_number("sync_every", sync_every)
         self.tau = positive_number("tau", tau, 1)
         self.updates = 0
+        if branches is not None:
+            set_branches(self, branches)
         self.last_priority = np.zeros(0, np.float32)
 
         self.model = model
@@ -145,15 +152,16 @@ class DQN(Algorithm):
         weight: Any = None,
         steps: Any = 1,
         next_mask: Any = None,
+        opponent_next: Any = None,
     ) -> paddle.Tensor:
         """One optimizer step on mean(weight * td_loss). Returns that loss, from before the step.
 
         Takes tensors or arrays; per-sample fields are [B] or [B, 1]. `steps` says how many
-        environment steps each reward sums. The target network is left alone.
+        environment steps each reward sums, and `opponent_next` whether `next_obs` is the other
+        player's. The target network is left alone.
         """
-        arrays = checked_arrays(
-            obs, action, reward, next_obs, terminal, weight, steps, next_mask, self.gamma
-        )
+        columns = obs, action, reward, next_obs, terminal, weight, steps, next_mask
+        arrays = checked_arrays(*columns, self.gamma, opponent_next, self._dqn_branches)
         return as_tensor(np.array(self._update(arrays), np.float32))
 
     def _update(self, arrays: Arrays) -> float:
@@ -188,16 +196,15 @@ def _frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
 
 def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
     """The weighted mean of the samples' losses, and their replay priorities."""
-    size = len(arrays.action)
-    require_batch_for(alg.model, arrays.obs.shape)
-    out = alg.model(to_model_input(alg.model, arrays.obs))
-    with paddle.no_grad():
-        actions = returned("q_values", alg.q_values(out), size, None).shape[1]
-    batch = Batch(arrays, alg.model, actions)
-    with paddle.no_grad(), evaluating(alg.model):
-        target = batch.reward if arrays.discount is None else alg.td_target(batch)
-    losses, priorities = returned_pair(alg.td_loss(out, batch, returned_target(target, size)), size)
-    return (losses * paddle.to_tensor(arrays.weight).astype(losses.dtype)).mean(), priorities
+    samples = samples_of(alg, arrays)
+    batch, size = samples.batch, len(samples.batch)
+    with samples.shown():
+        with paddle.no_grad(), evaluating(alg.model):
+            target = batch.reward if arrays.discount is None else alg.td_target(batch)
+            target = samples.shared(returned_target(target, size))
+        losses, priorities = returned_pair(alg.td_loss(samples.out, batch, target), size)
+    weight = paddle.to_tensor(arrays.weight).astype(losses.dtype)
+    return (samples.mean(losses) * weight).mean(), samples.mean(priorities)
 
 
 @paddle.enable_grad()
@@ -211,6 +218,18 @@ def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
     alg.optimizer.step()
     alg.optimizer.clear_grad(set_to_zero=False)
     return result
+
+
+def samples_of(alg: DQN, arrays: Arrays, with_out: bool = True) -> Samples:
+    return Samples(alg, arrays, alg._dqn_branches, with_out)
+
+
+def set_branches(alg: Any, branches: Sequence[int]) -> None:
+    if not isinstance(alg, DQN):
+        raise InputError(
+            f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
+        )
+    alg._dqn_branches = tuple(whole_number("each branch", count) for count in branches)
 
 
 def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:

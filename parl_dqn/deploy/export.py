@@ -19,7 +19,7 @@ from parl_dqn._common.means import muted
 from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.policy import Policy
-from parl_dqn.deploy.graph import INPUT, OUTPUTS, Normalizer, mask_place, normalizer_of, save_graph
+from parl_dqn.deploy.graph import Normalizer, mask_place, names_of, normalizer_of, save_graph
 from parl_dqn.deploy.to_onnx import convert_to_onnx, require_onnx
 from parl_dqn.deploy.trials import Trial, random_trials, real_trials
 from parl_dqn.runs.factory import load_agent
@@ -27,7 +27,7 @@ from parl_dqn.runs.factory import load_agent
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
 _TOLERANCE = 1e-4  # of the largest |Q|: runtimes add float32 in different orders
 
-Runner = Callable[[np.ndarray], list[np.ndarray]]  # obs to [action, q]
+Runner = Callable[[dict[str, np.ndarray], Sequence[str]], list[np.ndarray]]  # to those outputs
 
 
 def export_policy(
@@ -133,7 +133,7 @@ def _onnx_runner(file: Path) -> Runner:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
-    return lambda obs: session.run(list(OUTPUTS), {INPUT: obs})
+    return lambda inputs, outputs: session.run(list(outputs), inputs)
 
 
 def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner:
@@ -143,10 +143,11 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner
         config.disable_mkldnn()
     predictor = paddle.inference.create_predictor(config)
 
-    def run(obs: np.ndarray) -> list[np.ndarray]:
-        predictor.get_input_handle(INPUT).copy_from_cpu(obs)
+    def run(inputs: dict[str, np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
+        for name, value in inputs.items():
+            predictor.get_input_handle(name).copy_from_cpu(value)
         predictor.run()
-        return [predictor.get_output_handle(name).copy_to_cpu() for name in OUTPUTS]
+        return [predictor.get_output_handle(name).copy_to_cpu() for name in outputs]
 
     return run
 
@@ -158,23 +159,29 @@ def _require_same_policy(
     normalizes: bool,
     load: Callable[..., Runner],
 ) -> None:
+    (inputs, outputs), actions, rng = names_of(policy), policy.actions, np.random.default_rng(0)
+    states = [rng.random((len(t.given), policy.adapter.state_size), np.float32) for t in trials]
     try:
         run = load(*files)
-        results = [run(trial.given) for trial in trials]
+        results = [run(dict(zip(inputs, (t.given, s))), outputs) for t, s in zip(trials, states)]
     except Exception as error:  # each runtime has error classes of its own
         cause = " ".join(str(error).split())[:400]
         raise InputError(f"the export does not run, so it was not written: {cause}") from error
-    for trial, (action, q) in zip(trials, results):
-        expected, legal = policy.q_values(trial.encoded), np.ones(q.shape, bool)
+    for trial, state, (action, q, *moved) in zip(trials, states, results):
+        expected = policy.q_values(trial.encoded, state=state if moved else None)
+        legal = np.ones(q.shape, bool)
         if (place := mask_place(policy)) is not None:
             legal = trial.encoded[:, place] != 0
         # The wrapper works in float64, and the export's input is float32.
         under_wrapper = normalizes and trial.real
         margin = np.abs(expected[np.isfinite(expected)]).max(initial=0.01)
         margin *= _TOLERANCE * (100 if under_wrapper else 1)
-        best = np.where(legal, q, -np.inf).argmax(axis=-1) + policy.actions.first
         same = q.shape == expected.shape and np.allclose(q, expected, rtol=0, atol=margin)
-        if not (same and np.array_equal(action, best)):
+        same = same and all(np.allclose(x, state, rtol=1e-2, atol=1e-3) for x in moved)
+        if not (
+            same
+            and np.array_equal(action, actions.for_env(actions.best(np.where(legal, q, -np.inf))))
+        ):
             cause = "forward, q_values and predict must give the same values at every call"
             if under_wrapper:
                 cause = "a wrapper around NormalizeObservation changes the observations again"

@@ -5,7 +5,7 @@ import json
 import math
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -26,6 +26,7 @@ from parl_dqn.sources.source import Source
 
 INPUT = "obs"
 OUTPUTS = ("action", "q")
+STATE, NEXT_STATE = "state", "next_state"  # only of a recurrent policy
 
 # Paddle files a graph's weights under the graph's address, and leaves them there after a failure.
 # Kept alive by its error, a failed graph cannot pass its address on to a later one.
@@ -66,6 +67,13 @@ def mask_place(policy: Policy) -> slice | None:
     return None
 
 
+def names_of(policy: Policy) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of the graph's inputs, and of its outputs."""
+    if policy.adapter.state_size:
+        return (INPUT, STATE), (*OUTPUTS, NEXT_STATE)
+    return (INPUT,), OUTPUTS
+
+
 def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
     """The shape and dtype of one observation: a Box as it is, any other space encoded."""
     if not encode.is_box:
@@ -87,10 +95,10 @@ def save_graph(policy: Policy, normalizer: Normalizer | None, prefix: Path) -> t
         ) from error
     graph = prefix.with_suffix(".json")
     if graph.exists():
-        _name_json_outputs(graph)
+        _name_json_outputs(graph, names_of(policy)[1])
     else:  # Paddle 2
         graph = prefix.with_suffix(".pdmodel")
-        graph.write_bytes(with_named_outputs(graph.read_bytes(), OUTPUTS))
+        graph.write_bytes(with_named_outputs(graph.read_bytes(), names_of(policy)[1]))
     return graph, prefix.with_suffix(".pdiparams")
 
 
@@ -98,9 +106,13 @@ def _trace(policy: Policy, normalizer: Normalizer | None, prefix: Path, rewrite:
     """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
     shape, dtype = input_layout(policy.encoder)
     inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
+    kind = _Layer if rewrite else _LayerAsWritten
+    if size := policy.adapter.state_size:
+        inputs.append(paddle.static.InputSpec([None, size], "float32", STATE))
+        kind = _RecurrentLayer if rewrite else _RecurrentLayerAsWritten
     # Swapped on the class, so that an override's super().predict reaches it too.
     with patch.object(DQN, "predict", _traceable_predict), patch.object(Algorithm, "log", _no_log):
-        layer = (_Layer if rewrite else _LayerAsWritten)(policy, normalizer)
+        layer = kind(policy, normalizer)
         try:
             paddle.jit.save(paddle.jit.to_static(layer, inputs, full_graph=True), str(prefix))
         except Exception as error:
@@ -121,7 +133,9 @@ class _Layer(paddle.nn.Layer):
         self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
         self.model_shape = [-1, *encode.shape]
         self.scales_itself = encode.dtype == np.uint8 and pixels_layer(policy.alg.model) is not None
-        self.first_action = policy.actions.first
+        self.branches = policy.actions.branches
+        self.firsts = np.ravel(policy.actions.first).tolist()
+        self.action_shape = [-1, *(policy.actions.space.shape or ())]
         self.alg = copy.copy(policy.alg)
         for name, value in list(vars(self.alg).items()):
             # Only what a layer owns is saved, and a hook may read any of these.
@@ -130,19 +144,29 @@ class _Layer(paddle.nn.Layer):
                 setattr(self, f"alg_{name}", getattr(self.alg, name))
         self.eval()
 
-    def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+    def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+        obs = self.encoded(obs)
+        return self.choice(obs, self.values(obs.reshape(self.model_shape)))
+
+    def encoded(self, obs: paddle.Tensor) -> paddle.Tensor:
         if self.normalizes:
             obs = (obs - self.mean) * self.factor
         if self.axes:  # Paddle 2 cannot transpose uint8
             obs = obs.astype("float32").transpose(self.axes).astype(obs.dtype)
         if not self.scales_itself:
             obs = obs.astype("float32")
-        q = self.values(obs.reshape(self.model_shape)).astype("float32")
-        ranked = q
+        return obs
+
+    def choice(self, obs: paddle.Tensor, q: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+        ranked = q = q.astype("float32")
         if self.mask:
             legal = obs[:, self.mask[0] : self.mask[1] : self.mask[2]] != 0
             ranked = paddle.where(legal, q, paddle.full_like(q, -3e38))
-        return ranked.argmax(axis=-1) + self.first_action, q
+        if not self.branches:
+            return ranked.argmax(axis=-1) + self.firsts[0], q
+        parts = paddle.split(ranked, list(self.branches), axis=1)
+        best = [parts[i].argmax(axis=-1) + self.firsts[i] for i in range(len(self.firsts))]
+        return paddle.stack(best, axis=1).reshape(self.action_shape), q
 
     def values(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.alg.predict(obs)
@@ -152,6 +176,25 @@ class _LayerAsWritten(_Layer):
     @paddle.jit.not_to_static
     def values(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.alg.predict(obs)
+
+
+class _RecurrentLayer(_Layer):
+    def forward(self, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[paddle.Tensor, ...]:  # type: ignore[override]
+        obs = self.encoded(obs)
+        q, state = self.values_in_state(obs.reshape(self.model_shape), state)
+        action, q = self.choice(obs, q)
+        return action, q, state
+
+    def values_in_state(self, obs: paddle.Tensor, state: paddle.Tensor) -> Any:
+        out, state = self.alg.model(obs, state)
+        return self.alg.q_values(out), state
+
+
+class _RecurrentLayerAsWritten(_RecurrentLayer):
+    @paddle.jit.not_to_static
+    def values_in_state(self, obs: paddle.Tensor, state: paddle.Tensor) -> Any:
+        out, state = self.alg.model(obs, state)
+        return self.alg.q_values(out), state
 
 
 def _traceable_predict(self: DQN, obs: paddle.Tensor) -> paddle.Tensor:
@@ -166,13 +209,13 @@ def _no_log(self: Algorithm, name: str, value: object) -> None:
 # paddle.jit.save numbers the outputs and has no argument to name them.
 
 
-def _name_json_outputs(graph: Path) -> None:
+def _name_json_outputs(graph: Path, names: tuple[str, ...]) -> None:
     program = json.loads(graph.read_bytes())
     operations = program["program"]["regions"][0]["blocks"][0]["ops"]
     for operation in operations:
         if operation["#"].endswith(".fetch"):
             attributes = {attribute["N"]: attribute["AT"] for attribute in operation["A"]}
-            attributes["name"]["D"] = OUTPUTS[attributes["col"]["D"]]
+            attributes["name"]["D"] = names[attributes["col"]["D"]]
     graph.write_text(json.dumps(program, separators=(",", ":")))
 
 

@@ -14,6 +14,7 @@ from parl_dqn.deploy.graph import Normalizer, input_layout
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
+from parl_dqn.sources.offline import NoEnv
 from parl_dqn.sources.source import Source
 
 _BATCH_SIZES = (1, 3, 32)
@@ -44,19 +45,19 @@ def random_trials(encode: ObservationEncoder, normalizer: Normalizer | None) -> 
 
 def real_trials(policy: Policy, source: Source) -> list[Trial]:
     """From the first steps of the policy in the environment, if one can be played alone."""
-    if (env := single_env_in(source.env)) is None:
+    if (env := single_env_in(source.env)) is None or isinstance(env, NoEnv):
         return []
     encode, actions = policy.encoder, policy.actions
     under: list[Any] = []  # what NormalizeObservation was given
     raw, observations, masks = [], [], []
 
-    def act(obs: Any, mask: Any) -> int:
+    def act(obs: Any, mask: Any) -> Any:
         frames = np.size(obs) // np.size(under[-1]) if under else 1
         if not under or len(under) >= frames:  # the first stacks are padded
             raw.append(np.reshape(under[-frames:], np.shape(obs)) if under else copy.deepcopy(obs))
             observations.append(copy.deepcopy(obs))
         masks.append(mask is not None and source.masks.in_observation(obs) is None)
-        return policy(encode(obs)[None], actions.mask(mask)).item() + actions.first
+        return actions.only(policy(encode(obs)[None], actions.mask(mask)))
 
     with lent(source, env), ExitStack() as stack:
         for wrapper in EnvStatistics(env).holders("obs_rms")[:1]:

@@ -8,19 +8,32 @@ from gymnasium import spaces
 from parl_dqn._common.errors import InputError
 
 
+def actions_of(space: spaces.Space) -> "Actions":
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return BranchedActions(space)
+    if isinstance(space, spaces.Discrete):
+        return Actions(space, int(space.n), int(space.start))
+    raise InputError(
+        "DQN needs a Discrete, MultiDiscrete or MultiBinary action space, not "
+        f"{' '.join(str(space).split())}; wrap the environment to offer a fixed set of actions "
+        "(gymnasium.wrappers.DiscretizeAction), or use a continuous-control method such as SAC"
+    )
+
+
 class Actions:
-    """`count` actions. The environment calls the first one `first`."""
+    """One of `count` actions, each with a Q-value. The environment calls the first one `first`."""
 
-    def __init__(self, space: spaces.Space) -> None:
-        if not isinstance(space, spaces.Discrete):
-            raise InputError(
-                f"DQN needs a Discrete action space, not {' '.join(str(space).split())}; wrap the "
-                "environment to offer a fixed set of actions (gymnasium.wrappers.DiscretizeAction)"
-                ", or use a continuous-control method such as SAC"
-            )
-        self.space, self.count, self.first = space, int(space.n), int(space.start)
+    shape: tuple[int, ...] = ()  # of one action, inside
+    branches: tuple[int, ...] | None = None
 
-    def index(self, action: Any) -> int:
+    def __init__(self, space: spaces.Space, count: int, first: Any) -> None:
+        self.space, self.count, self.first = space, count, first
+
+    def kind(self) -> dict[str, Any]:
+        """What two environments must have in common, for a policy to fit both."""
+        return {"number of actions": self.count, "first action": self.first}
+
+    def index(self, action: Any) -> Any:
         if type(action) is int and 0 <= action - self.first < self.count:
             return action - self.first
         given = np.asarray(action)
@@ -29,6 +42,27 @@ class Actions:
             if index in range(self.count):
                 return int(index)
         raise InputError(f"{action!r} is not an action of {self.space}")
+
+    def for_env(self, index: Any) -> Any:
+        """The environment's own form of one action, or of an array of them."""
+        return index + self.first
+
+    def only(self, chosen: np.ndarray) -> Any:
+        """`for_env`, from a batch of one."""
+        return self.for_env(chosen.tolist()[0])
+
+    def in_range(self, indices: np.ndarray) -> np.ndarray:
+        return (indices >= 0) & (indices < self.count)
+
+    def allows(self, masks: np.ndarray, indices: Any) -> bool:
+        return bool(masks[np.arange(len(masks)), indices].all())
+
+    def choices(self, values: Any, padding: Any) -> Any:
+        """Q-values or masks [N, count], or None, as a row for each choice that is to be made."""
+        return values
+
+    def best(self, q: np.ndarray) -> np.ndarray:
+        return self.choices(q, -np.inf).argmax(1).reshape(-1, *self.shape)
 
     def mask(self, mask: Any) -> np.ndarray | None:
         """One environment's mask as a batch, [1, count]."""
@@ -39,3 +73,63 @@ class Actions:
         if masks.shape[1:] != (self.count,):
             raise InputError(f"the action mask has shape {masks.shape[1:]}, not ({self.count},)")
         return masks
+
+
+class BranchedActions(Actions):
+    """A choice in each of several branches. Their Q-values and masks lie one after the other."""
+
+    branches: tuple[int, ...]
+
+    def __init__(self, space: Any) -> None:
+        binary = isinstance(space, spaces.MultiBinary)
+        sizes = (np.full(space.shape, 2) if binary else space.nvec).ravel().astype(np.int64)
+        first = 0 * sizes if binary else space.start.ravel().astype(np.int64)
+        super().__init__(space, int(sizes.sum()), first)
+        self.branches, self.shape = tuple(sizes.tolist()), sizes.shape
+        self._sizes, self._starts = sizes, sizes.cumsum() - sizes
+        self._real = np.arange(sizes.max()) < sizes[:, None]
+
+    def kind(self) -> dict[str, Any]:
+        return {"number of actions": list(self.branches), "first action": self.first.tolist()}
+
+    def index(self, action: Any) -> Any:
+        given = np.asarray(action)
+        if given.size == len(self._sizes) and given.dtype.kind in "biuf":
+            indices = given.ravel() - self.first
+            if self.in_range(indices).all() and (indices == np.floor(indices)).all():
+                return indices.astype(np.int64)
+        raise InputError(f"{action!r} is not an action of {self.space}")
+
+    def for_env(self, index: Any) -> Any:
+        action = (index + self.first).astype(self.space.dtype)
+        return action.reshape(action.shape[:-1] + (self.space.shape or ()))
+
+    def in_range(self, indices: np.ndarray) -> np.ndarray:
+        return (indices >= 0) & (indices < self._sizes)
+
+    def allows(self, masks: np.ndarray, indices: Any) -> bool:
+        return bool(masks[np.arange(len(masks))[:, None], indices + self._starts].all())
+
+    def choices(self, values: Any, padding: Any) -> Any:
+        if values is None:
+            return None
+        rows = np.full((len(values), *self._real.shape), padding, values.dtype)
+        rows[:, self._real] = values
+        return rows.reshape(-1, rows.shape[2])
+
+    def masks(self, given: Any) -> np.ndarray:
+        """Each may also be given branch by branch, as Gymnasium's `sample` takes it."""
+        masks = [_joined(mask) for mask in given]
+        for mask in masks:
+            if len(mask) != self.count:
+                raise InputError(
+                    f"the action mask has {len(mask)} entries, but needs {self.count}: one for "
+                    f"each value of each branch, and those have {list(self.branches)} values"
+                )
+        return np.array(masks, bool)
+
+
+def _joined(mask: Any) -> np.ndarray:
+    if isinstance(mask, np.ndarray) and mask.dtype != object:
+        return mask.ravel()
+    return np.concatenate([*map(_joined, mask)]) if np.iterable(mask) else np.array([mask])

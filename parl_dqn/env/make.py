@@ -10,6 +10,7 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn.env.games import TwoPlayerGame, is_pettingzoo
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.legacy import LegacyEnv, is_legacy
 from parl_dqn.env.minatar import FreshStart
@@ -67,9 +68,11 @@ def as_env(env: Any) -> Any:
         return make_env(env)
     if isinstance(env, VectorEnv):
         return env
+    if is_pettingzoo(env):
+        return TwoPlayerGame(env)
     if vars(type(env)).get("four_value_step"):  # CompatWrapper itself, which would only lose detail
         return env.env
-    if is_legacy(env):
+    if not isinstance(env, TwoPlayerGame) and is_legacy(env):
         return LegacyEnv(env)
     if isinstance(env, gymnasium.Env):
         for name in ("observation_space", "action_space"):

@@ -1,6 +1,7 @@
 """Finding which actions are legal: in `info`, in the observation, or by `action_masks()`."""
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _MASK_SPACES = spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete
 
 def holds_mask(observations: spaces.Space, actions: Any) -> bool:
     part = observations.spaces.get(KEY) if isinstance(observations, spaces.Dict) else None
-    return isinstance(part, _MASK_SPACES) and part.shape[-1:] == (actions.n,)
+    return isinstance(part, _MASK_SPACES) and part.shape[-1:] == (_count(actions),)
 
 
 class MaskFinder:
@@ -27,7 +28,7 @@ class MaskFinder:
 
     def __init__(self, env: Any) -> None:
         observations, actions = spaces_of(env)
-        self._count, self._in_obs = int(actions.n), holds_mask(observations, actions)  # type: ignore[attr-defined]
+        self._count, self._in_obs = _count(actions), holds_mask(observations, actions)
         self._owner = _owner_of_masks(env, actions)
         self.beyond_info = self._in_obs or self._owner is not None
         self.hidden = ""
@@ -56,6 +57,15 @@ class MaskFinder:
         return getattr(owner, _METHOD)() if hasattr(owner, _METHOD) else owner.call(_METHOD)
 
 
+def _count(actions: Any) -> int:
+    """Of a mask's entries. The space may be the gym package's, or none."""
+    if hasattr(actions, "nvec"):
+        return int(actions.nvec.sum())
+    if type(actions).__name__ == "MultiBinary":
+        return 2 * math.prod(actions.shape)
+    return int(getattr(actions, "n", 0))
+
+
 def _owner_of_masks(env: Any, actions: Any) -> Any:
     """The outermost layer with that method. Under an action wrapper it would mask other actions."""
     for layer in layers_of(env):
@@ -63,7 +73,7 @@ def _owner_of_masks(env: Any, actions: Any) -> Any:
             return layer if _owner_of_masks(layer.envs[0], actions) is not None else None
         if _has_method(layer) or workers_have(layer, _METHOD):
             name = "single_action_space" if isinstance(layer, VectorEnv) else "action_space"
-            return layer if getattr(getattr(layer, name, None), "n", None) == actions.n else None
+            return layer if _count(getattr(layer, name, None)) == _count(actions) else None
         if isinstance(layer, ActionWrapper | VectorActionWrapper):
             break
     return None

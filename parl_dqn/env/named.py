@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -12,13 +13,16 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.importing import import_named, member_of
+from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import as_env, make_env
 
 
 def make_named(name: Any, env_args: Mapping[str, Any], **options: Any) -> gymnasium.Env:
     """`options` are ours, such as `render_mode`. A class or a function need not take them."""
+    if pettingzoo_name(name):
+        return _make_game(name, dict(env_args), options)
     found = name if callable(name) else _find(name)
     if callable(found):
         return _made_by(found, dict(env_args), options)
@@ -28,6 +32,25 @@ def make_named(name: Any, env_args: Mapping[str, Any], **options: Any) -> gymnas
         if ":" in name or not isinstance(error.__cause__, gymnasium.error.UnregisteredEnv):
             raise
         raise InputError(f"{error} {_advice(name)}") from None
+
+
+def _make_game(name: Any, arguments: dict[str, Any], options: Any) -> gymnasium.Env:
+    """From `pettingzoo:classic/tictactoe-v3`, or from a module's function."""
+    pettingzoo, limit = (
+        import_extra("pettingzoo", "games"),
+        arguments.pop("max_episode_steps", None),
+    )
+    make = name if callable(name) else _find(name)
+    if not callable(make):
+        make = partial(pettingzoo.make, "aec", make)
+    arguments |= {key: options[key] for key in options.keys() & {"render_mode"}}
+    try:
+        game = make(**arguments)
+    except Exception as error:  # its registry has error classes of its own
+        raise InputError(
+            f"cannot make the game {name}: {' '.join(str(error).split()):.300}"
+        ) from error
+    return as_env(game) if limit is None else gymnasium.wrappers.TimeLimit(as_env(game), limit)
 
 
 def _find(name: str) -> Any:

@@ -28,7 +28,7 @@ def reset(env: Any, seed: int | None) -> tuple[Any, Any]:
     return obs, info or {}
 
 
-def step(env: Any, action: int) -> tuple[Any, Any, Any, Any, Any]:
+def step(env: Any, action: Any) -> tuple[Any, Any, Any, Any, Any]:
     try:
         obs, reward, terminated, truncated, info = env.step(action)
     except (TypeError, ValueError, AssertionError) as error:

@@ -42,6 +42,16 @@ def whole_numbers(name: str, value: Any, count: int, least: int) -> np.ndarray:
     return column.astype(np.int64)
 
 
+def checked_actions(name: str, value: Any, count: int, branches: int) -> np.ndarray:
+    """[count], or with branches [count, branches]."""
+    if not branches:
+        return whole_numbers(name, value, count, 0)
+    given = as_numbers(name, value)
+    if given.size != count * branches or (count > 1 and len(given) != count):
+        raise InputError(f"{name} must have {branches} numbers a transition, not {value!r:.80}")
+    return whole_numbers(name, given.ravel() + 0, given.size, 0).reshape(count, branches)
+
+
 def checked_rewards(rewards: Any, count: int) -> np.ndarray:
     column = as_column("the reward", rewards, count).astype(float)
     if not column @ column <= _LARGEST_FLOAT32:  # quicker than looking at each

@@ -9,6 +9,8 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.memory import n_step_kernels
 from parl_dqn.memory.transitions import EXTRAS, FROM_LAST_STEP, Columns, Transitions
 
+_NO_TURNS = np.zeros(0, bool)
+
 
 class NStepReturns:
     """Holds the steps that still wait for rewards. `also` names more columns to pass on."""
@@ -74,7 +76,13 @@ class NStepReturns:
             routes.append((*addresses, held[name][:1].nbytes, name in FROM_LAST_STEP))
         self._arrays = (
             *(np.array(routes, np.int64), steps.env, steps.length, steps.terminal, steps.ended),
-            *(held["reward"], self._waiting, self._counts, self._spans),
+            *(
+                held["reward"],
+                held.get("opponent_next", _NO_TURNS),
+                self._waiting,
+                self._counts,
+                self._spans,
+            ),
         )
 
     def state_dict(self) -> dict[str, Any]:

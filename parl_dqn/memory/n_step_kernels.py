@@ -26,6 +26,7 @@ def sum_returns(
     terminal: np.ndarray,
     ended: np.ndarray,
     returns: np.ndarray,
+    opponent_next: np.ndarray,
     waiting: np.ndarray,
     counts: np.ndarray,
     spans: np.ndarray,
@@ -47,7 +48,12 @@ def sum_returns(
         discounted = returns[start + i]
         for age in range(count):
             discounted *= gamma
-            returns[rows[count - 1 - age]] += discounted
+            row = rows[count - 1 - age]
+            if len(opponent_next):  # a game, where the other player's rewards count against one
+                returns[row] += -discounted if opponent_next[row] else discounted
+                opponent_next[row] ^= opponent_next[start + i]
+            else:
+                returns[row] += discounted
         rows[count] = start + i
         count += 1
         oldest = count if terminal[i] or ended[i] else int(count == len(rows))

@@ -23,6 +23,7 @@ from parl_dqn.state.archive import require_version
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _VERSION = 2  # of `state_dict`
+_MORE = "branch_actions", "links"  # optional columns that are no fields of Transitions
 _ROW = np.dtype(
     [("action", "i4"), ("reward", "f4"), ("steps", "i4"), ("terminal", "?")], align=True
 )
@@ -58,12 +59,14 @@ class ReplayMemory:
 
     obs_dim: a size or a shape; without it, the first observation decides. Images that come as
     uint8 or bool are kept so, and all else as float32, unless `obs_dtype` says otherwise.
-    act_dim: 0, PARL's word for discrete actions.
+    act_dim: 0, PARL's word for discrete actions. For several at once, an agent sets their number.
 
     One thread may append while another samples.
     """
 
     _replay_lock = Lock()  # for one that was pickled without its own
+    _branches = 0  # numbers in an action, if it is a vector
+    _pinned = 0  # the first slots, which hold logged data for good
 
     def __init__(
         self,
@@ -137,8 +140,8 @@ class ReplayMemory:
     ) -> None:
         """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
         # Plain numbers are checked here, since NumPy would take several times as long.
-        if type(act) is not int or not 0 <= act < 2**31:
-            act = checks.whole_numbers("act", act, 1, 0)
+        if type(act) is not int or not 0 <= act < 2**31 or self._branches:
+            act = checks.checked_actions("act", act, 1, self._branches)
         if type(steps) is not int or not 1 <= steps < 2**31:
             steps = checks.whole_numbers("steps", steps, 1, 1)  # type: ignore[assignment]
         if type(terminal) is not bool:
@@ -171,7 +174,7 @@ class ReplayMemory:
                 f"and {next_obs.shape}"
             )
         count = len(obs)
-        action = checks.whole_numbers("action", action, count, 0)
+        action = checks.checked_actions("action", action, count, self._branches)
         reward = checks.checked_rewards(reward, count)
         terminal = checks.as_column("terminal", terminal, count)
         steps = as_numbers("steps", steps)
@@ -187,7 +190,10 @@ class ReplayMemory:
         if self._end == self._first:
             raise InputError("the replay memory is empty")
         ids, weight = self.sampler.draw(batch_size, range(self._first, self._end), self._rng)
-        return self._gather(np.asarray(ids, np.int64), np.asarray(weight, np.float32))
+        ids = np.asarray(ids, np.int64)
+        if self._pinned:  # a sampler may know those by the ids that they first had
+            ids = self._first + (ids - self._first) % self.max_size
+        return self._gather(ids, np.asarray(weight, np.float32))
 
     def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
         """PARL's five arrays: obs, action, reward, next_obs, terminal."""
@@ -209,7 +215,7 @@ class ReplayMemory:
     def clear(self) -> None:
         # Ids go on counting, so that one drawn before is never mistaken for a new transition.
         self._first = self._end = -(-self._end // self.max_size) * self.max_size
-        self._slots_used = 0
+        self._slots_used = self._pinned = 0
         self.sampler.reset(self.max_size)
 
     def state_dict(self) -> dict[str, Any]:
@@ -225,7 +231,7 @@ class ReplayMemory:
             "extras": self._extras.read(slice(used)),
             "storage": self._allocated().state_dict(used) if self._dtype is not None else None,
             "sampler": self.sampler.state_dict(),
-        }
+        } | ({"pinned": self._pinned} if self._pinned else {})
 
     @_locked
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -248,8 +254,15 @@ class ReplayMemory:
         columns = {name: self._rows[name][:used] for name in _ROW.names or ()}
         for name, own in columns.items():
             require_like(f"the memory's {name}", state["rows"][name], own.shape, own.dtype)
+        pinned = whole_number("the memory's pinned rows", state.get("pinned", 0), 0, used)
         extras = Columns(self.max_size)
-        extras.write(0, used, {name: state["extras"].get(name) for name in EXTRAS})
+        extras.write(0, used, {name: state["extras"].get(name) for name in (*EXTRAS, *_MORE)})
+        for name in self._extras.keys() - {"next_mask"}:
+            if name in extras:
+                own = self._extras[name]
+                require_like(f"the memory's {name}", extras[name], own.shape, own.dtype)
+            else:
+                extras.write(0, 0, {name: self._extras[name][:0]})
         if used or state["storage"] is not None:
             (storage or self._allocated()).check_state_dict(state["storage"], used)
         rng = np.random.default_rng()
@@ -262,7 +275,7 @@ class ReplayMemory:
         for name, own in columns.items():
             own[...] = state["rows"][name]
         self._first, self._end, self._slots_used = first, end, used
-        self._extras, self._rng = extras, rng
+        self._extras, self._rng, self._pinned = extras, rng, pinned
 
     @_locked
     def _admitted(
@@ -291,19 +304,23 @@ class ReplayMemory:
     @_locked
     def _store(self, rows: Transitions) -> None:
         capacity, storage = self.max_size, self._allocated()
+        if self._pinned and self._end % capacity == 0:
+            self._pass_pinned()
         slot = self._end % capacity
         stop = slot + len(rows.obs)
         if stop > capacity:  # in pieces, at the ring's end
-            for start in range(-slot, len(rows.obs), capacity):
-                self._store(rows.select(slice(max(start, 0), start + capacity)))
+            ring = capacity - self._pinned
+            for start in range(self._pinned - slot, len(rows.obs), ring):
+                self._store(rows.select(slice(max(start, 0), start + ring)))
             return
         storage.put(slot, rows.obs, rows.next_obs)
         kept = self._rows[slot:stop]
-        kept["action"], kept["reward"] = rows.action, rows.reward
+        kept["action"], kept["reward"] = 0 if self._branches else rows.action, rows.reward
         kept["steps"], kept["terminal"] = rows.steps, rows.terminal
-        for name in EXTRAS:
-            if (values := getattr(rows, name)) is not None or name in self._extras:
-                self._extras.write(slot, stop, {name: values})
+        if self._extras or rows.next_mask is not None or rows.opponent_next is not None:
+            given = {name: getattr(rows, name, None) for name in (*EXTRAS, *_MORE)}
+            given["branch_actions"] = rows.action if self._branches else None
+            self._extras.write(slot, stop, given)
         ids = range(self._end, self._end + stop - slot)
         if is_own(self.sampler.add):
             self.sampler.add_range(ids)
@@ -314,6 +331,13 @@ class ReplayMemory:
         self._slots_used = max(self._slots_used, stop)
         while not storage.holds(self._first % capacity):
             self._drop_oldest()
+
+    def _pass_pinned(self) -> None:
+        """The pinned rows take the next ids, as if they had been stored again."""
+        if self._pinned == self.max_size:
+            raise InputError("the memory is full of logged data, and has no room for new steps")
+        self._end += self._pinned
+        self._first = self._end - self.max_size
 
     def _allocate(
         self, shape: tuple[int, ...], dtype: np.dtype, default: Storage | None = None
@@ -364,8 +388,10 @@ class ReplayMemory:
                 f"{self._end - 1}, and one weight for each"
             )
         pairs = self._allocated().get(slots)
-        extras = self._extras.read(slots) if self._extras else {}
-        return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, **extras)
+        mask = self._extras["next_mask"][slots] if "next_mask" in self._extras else None
+        if self._branches:
+            action = self._extras["branch_actions"][slots].astype(np.int64)
+        return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
 
 
 # For the rest of the package. They are functions so as to take no names from users' subclasses.
@@ -387,9 +413,51 @@ def fit_to_agent(
         memory._rng = np.random.default_rng(seed)
 
 
+def hold_branches(memory: ReplayMemory, count: int) -> None:
+    if memory._branches != count:
+        if memory:
+            raise InputError("the memory already holds actions of another form")
+        memory._branches = count
+        memory._extras.pop("branch_actions", None)
+        extra_column(memory, "branch_actions", np.zeros(count, np.int32) if count else None)
+
+
+def extra_column(memory: ReplayMemory, name: str, row: np.ndarray | None = None) -> Any:
+    """An optional column, by slot, or None. Given a `row`, it is made for such if need be."""
+    if row is not None and name not in memory._extras:
+        needed = memory.nbytes + memory.max_size * row.nbytes
+        require_fits(memory.max_size, needed, known_in_full=True)
+        memory._extras.write(0, 0, {name: row[None][:0]})
+    return memory._extras.get(name)
+
+
+def pin(memory: ReplayMemory) -> None:
+    """What it holds so far is never replaced."""
+    if type(memory._storage) is not Storage or memory._first:
+        raise InputError("logged data needs a new memory, with the plain Storage")
+    memory._pinned = memory._end
+
+
+def next_ids(memory: ReplayMemory, count: int) -> np.ndarray:
+    """Those that the next transitions will get."""
+    ahead, pinned = np.arange(count), memory._pinned
+    if pinned:
+        place = (memory._end - 1) % memory.max_size + 1 - pinned
+        ahead += pinned * ((place + ahead) // max(memory.max_size - pinned, 1))
+    return memory._end + ahead
+
+
+def require_own_storing(memory: ReplayMemory, what: str) -> None:
+    if not (is_own(memory.append) and is_own(memory.extend)):
+        raise InputError(
+            f"{type(memory).__name__} overrides append or extend, which do not take {what}"
+        )
+
+
 def store(memory: ReplayMemory, rows: Transitions) -> None:
     """Takes a source's transitions, which are checked already. An override still sees each one."""
     obs, mask = rows.obs, rows.next_mask
+    ids = None if rows.priority is None else next_ids(memory, len(obs))
     if not is_own(memory.append):
         for i, (action, reward, terminal, steps) in enumerate(
             zip(*(c.tolist() for c in (rows.action, rows.reward, rows.terminal, rows.steps)))
@@ -402,8 +470,8 @@ def store(memory: ReplayMemory, rows: Transitions) -> None:
         memory._store(rows)
     else:
         memory.extend(*rows[:5], steps=rows.steps, next_mask=mask)
-    if rows.priority is not None:
-        memory.update_priorities(np.arange(memory._end - len(obs), memory._end), rows.priority)
+    if ids is not None:
+        memory.update_priorities(ids, rows.priority)
 
 
 @_locked

@@ -4,5 +4,6 @@ from parl_dqn.models.cnn import CNN
 from parl_dqn.models.dueling import Dueling
 from parl_dqn.models.mlp import MLP
 from parl_dqn.models.noisy import NoisyLinear
+from parl_dqn.models.recurrent import Recurrent
 
-__all__ = ["CNN", "MLP", "Dueling", "NoisyLinear"]
+__all__ = ["CNN", "MLP", "Dueling", "NoisyLinear", "Recurrent"]

@@ -22,11 +22,14 @@ class Dueling(Model):
         super().__init__()
         if not isinstance(network, paddle.nn.Layer) or isinstance(network, Dueling):
             raise InputError(f"Dueling splits a model once, not a {type(network).__name__}")
+        if hasattr(network, "from_state"):
+            raise InputError("split the network first, as in Recurrent(Dueling(network))")
         if not (isinstance(network, Network) and is_own(network.forward)):
             network = with_our_head(network, "dueling")
         self.obs_shape = network.obs_shape
         self.act_dim = network.act_dim
         self.noisy, self.atoms, self.cosines = network.noisy, network.atoms, network.cosines
+        self.head_sizes, self.layer_norm = network.head_sizes, network.layer_norm
         self.trunk = network.trunk
         self.embedding = network.embedding
         self.advantage = network.head

@@ -44,8 +44,8 @@ class Normalized(Model):
     def normalize(self, obs: paddle.Tensor) -> paddle.Tensor:
         return ((obs.astype("float32") - self.obs_mean) * self.obs_factor).clip(-_LIMIT, _LIMIT)
 
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.network(self.normalize(obs))
+    def forward(self, obs: paddle.Tensor, *state: paddle.Tensor) -> Any:
+        return self.network(self.normalize(obs), *state)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, float]:
         return self.obs_mean.numpy(), self.obs_var.numpy(), self.obs_count.item()

@@ -40,7 +40,7 @@ def train(
 ) -> RunResult:
     """Trains an agent into a new run folder: `out`, or else one under ./runs.
 
-    env: an id, a class, a function, "file.py:Class", or an environment.
+    env: an id, a class, a function, "file.py:Class", or an environment. Offline, it may be None.
     callbacks: each gets the agent after every step, and stops the run by returning True.
     on_row: gets each row of metrics.csv, as a dict.
     max_minutes: then it saves and stops.
@@ -49,7 +49,7 @@ def train(
     """
     deadline = _deadline(max_minutes)
     resolved = resolve(settings if env is None else {**settings, "env": env})
-    if resolved.env is None:
+    if resolved.env is None and not resolved.offline:
         raise InputError("name an environment, as in: parl-dqn train CartPole-v1")
     folder = RunFolder(out) if out else RunFolder.fresh(resolved)
     folder.require_unused()

@@ -18,6 +18,7 @@ from parl_dqn.memory.replay import rewards_of
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.normalized import Normalized
+from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import Settings
@@ -111,6 +112,7 @@ class Diagnosis:
     def _same_q(self) -> str | None:
         obs = self._observations()
         early = self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
+        early = early or self._loop.state is not None  # it may go by its state alone
         if early or (obs == obs[0]).all() or not rewards_of(self._agent.memory)[0].any():
             return None
         with globals_untouched(), muted():  # one at a time, for which the backend has a plan
@@ -169,7 +171,8 @@ def _inputs_of_layers(model: Any, obs: np.ndarray) -> list[np.ndarray]:
             if isinstance(layer, _WEIGHTED):
                 layer.register_forward_pre_hook(lambda _, args: inputs.append(args[0].numpy()))
         with globals_untouched(), muted(), paddle.no_grad():
-            model(to_model_input(model, obs))
+            state = [paddle.zeros([len(obs), size])] if (size := state_size_of(model)) else []
+            model(to_model_input(model, obs), *state)
     except Exception:  # such as a model that its algorithm calls in another way
         return []
     return inputs

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gymnasium.vector import VectorEnv
+
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.compatibility import encoder_for, storage_for
@@ -13,10 +15,11 @@ from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.weights import missing_wrapper
 from parl_dqn.algorithms import PQN
 from parl_dqn.core.weights_file import read_weights
+from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.make import as_env, id_of, is_env_object, spaces_of
-from parl_dqn.memory import ReplayMemory
+from parl_dqn.memory import ReplayMemory, Storage
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.environments import copies_of_env, training_env
+from parl_dqn.settings.environments import copies_of_env, single_env, training_env
 from parl_dqn.settings.parts import (
     build_algorithm,
     build_exploration,
@@ -28,6 +31,7 @@ from parl_dqn.settings.schema import Settings, validate, values_of
 from parl_dqn.settings.sizes import require_batches_fit
 from parl_dqn.settings.stored import require_at_hand, with_stored_arguments
 from parl_dqn.settings.unused import unused_settings
+from parl_dqn.sources.offline import NoEnv
 
 _LIGHT_MEMORY_SIZE = 10_000
 
@@ -37,7 +41,8 @@ def make_agent(env: Any, **settings: Any) -> DQNAgent:
 
     It also seeds the global streams of Paddle, NumPy and Python. `agent.settings` is the result.
     """
-    env = env if isinstance(env, str) or callable(env) else as_env(env)
+    alone = env is None and settings.get("offline")
+    env = env if alone or isinstance(env, str) or callable(env) else as_env(env)
     resolved = resolve({**settings, "env": env})
     agent = build_agent(resolved)
     take_first_weights(agent)
@@ -84,9 +89,12 @@ def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
     """One that any machine can build: on the CPU, with one environment and a small memory."""
     light = {"device": "cpu", "memory_size": min(settings.memory_size, _LIGHT_MEMORY_SIZE)}
     light["minibatches"] = min(settings.minibatches, settings.rollout_steps)
-    alone = {"num_envs": 1, "actors": 0, "ray_address": None}
+    alone = {"num_envs": 1, "actors": 0, "ray_address": None, "dataset": None, "offline": False}
+    values = {**dict(settings), **light, **alone, **changes}
+    if values["env"] is None and settings.dataset is not None:
+        values["env"] = NoEnv(*read_dataset(settings.dataset).spaces())
     with globals_untouched():
-        return build_agent(validate({**dict(settings), **light, **alone, **changes}))
+        return build_agent(validate(values))
 
 
 def build_agent(settings: Settings) -> DQNAgent:
@@ -95,8 +103,13 @@ def build_agent(settings: Settings) -> DQNAgent:
         import_extra("ray", "ray")
     elif settings.ray_address is not None:
         raise InputError("ray_address is where actors run, so it needs actors, as in --actors 8")
+    if settings.offline and settings.actors:
+        raise InputError("offline, no environment is stepped, so actors would have nothing to do")
+    if settings.offline and settings.dataset is None:
+        raise InputError("offline needs a dataset to learn from")
+    dataset = None if settings.dataset is None else read_dataset(settings.dataset)
     set_up_process(settings)
-    env = training_env(settings)
+    env = _env_for(settings, dataset)
     alg = build_algorithm(settings, env)
     encoder, source, least_window = encoder_for(alg.model, spaces_of(env)[0]), env, 0
     require_batches_fit(settings, alg, encoder)
@@ -107,20 +120,32 @@ def build_agent(settings: Settings) -> DQNAgent:
 
         source, least_window = ActorSource(settings, env, encoder), SHARED_WINDOW
     names = "warmup_steps", "seed", "clip_rewards", "terminal_on_life_loss", "reward_scale"
-    options = values_of(settings, *names, "center_images")
+    options = values_of(settings, *names, "center_images", "sequence_length", "burn_in")
+    options |= {"dataset": dataset, **values_of(settings, "offline", "pretrain_updates")}
     if not isinstance(alg, PQN):
         envs, image_parts = getattr(env, "num_envs", 1), settings.rules > 1
         options |= values_of(settings, "n_step", "batch_size", "learn_every", "updates_per_learn")
+        storage = storage_for(env, encoder, settings.n_step, envs, least_window, image_parts)
         options["memory"] = ReplayMemory(
-            settings.memory_size,
+            (0 if settings.offline else settings.memory_size) + (dataset.steps if dataset else 0),
             encoder.shape,
             sampler=build_sampler(settings, alg),
-            storage=storage_for(env, encoder, settings.n_step, envs, least_window, image_parts),
+            storage=Storage(encoder.one_hot_parts()) if dataset else storage,
             obs_dtype=encoder.dtype,
         )
     agent = DQNAgent(alg, source, exploration=build_exploration(settings), **options)
     agent.settings = settings
-    if settings.num_envs > 1 and isinstance(settings.env, str) and not settings.actors:
+    if isinstance(env, VectorEnv) and isinstance(settings.env, str):
         loop_of(agent).make_copies = partial(copies_of_env, settings)
     loop_of(agent).policy.warms_up_at_random = settings.init_from is None
     return agent
+
+
+def _env_for(settings: Settings, dataset: Dataset | None) -> Any:
+    if not (dataset and settings.offline):
+        return training_env(settings)
+    if settings.env is not None:
+        return single_env(settings)
+    if settings.env_args or settings.wrappers or settings.history > 1:
+        raise InputError("env_args, wrappers and history are for an environment, and none is named")
+    return NoEnv(*dataset.spaces())

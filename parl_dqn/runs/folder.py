@@ -61,7 +61,7 @@ class RunFolder:
     def fresh(cls, settings: Settings) -> "RunFolder":
         """An unused folder under ./runs, named for the settings."""
         named = storable(settings)
-        name = re.sub(r"[^\w.-]+", "-", f"{named.env}-{named.algo}-seed{named.seed}")
+        name = re.sub(r"[^\w.-]+", "-", f"{named.env or 'offline'}-{named.algo}-seed{named.seed}")
         name = name.replace("__main__-", "").lstrip(".-").replace("--", "-")
         paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
         return cls(next(path for path in paths if not path.exists()))

@@ -131,6 +131,8 @@ def _number(name: str, cell: str | None) -> float | None:
 
 
 def _epsilon(agent: Any) -> float | None:
+    if agent.settings.offline:
+        return None
     if agent.steps < agent.warmup_steps and agent.settings.init_from is None:
         return 1.0
     epsilon = getattr(agent.exploration, "epsilon", None)

@@ -14,17 +14,21 @@ import numpy as np
 from parl_dqn import __version__
 from parl_dqn._common.errors import Diverged, InputError, RunFailed
 from parl_dqn._common.files import write_text
+from parl_dqn._common.means import muted
 from parl_dqn._common.signals import STOPS, deferred, hangups
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.compatibility import evaluation_env
 from parl_dqn.agents.dqn_agent import checked_callbacks, loop_of
 from parl_dqn.agents.evaluation import Evaluation
+from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.progress import Progress
+from parl_dqn.agents.scaling import spread_observations
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.board import Board
 from parl_dqn.runs.diagnosis import Diagnosis
+from parl_dqn.runs.earlier_selves import COLUMN, EarlierSelves
 from parl_dqn.runs.factory import build_agent, take_first_weights
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.log import Log, notice
@@ -34,6 +38,7 @@ from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import Settings, first_difference, validate
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.info_log import InfoLog
+from parl_dqn.sources.offline import NoEnv
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
@@ -84,6 +89,8 @@ class Run:
             self._loop = loop_of(self.agent)
             self._eval_env = _Interruptible(self._env_to_evaluate_on())
             require_storable(agent_state(self._loop))  # now, and not when the first one is due
+            self._selves = EarlierSelves(self.agent) if self._loop.source.is_game else None
+        self._can_evaluate = not isinstance(self._eval_env.env, NoEnv)
         self.notices = [*dict.fromkeys(notice(warning.message) for warning in caught)]
         if settings.log_info:
             source, own = self._loop.source, self._loop.policy.totals.own
@@ -102,7 +109,7 @@ class Run:
             return evaluation_env(
                 single_env(settings.model_copy(update=changes)), self._loop.source
             )
-        if not is_env_object(settings.env):
+        if settings.env is not None and not is_env_object(settings.env):
             return single_env(settings)
         # An object cannot be made again, so evaluation borrows it.
         if (env := single_env_in(self.agent.env)) is None:
@@ -127,8 +134,10 @@ class Run:
         load_agent_state(self._loop, state["agent"], path)
         self._metrics.load_state_dict(state["run"]["metrics"])
         self._best = best = state["run"]["best"]
-        if best["weights"] is not None:  # a mapped array would keep the old file on the disk
-            best["weights"] = {name: np.array(array) for name, array in best["weights"].items()}
+        if best["weights"] is not None:
+            best["weights"] = _copied(best["weights"])
+        if self._selves:
+            self._selves.weights = [_copied(weights) for weights in state["run"]["selves"]]
         self._started = time.monotonic() - state["run"]["seconds"]
         if state["run"].get("eval_env") and self._extras.eval_env is None:
             self.notices.append(
@@ -205,8 +214,9 @@ class Run:
         if settings.actors:
             backend += f", {settings.actors} actor{'s' * (settings.actors > 1)}"
         self._log.say(
-            f"{settings.env} with {type(alg).__name__}, seed {settings.seed}, backend {backend}: "
-            f"step {self.agent.steps:,} of {settings.steps:,}, in {self.folder.path}"
+            f"{settings.env or settings.dataset} with {type(alg).__name__}, seed {settings.seed}, "
+            f"backend {backend}: step {self.agent.steps:,} of {settings.steps:,}, "
+            f"in {self.folder.path}"
         )
         for line in self.notices:
             self._log.say(line)
@@ -255,6 +265,8 @@ class Run:
         agent, settings = self.agent, self.settings
         due = agent.steps % settings.eval_every == 0 or agent.steps == settings.steps
         eval_return = self._evaluate_and_keep_best() if due else None
+        if settings.offline:
+            self._look_at_q()
         totals = self._loop.policy.totals.state_dict()
         row = self._metrics.add_row(agent, totals, self._seconds(), eval_return)
         self._loop.policy.totals.own.clear()  # so that one NaN spoils only its own row
@@ -262,6 +274,15 @@ class Run:
         self._diagnosis.after_row(row)
         if self._extras.on_row is not None:
             self._extras.on_row(dict(row))
+
+    def _look_at_q(self) -> None:
+        """Offline nothing acts, so the mean Q is that of some logged observations."""
+        policy = self._loop.policy
+        with globals_untouched(), muted():
+            q = policy.greedy.q_values(spread_observations(self.agent.memory, 32))
+        best = policy.greedy.actions.choices(q, -np.inf).max(1)
+        policy.totals.decisions += len(best)
+        policy.totals.best_q += float(best.sum())
 
     def _is_done(self) -> bool:
         goal, best = self.settings.stop_return, self._best["return"]
@@ -278,9 +299,19 @@ class Run:
             max_steps=settings.eval_max_steps,
         )
 
-    def _evaluate_and_keep_best(self) -> float:
+    def _evaluate_and_keep_best(self) -> float | None:
         self._require_finite_weights()
+        if not self._can_evaluate:  # the latest weights are then the best that it knows of
+            self._best = {
+                "step": self.agent.steps,
+                "return": None,
+                "weights": weights_of(self._loop),
+            }
+            self._write_best()
+            return None
         agent, result = self.agent, self._evaluate()
+        if self._selves and (score := self._selves.play(self._eval_env)) is not None:
+            self._loop.policy.totals.own.add(f"log:{COLUMN}", score, 1)
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")
@@ -311,6 +342,7 @@ class Run:
             "metrics": self._metrics.state_dict(),
             "best": self._best,
             "seconds": self._seconds(),
+            **({"selves": self._selves.weights} if self._selves else {}),
         }
         state = {"agent": agent_state(self._loop), "run": run}
         write_archive(self.folder.checkpoint, "checkpoint", state)
@@ -326,13 +358,16 @@ class Run:
         self._summarize("stopped", stopped_by=cause)
 
     def _finish(self) -> None:
+        took = f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s"
+        if not self._can_evaluate:
+            self._log.say(f"{took}; there is no environment to score the policy in")
+            self._summarize("finished")
+            return
         # The score that picked the best weights flatters them, so they play new episodes.
         with trying(self._loop, self._best["weights"] or weights_of(self._loop)):
             result = self._evaluate(seed=self.settings.seed)
-        self._log.say(
-            f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s; "
-            f"the best policy scores {result}"
-        )
+        against = " against random play" if self._selves else ""
+        self._log.say(f"{took}; the best policy scores {result}{against}")
         status = "finished" if self.agent.steps >= self.settings.steps else "solved"
         self._summarize(status, eval_mean=result.mean, eval_std=result.std)
 
@@ -352,3 +387,8 @@ class Run:
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started
+
+
+def _copied(weights: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A mapped array would keep the old file on the disk."""
+    return {name: np.array(array) for name, array in weights.items()}

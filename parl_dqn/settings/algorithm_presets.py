@@ -1,10 +1,11 @@
 """What the choice of algorithm, or of actors, adds to an environment's preset."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.settings.schema import ALGORITHMS, Settings
+from parl_dqn.settings.schema import ALGORITHMS, PARTS, Settings
 from parl_dqn.settings.user_classes import find_class
 
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
@@ -32,6 +33,31 @@ PQN: dict[str, Any] = {
     "eval_every": 50_000,
     "log_every": 10_000,
 }
+# These go over any preset too.
+RECURRENT: dict[str, Any] = {
+    "batch_size": 16,
+    "learn_every": 16,
+    "updates_per_learn": 1,
+    "n_step": 5,
+    "lr": 1e-3,
+    "lr_end": 1e-4,
+    "lr_decay_steps": None,
+    "sync_every": 25,
+}
+WITH_DATASET: dict[str, Any] = {"algo": "cql"}
+OFFLINE: dict[str, Any] = {
+    "steps": 20_000,
+    "stop_return": None,
+    "gamma": 0.99,
+    "n_step": 3,
+    "loss": "huber",
+    "lr": 1e-3,
+    "lr_end": 1e-4,
+    "lr_decay_steps": None,
+    "sync_every": 100,
+    "eval_every": 5000,
+}
+OVERLAYS = {"pqn": PQN, "dataset": WITH_DATASET, "offline": OFFLINE, "recurrent": RECURRENT}
 _MINATAR_PQN: dict[str, Any] = {
     "steps": 2_000_000,
     "q_lambda": 0.65,
@@ -88,6 +114,21 @@ def is_pqn(algo: Any) -> bool:
         return False
 
 
+def overlays_for(values: Mapping[str, Any]) -> list[str]:
+    """Those of `OVERLAYS` that these settings call for, in order."""
+    called_for = {**values, "pqn": is_pqn(values["algo"])}
+    called_for["recurrent"] = values["recurrent"] or _takes_state(values["model"])
+    return [name for name in OVERLAYS if called_for[name]]
+
+
+def _takes_state(model: Any) -> bool:
+    try:
+        kind: Any = None if model in PARTS["model"] else find_class("model", model)
+        return [*inspect.signature(kind.forward).parameters][2] == "state"
+    except Exception:
+        return False
+
+
 def algorithm_additions(
     values: Mapping[str, Any], chosen: Mapping[str, Any], by_algorithm: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -131,6 +172,7 @@ def _value_range(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:
         "Taxi": (-steady(200), 20),  # the action mask rules out the moves that cost 10
         "LunarLander": (-200, 200),  # a crash or a landing is 100, and the shaping about as much
         "minigrid": (0, 1),
+        **dict.fromkeys(("game", "tictactoe", "connect"), (-1, 1)),
         "flappy": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
         "minatar": (-1 if clipped else 0, 25),
     }

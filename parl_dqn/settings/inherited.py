@@ -15,6 +15,7 @@ from parl_dqn.settings.stored import storable
 _NETWORK = (
     *("algo", "algo_args", "v_min", "v_max", "model", "model_args", "dueling", "noisy"),
     *("hidden", "convs", "layer_norm", "normalize_obs", "wrappers", "history", "rules"),
+    *("recurrent", "state_size"),
 )
 _NEVER = (
     *("seed", "preset", "stop_return", "lr_decay_steps", "epsilon_start", "init_from"),
@@ -24,7 +25,7 @@ _OF_PQN = {*PQN, *OF_PQN}
 
 
 def inherited(own: Settings) -> dict[str, Any]:
-    """All that describes the learning; with a `preset` of its own, only the network."""
+    """All that describes the learning; with a new `preset` or after a dataset, only the network."""
     source = Path(str(own.init_from)).expanduser()
     if own.init_from is None or source.is_file():  # a file of weights has no settings
         return {}
@@ -48,7 +49,7 @@ def inherited(own: Settings) -> dict[str, Any]:
                     "init_from: PQN may be unstable on a network without layer_norm", stacklevel=1
                 )
     task = {name: values[name] for name in ("env", "env_args")}
-    if own.preset is not None:
+    if own.preset is not None or values["dataset"] is not None:
         return task | {name: values[name] for name in _NETWORK}
     return {name: value for name, value in values.items() if name not in _NEVER}
 

@@ -11,12 +11,13 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.agents.compatibility import encoder_for, output_shape
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.env.spaces import ObservationEncoder, declared_scale, is_image
-from parl_dqn.models import CNN, MLP, Dueling
+from parl_dqn.models import CNN, MLP, Dueling, Recurrent
 from parl_dqn.models.cnn import NATURE_CONVS
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.joined import ImagePart, JoinedCNN
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.models.own import with_our_head
+from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.settings.schema import Settings, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
@@ -31,9 +32,17 @@ def build_model(
     without_atoms = "atoms" in head and not getattr(model, "atoms", None)
     if without_atoms and output_shape(model, encode) == [2, act_dim]:
         lacking.update(head)
+    if (stateful := state_size_of(model)) and (lacking or settings.dueling):
+        raise InputError(
+            f"{type(model).__name__} has a state, so it cannot be given our head for "
+            f"{' and '.join(lacking) or 'dueling'}; build that into it, or use a model without a "
+            "state and the setting recurrent"
+        )
     if lacking:
         model = with_our_head(model, " and ".join(lacking), **lacking)
     model = Dueling(model) if settings.dueling else model
+    if settings.recurrent and not stateful:
+        model = Recurrent(model, settings.state_size)
     return Normalized(model, _groups(model, encode)) if normalize else model
 
 

@@ -12,7 +12,7 @@ from parl_dqn.agents.global_random import seed_globals
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.algorithms.optimizers import ADAM_EPSILON
 from parl_dqn.compiler.cpu.threads import set_num_threads
-from parl_dqn.env.actions import Actions
+from parl_dqn.env.actions import actions_of
 from parl_dqn.env.make import spaces_of
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory import Proportional, RankBased, Uniform
@@ -36,7 +36,7 @@ def build_algorithm(settings: Settings, env: Any) -> Any:
     kind = _algorithm_class(settings)
     normalize = settings.normalize_obs and not EnvStatistics(env).of_observations
     head = _head_for(kind, settings)
-    model = build_model(settings, observations, Actions(actions).count, head, normalize)
+    model = build_model(settings, observations, actions_of(actions).count, head, normalize)
     return _algorithm(kind, settings, model)
 
 
@@ -107,7 +107,10 @@ def _updates_in(kind: type, settings: Settings, steps: int) -> int:
         envs = getattr(settings.env, "num_envs", settings.num_envs)
         rollouts = steps // (envs * settings.rollout_steps)
         return max(1, rollouts * settings.epochs * settings.minibatches)
-    return max(1, steps * settings.updates_per_learn // settings.learn_every)
+    if settings.offline:
+        return max(1, steps)
+    first = settings.pretrain_updates if settings.dataset else 0
+    return max(1, first + steps * settings.updates_per_learn // settings.learn_every)
 
 
 def build_sampler(settings: Settings, algorithm: Any) -> Any:
@@ -120,7 +123,8 @@ def build_sampler(settings: Settings, algorithm: Any) -> Any:
     # A cap would give every large error the same priority, so replay would be nearly uniform.
     sampler = construct(kind, (), {"max_error": None}, settings.replay_args)
     if sampler.prioritized and "beta_increment" not in settings.replay_args:
-        updates = _updates_in(type(algorithm), settings, settings.steps - settings.warmup_steps)
+        warmup = 0 if settings.dataset else settings.warmup_steps
+        updates = _updates_in(type(algorithm), settings, settings.steps - warmup)
         sampler.beta_increment = (1 - sampler.beta) / updates
     return sampler
 

@@ -4,8 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import id_of, is_atari, is_env_object, stack_size, unskipped_atari_id
-from parl_dqn.settings.algorithm_presets import BY_ALGORITHM, PQN, algorithm_additions, is_pqn
+from parl_dqn.settings.algorithm_presets import (
+    BY_ALGORITHM,
+    OVERLAYS,
+    algorithm_additions,
+    overlays_for,
+)
 from parl_dqn.settings.inherited import inherited
 from parl_dqn.settings.schema import Settings, validate
 
@@ -53,6 +59,33 @@ _MINATAR_GAMES: dict[str, dict[str, Any]] = {
     "freeway": {"center_images": False, "epsilon_end": 0.03, "eval_episodes": 5},
     "seaquest": {"n_step": 1},
     "spaceinvaders": {},
+}
+
+_GAME: dict[str, Any] = {
+    "n_step": 1,  # a longer return would take in the other player's random moves
+    "loss": "mse",
+    "lr": 1e-3,
+    "lr_end": 5e-5,
+    "epsilon_end": 0.2,  # a player must also know the positions that good play avoids
+    "eval_every": 20_000,
+    "eval_episodes": 200,
+    "log_every": 5000,
+}
+_GAMES: dict[str, dict[str, Any]] = {
+    "tictactoe": {"steps": 150_000, "model": "mlp", "epsilon_end": 0.5},
+    "connect-four": {
+        "steps": 1_000_000,
+        "num_envs": 16,
+        "convs": ((32, 4, 1), (32, 2, 1)),
+        "hidden": (128,),
+        "center_images": False,
+        "learn_every": 8,
+        "memory_size": 200_000,
+        "epsilon_end": 0.15,
+        "epsilon_decay_steps": 100_000,
+        "eval_every": 100_000,
+        "log_every": 20_000,
+    },
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -182,6 +215,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "minatar": _MINATAR,
     **{f"minatar-{game}": {**_MINATAR, **changes} for game, changes in _MINATAR_GAMES.items()},
+    "game": _GAME,
+    **{name: {**_GAME, **changes} for name, changes in _GAMES.items()},
     # Its images hold numbers up to 10, but declare bounds of 255.
     "minigrid": {
         "steps": 50_000,
@@ -227,14 +262,22 @@ class Preset(NamedTuple):
 
 def current_preset(name: str) -> Preset:
     by_algorithm = BY_ALGORITHM.get(name) or BY_ALGORITHM.get(name.partition("-")[0], {})
-    pqn = {**PQN, **by_algorithm.get("pqn", {})}
-    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, {**by_algorithm, "pqn": pqn})
+    overlays = {key: {**values, **by_algorithm.get(key, {})} for key, values in OVERLAYS.items()}
+    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, {**by_algorithm, **overlays})
 
 
 def usual_values(settings: Settings) -> dict[str, Any]:
     """Those of today's preset for a run like this."""
     values, by_algorithm = current_preset(settings.preset or "default")
-    return {**values, **by_algorithm["pqn"]} if is_pqn(settings.algo) else values
+    return _overlaid(values, by_algorithm, dict(settings))
+
+
+def _overlaid(
+    base: dict[str, Any], by_algorithm: Mapping[str, Any], values: Mapping[str, Any]
+) -> dict[str, Any]:
+    for name in overlays_for(values):
+        base = {**base, **by_algorithm.get(name, {})}
+    return base
 
 
 def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
@@ -250,8 +293,7 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
         env = unskipped_atari_id(env)
     name = preset_name(own.model_copy(update={"env": env}))
     base, by_algorithm = preset or current_preset(name)
-    if is_pqn({**base, **earlier, **chosen}.get("algo", own.algo)):
-        base = {**base, **by_algorithm.get("pqn", {})}
+    base = _overlaid(base, by_algorithm, {**dict(own), **base, **earlier, **chosen})
     if is_env_object(env):  # it is taken as it is
         _require_preprocessed(env)
         base = {**base, "num_envs": 1, "history": 1, "wrappers": (), "env_args": {}}
@@ -274,7 +316,7 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values["steps"]
     values.update(algorithm_additions(values, {**earlier, **chosen}, by_algorithm))
-    if own.init_from and "epsilon_start" not in chosen:
+    if (own.init_from or own.dataset) and "epsilon_start" not in chosen:
         values["epsilon_start"] = values["epsilon_end"]
     # What was chosen stays known, for the notices of settings without effect.
     return Settings.model_construct(set(chosen), **dict(validate(values)))
@@ -294,6 +336,8 @@ def preset_name(settings: Settings) -> str:
         return names[settings.preset.lower()]
     env_id = id_of(settings.env) or ""
     place, _, name = env_id.rpartition(":")
+    if game := pettingzoo_name(settings.env):
+        return next((key for key in _GAMES if key.replace("-", "_") in game), "game")
     if is_atari(name):
         return "atari"
     if name.startswith("MinAtar/"):

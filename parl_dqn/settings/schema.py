@@ -24,6 +24,7 @@ ALGORITHMS = {
     "iqn": "IQN",
     "munchausen": "MunchausenDQN",
     "pqn": "PQN",
+    "cql": "CQL",
     "rainbow": "C51",  # with the parts in algorithm_presets.py
 }
 _OTHER_NAMES = {
@@ -157,6 +158,8 @@ class Settings(pydantic.BaseModel):
     dueling: bool = _about(False, "value and advantage streams")
     noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
     layer_norm: bool = _about(False, "LayerNorm before each ReLU of a built-in model")
+    recurrent: bool = _about(False, "give the model a state that lasts through an episode (a GRU)")
+    state_size: Annotated[Count, Field(le=2**16)] = _about(64, "recurrent: units of the GRU")
     hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
     convs: Convs | None = _about(
         None, "filters,kernel,stride of each convolution (default: by the image)"
@@ -165,11 +168,22 @@ class Settings(pydantic.BaseModel):
     replay: Any = _about("auto", "auto (by algo), uniform, proportional, rank, or module:Class")
     replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
     memory_size: Count = _about(100_000, "transitions in the replay memory")
-    batch_size: Annotated[Count, Field(le=2**20)] = _about(64, "transitions an update")
+    batch_size: Annotated[Count, Field(le=2**20)] = _about(
+        64, "transitions an update; recurrent: sequences"
+    )
     n_step: Annotated[Count, Field(le=2**16)] = _about(3, "steps summed in a return")
     warmup_steps: Whole = _about(1000, "random steps before learning starts")
     learn_every: Count = _about(4, "steps between rounds of learning")
     updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates a round")
+
+    sequence_length: Annotated[Count, Field(le=2**12)] = _about(32, "recurrent: steps a sequence")
+    burn_in: Annotated[Whole, Field(le=2**12)] = _about(
+        8, "recurrent: steps before a sequence that only bring its state up to date"
+    )
+
+    dataset: Location | None = _about(None, "logged steps: a Minari folder or id, or a .npz file")
+    offline: bool = _about(False, "learn from the dataset alone; a step is then an update")
+    pretrain_updates: Whole = _about(5000, "updates on the dataset before the first step")
 
     q_lambda: Share = _about(0.65, "PQN: 0 learns from one-step targets, 1 from whole returns")
     rollout_steps: Size = _about(32, "PQN: steps of each environment in a rollout")

@@ -8,6 +8,7 @@ import paddle
 from parl_dqn._common.machine import require_ram
 from parl_dqn.algorithms import PQN, QRDQN
 from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.settings.schema import Settings
 
 
@@ -23,7 +24,13 @@ def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncode
         size = steps * (stored + each // alg.minibatches)
         return require_ram(f"a rollout of {steps:,} steps", size, "num_envs or rollout_steps")
     remedy = "batch_size, or atoms" if pairs else "batch_size"
-    require_ram(f"a batch of {settings.batch_size:,}", settings.batch_size * each, remedy)
+    rows = settings.batch_size
+    if state_size_of(alg.model):
+        rows, remedy = (
+            rows * (settings.sequence_length + settings.n_step),
+            "batch_size or sequence_length",
+        )
+    require_ram(f"a batch of {settings.batch_size:,}", rows * each, remedy)
     if settings.actors:
         rows = settings.actor_batch
         require_ram(f"an actor's batch of {rows:,}", rows * each, "actor_batch")

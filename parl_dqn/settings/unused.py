@@ -9,7 +9,8 @@ from parl_dqn.algorithms import C51, PQN
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.env.make import is_atari
 from parl_dqn.models.images import can_be_centered
-from parl_dqn.models.normalized import Normalized
+from parl_dqn.models.normalized import Normalized, network_of
+from parl_dqn.models.recurrent import Recurrent, state_size_of
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import OF_PQN, PARTS, Settings
 from parl_dqn.settings.user_classes import find_class, keywords_of
@@ -25,6 +26,10 @@ _OF_RUNS = (
 )
 _OF_ALGORITHMS = (
     *("lr", "lr_end", "loss", "optimizer", "adam_epsilon", "max_grad_norm", "double", "backend"),
+)
+_OF_ACTING = (
+    *("learn_every", "updates_per_learn", "pretrain_updates", "memory_size", "num_envs"),
+    *("exploration", "epsilon_start", "epsilon_end", "log_info"),
 )
 _OF_REPLAY = (
     *("replay", "replay_args", "memory_size", "batch_size", "n_step", "learn_every"),
@@ -62,6 +67,16 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
         yield _OF_REPLAY, "PQN learns from rollouts, with no replay and no target network"
     else:
         yield OF_PQN, "it is only for PQN"
+    if not state_size_of(model):
+        yield ["sequence_length", "burn_in"], "the model is not recurrent"
+    if not isinstance(network_of(model), Recurrent):
+        yield ["state_size"], "it is the size of the GRU that the setting recurrent adds"
+    if settings.dataset is None:
+        yield ["pretrain_updates"], "there is no dataset"
+    else:
+        yield ["warmup_steps"], "the dataset takes the place of the warm-up"
+    if settings.offline:
+        yield _OF_ACTING, "offline, no environment is stepped, and each step is one update"
     if settings.optimizer != "adam":
         yield ["adam_epsilon"], f"the optimizer is {settings.optimizer}"
     if settings.lr_end is None:

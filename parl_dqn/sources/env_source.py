@@ -74,6 +74,15 @@ class EnvSource(Source):
         seed = int(self._rng.integers(2**31 - 2**16))
         return Recording(seed, statistics=self._members_statistics[member].state_dict())
 
+    def recorded(self, numbers: Any) -> np.ndarray:
+        """A recording's numbers, as actions."""
+        return np.array(numbers, np.int64).reshape(-1, *self.actions.shape)
+
+    def require_legal(self, mask: np.ndarray | None, actions: Any) -> None:
+        """For a replay: an illegal action could end a worker process, not just raise."""
+        if mask is not None and not self.actions.allows(mask, actions):
+            raise InputError("a recorded action is no longer legal")
+
     def advance(self, policy: Act) -> None:
         try:
             self.play(policy)
@@ -139,6 +148,7 @@ class EnvSource(Source):
             "episodes": self._saved if self.displaced else self.positions(),
             "recordings": [*map(Recording.state_dict, self.recordings)],
             "queue": self.queue.state_dict(),
+            **({} if self.states is None else {"states": self.states.copy()}),
         } | self._checks()
 
     def _checks(self) -> dict[str, Any]:
@@ -165,10 +175,9 @@ class EnvSource(Source):
         same = len(state["episodes"]) == self.envs and len(recordings) == len(self.recordings)
         if not same or ((envs < 0) | (envs >= self.envs)).any():
             raise InputError("its episodes do not match its number of environments")
-        if any(
-            ((r["actions"] < 0) | (r["actions"] >= self.actions.count)).any() for r in recordings
-        ):
+        if not all(self.actions.in_range(self.recorded(r["actions"])).all() for r in recordings):
             raise InputError("its episodes hold actions that the environment does not have")
+        self.states = self.states_from(state)
         if state["queue"]:
             self.queue.put(Transitions(**state["queue"]))
         self._rng = np.random.default_rng()
@@ -198,8 +207,8 @@ class EnvSource(Source):
         """Between episodes nothing needs a replay, but the attributes are to be compared."""
         with suppress(Exception):  # on another course it may refuse the actions, and then differs
             env.reset(seed=episode.seed)
-            for action in episode.actions:
-                if any(env.step(action + self.actions.first)[2:4]):
+            for action in self.recorded(episode.actions).tolist():
+                if any(env.step(self.actions.for_env(action))[2:4]):
                     break
                 yield
 
@@ -220,12 +229,6 @@ class EnvSource(Source):
             return True
         finally:
             self.statistics.load_state_dict(present)
-
-
-def require_legal(mask: np.ndarray | None, actions: Any) -> None:
-    """For a replay: an illegal action could end a worker process, not just raise."""
-    if mask is not None and not mask[np.arange(len(mask)), actions].all():
-        raise InputError("a recorded action is no longer legal")
 
 
 def _same_position(saved: Position, now: Position) -> bool:

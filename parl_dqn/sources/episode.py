@@ -18,15 +18,22 @@ class Episode:
     raw_obs: Any = None
     mask: np.ndarray | None = None  # [1, A]
     lives: int = 0
+    side: int = 1  # -1 while a game's second player is to move; the score is the first one's
 
     def position(self) -> dict[str, Any]:
         return {"obs": self.obs, "length": self.length, "score": self.score}
+
+    def pass_turn(self, queue: TransitionQueue | None, opponent_next: bool, ended: bool) -> None:
+        """In a game, after each `move`."""
+        self.side = 1 if ended else -self.side if opponent_next else self.side
+        if queue is not None:
+            queue.add_to_last("opponent_next", np.array([opponent_next]))
 
     def move(
         self,
         queue: TransitionQueue | None,
         env: int,
-        action: int,
+        action: Any,
         reward: float,
         next_obs: np.ndarray,
         terminal: bool,
@@ -36,7 +43,7 @@ class Episode:
     ) -> None:
         """Writes the step straight into the queue's columns: a record of one row would be slow."""
         self.length += 1
-        self.score += reward
+        self.score += reward * self.side
         if queue is not None:
             row, to = queue.reserve(1), queue.columns
             to["obs"][row], to["action"][row], to["reward"][row] = self.obs, action, reward

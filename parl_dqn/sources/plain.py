@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from parl_dqn.env import protocol
+from parl_dqn.env.games import OPPONENT_NEXT
 from parl_dqn.env.make import is_atari_game
 from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_reward
-from parl_dqn.sources.env_source import (
-    EnvSource,
-    Position,
-    require_legal,
-)
+from parl_dqn.sources.env_source import EnvSource, Position
 from parl_dqn.sources.episode import Episode
 from parl_dqn.sources.queue import TransitionQueue
 from parl_dqn.sources.recording import Recording
@@ -55,25 +52,33 @@ class PlainSource(EnvSource):
                 if recordings[index].seed is None:
                     recordings[index] = self.new_recording(index)
                 self._reset(index, None if recordings[index].steps else recordings[index].seed)
-        actions = policy(*self._batch()).tolist()
+        if self.states is None:
+            actions, states = policy(*self._batch()).tolist(), None
+        else:
+            lengths = [episode.length for episode in episodes]
+            chosen, states = self.act_in_state(policy, *self._batch(), slice(None), lengths)
+            actions = chosen.tolist()
         if self._in_parallel:
             self._begin_steps(enumerate(actions))
         for index, action in enumerate(actions):
-            recordings[index].add((action,), 1, self.most_replayed)
+            recordings[index].add(
+                action if self.actions.shape else (action,), 1, self.most_replayed
+            )
             ended = self._step(index, action, self.queue)
+            if states is not None:
+                self.queue.add_to_last("state", states[index : index + 1])
             if ended and recordings[index].steps >= self._steps_between_seeds:
                 self.finished[index], recordings[index] = recordings[index], Recording()
 
     def replay(self) -> Iterator[None]:
         self._episodes = [Episode() for _ in self.members]
-        for time in range(max(len(recording.actions) for recording in self.recordings)):
-            actions = {
-                i: r.actions[time] for i, r in enumerate(self.recordings) if time < len(r.actions)
-            }
+        recorded = [self.recorded(recording.actions).tolist() for recording in self.recordings]
+        for time in range(max(map(len, recorded))):
+            actions = {i: own[time] for i, own in enumerate(recorded) if time < len(own)}
             for index, action in actions.items():
                 if self._episodes[index].obs is None:
                     self._reset(index, None if time else self.recordings[index].seed)
-                require_legal(self._episodes[index].mask, action)
+                self.require_legal(self._episodes[index].mask, action)
             if self._in_parallel:
                 self._begin_steps(actions.items())
             for index, action in actions.items():
@@ -99,12 +104,12 @@ class PlainSource(EnvSource):
 
     def _begin_steps(self, actions: Iterable[tuple[int, int]]) -> None:
         for index, action in actions:
-            self.members[index].begin_step(action + self.actions.first)
+            self.members[index].begin_step(self.actions.for_env(action))
 
-    def _step(self, index: int, action: int, queue: TransitionQueue | None) -> bool:
+    def _step(self, index: int, action: Any, queue: TransitionQueue | None) -> bool:
         """Whether the episode ended."""
         episode, env = self._episodes[index], self.members[index]
-        raw, reward, terminal, truncated, info = protocol.step(env, action + self.actions.first)
+        raw, reward, terminal, truncated, info = protocol.step(env, self.actions.for_env(action))
         obs, ended = self.encoder(raw), bool(terminal or truncated)
         episode.raw_obs, mask, lives = raw, None, episode.lives
         if info or self.masks.beyond_info:
@@ -118,4 +123,6 @@ class PlainSource(EnvSource):
         episode.move(
             queue, index, action, checked_reward(reward), obs, bool(terminal), ended, mask, lives
         )
+        if self.is_game:
+            episode.pass_turn(queue, info[OPPONENT_NEXT], ended)
         return ended

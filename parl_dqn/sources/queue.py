@@ -37,6 +37,10 @@ class TransitionQueue:
         self._end += count
         return self._end - count
 
+    def add_to_last(self, name: str, values: Any) -> None:
+        """Fills that column of the rows that were put in last."""
+        self.columns.write(self._end - len(values), self._end, {name: values})
+
     def release(self, limit: int) -> int:
         count = min(limit, self._end - self._released)
         self._released += count

@@ -12,7 +12,7 @@ from parl_dqn.env.make import is_atari_vector
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_rewards
 from parl_dqn.memory.transitions import Transitions
-from parl_dqn.sources.env_source import EnvSource, Position, require_legal
+from parl_dqn.sources.env_source import EnvSource, Position
 from parl_dqn.sources.infos import entries, final_infos, final_obs
 from parl_dqn.sources.plain import PlainSource
 from parl_dqn.sources.recording import MOST_REPLAYED_AT_ONCE, Recording
@@ -86,24 +86,28 @@ class VectorSource(EnvSource):
             self.recordings = [self.new_recording(0)]
             self._reset()
         (live,), (obs, mask, _) = self._live.nonzero(), self._seen
-        if len(live) == self.envs:
+        if len(live) == self.envs and self.states is None:
             actions = policy(obs, mask)
             self.queue.put(self._step(actions))
         else:
-            actions = np.zeros(self.envs, np.int64)
-            if len(live):
-                actions[live] = policy(obs.take(live, 0), None if mask is None else mask[live])
-            self.queue.put(self._step(actions).select(live))
-        self.recordings[0].add(actions.tolist(), len(live), self.most_replayed)
+            actions, states = np.zeros((self.envs, *self.actions.shape), np.int64), None
+            seen = obs.take(live, 0), None if mask is None else mask[live]
+            if len(live) and self.states is not None:
+                actions[live], states = self.act_in_state(policy, *seen, live, self._length[live])
+            elif len(live):
+                actions[live] = policy(*seen)
+            self.queue.put(self._step(actions).select(live)._replace(state=states))
+        self.recordings[0].add(actions.ravel().tolist(), len(live), self.most_replayed)
 
     def replay(self) -> Iterator[None]:
         self._live = np.zeros(self.envs, bool)
         self._length, self._score = np.zeros(self.envs, np.int64), np.zeros(self.envs)
         if self.recordings[0].steps:
             self._reset()
-        for actions in np.array(self.recordings[0].actions, np.int64).reshape(-1, self.envs):
+        recorded = self.recorded(self.recordings[0].actions)
+        for actions in recorded.reshape(-1, self.envs, *self.actions.shape):
             mask = self._seen.mask
-            require_legal(None if mask is None else mask[self._live], actions[self._live])
+            self.require_legal(None if mask is None else mask[self._live], actions[self._live])
             self._step(actions, replayed=True)
             yield
 
@@ -118,7 +122,7 @@ class VectorSource(EnvSource):
         """A row for each environment. Those that were not live took no step."""
         before, live = self._seen, self._live
         self._raw_obs, reward, terminal, truncated, infos = self.env.step(
-            actions + self.actions.first
+            self.actions.for_env(actions)
         )
         after = now = self._shown(infos, before.lives)
         reward, ended = checked_rewards(reward, self.envs), np.logical_or(terminal, truncated)

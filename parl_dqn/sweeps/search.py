@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from parl_dqn._common.errors import import_extra
-from parl_dqn.settings.algorithm_presets import DISTRIBUTIONAL, is_pqn
+from parl_dqn.settings.algorithm_presets import DISTRIBUTIONAL, is_pqn, overlays_for
 from parl_dqn.settings.schema import Settings
 
 Space = dict[str, list[str]]  # the values of each setting, as they would be typed
@@ -55,6 +55,10 @@ def search_space(
         "epsilon_end": settings.noisy or settings.actors > 1,
         "epsilon_decay_steps": settings.epsilon_start == settings.epsilon_end,
     }
+    if settings.offline:
+        without_effect |= dict.fromkeys(("learn_every", "epsilon_end"), True)
+    if "recurrent" in overlays_for(dict(settings)) and "batch_size" in space:  # of sequences
+        space |= {"batch_size": ["8", "16", "32"], "learn_every": ["8", "16", "32"]}
     space = {n: v for n, v in space.items() if n not in fixed and not without_effect.get(n)}
     return {name: list(dict.fromkeys(values)) for name, values in {**space, **varied}.items()}
 

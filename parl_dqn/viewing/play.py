@@ -18,6 +18,7 @@ from parl_dqn.runs.factory import load_agent
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.schema import Settings
+from parl_dqn.sources.offline import NoEnv
 
 _ATARI_FPS = 60
 _DEFAULT_FPS = 15
@@ -38,10 +39,12 @@ def play(
     epsilon: float | None = None,
     max_steps: int | None = None,
     env_args: dict[str, Any] | None = None,
+    env: str | None = None,
+    **against: Any,
 ) -> Evaluation | None:
     """Plays the episodes that `evaluate` would, and returns their scores.
 
-    It returns None if the window is closed first.
+    `against` has its `opponent` and `opening`. It returns None if the window is closed first.
     """
     settings = RunFolder(run_dir).read_settings()
     if gif is not None and Path(gif).suffix.lower() != ".gif":
@@ -58,14 +61,14 @@ def play(
 
     env_args = {**settings.env_args, **(env_args or {})}
     env_args.pop("render_mode", None)
-    agent = load_agent(run_dir, weights, env_args=env_args)
-    env, fps = _rendering_env(agent.settings, agent.env)
-    with patch.dict(os.environ, quiet), env:
-        screen = _Window(str(settings.env), fps) if gif is None else _Gif(gif, fps)
+    agent = load_agent(run_dir, weights, env_args=env_args, env=env or settings.env)
+    rendering, fps = _rendering_env(agent.settings, agent.env)
+    with patch.dict(os.environ, quiet), rendering:
+        screen = _Window(str(agent.settings.env), fps) if gif is None else _Gif(gif, fps)
         try:
-            shown = _Shown(env, screen)
+            shown = _Shown(rendering, screen)
             result = agent.evaluate(
-                shown, episodes, seed=seed, epsilon=epsilon, max_steps=max_steps
+                shown, episodes, seed=seed, epsilon=epsilon, max_steps=max_steps, **against
             )
         except _WindowClosed:
             return None
@@ -75,6 +78,8 @@ def play(
 
 def _rendering_env(settings: Settings, plain: gymnasium.Env) -> tuple[gymnasium.Env, float]:
     """The environment, and how many of its steps make a second."""
+    if isinstance(plain, NoEnv):
+        plain.reset()  # which says that it is none
     if is_atari(settings.env):
         import_extra("cv2", "play")
         return single_env(settings, render_mode="rgb_array"), _ATARI_FPS / settings.action_repeat

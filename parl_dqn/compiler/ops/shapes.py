@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from parl_dqn.compiler.graph import Invalid, Node, Op, Unsupported, stands_for
 from parl_dqn.compiler.ops.elementwise import common_shape
@@ -157,6 +157,19 @@ class Concat(Op):
             to.copy(part, out.part(self.axis, start, part.shape[self.axis]))
             start += part.shape[self.axis]
         return out
+
+
+def tiled(pads: Sequence[Node]) -> Node | None:
+    """The sum of those zero-padded tensors, if along one axis they lie side by side and fill it."""
+    shape, ranges = pads[0].shape, [cast(Pad, pad.op).ranges for pad in pads]
+    axes = {a for own in ranges for a, places in enumerate(own) if places != range(shape[a])}
+    if len(axes) != 1:
+        return None
+    (axis,) = axes
+    order = sorted(range(len(pads)), key=lambda i: ranges[i][axis].start)
+    if [place for i in order for place in ranges[i][axis]] != list(range(shape[axis])):
+        return None
+    return Concat(axis)(*(pads[i].args[0] for i in order))
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

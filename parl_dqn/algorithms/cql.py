@@ -1,0 +1,33 @@
+"""Conservative Q-learning (Kumar et al., 2020), for logged data."""
+
+from typing import Any
+
+import paddle
+
+from parl_dqn._common.errors import number_in
+from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.double_dqn import DoubleDQN
+from parl_dqn.algorithms.ops import pick
+
+
+class CQL(DoubleDQN):
+    """Double DQN whose loss gains alpha * (logsumexp Q(obs, .) - Q(obs, action)).
+
+    That holds down the values of actions which the data lacks, and so cannot correct. A larger
+    `alpha` keeps the policy closer to the one that made the data.
+    """
+
+    saved_attributes = (*DoubleDQN.saved_attributes, "alpha")
+
+    def __init__(
+        self, model: paddle.nn.Layer, *args: Any, alpha: float = 1.0, **options: Any
+    ) -> None:
+        self.alpha = number_in("alpha", alpha, 0)
+        super().__init__(model, *args, **options)
+
+    def td_loss(
+        self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        loss, priority = super().td_loss(out, batch, target)
+        q = self.q_values(out)
+        return loss + self.alpha * (paddle.logsumexp(q, axis=-1) - pick(q, batch.action)), priority

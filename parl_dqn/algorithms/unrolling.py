@@ -1,0 +1,78 @@
+"""A model with a state, over sequences from a stored state and a burn-in (R2D2).
+
+The hooks see each step of a sequence as a sample of its own.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import paddle
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.algorithms.batch import Arrays, Batch
+from parl_dqn.algorithms.predicting import predict_tensor
+from parl_dqn.algorithms.stand_ins import StandIn, standing_in
+from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.recurrent import stepped, unrolled
+
+
+class SequenceBatch(Batch):
+    """T steps of B sequences, as T * B samples. memory/sequences.py describes the columns."""
+
+    @cached_property
+    def obs(self) -> paddle.Tensor:
+        return self.frames[: self.arrays.action.shape[0]]
+
+    @cached_property
+    def frames(self) -> paddle.Tensor:
+        return to_model_input(self.model, self.arrays.obs)
+
+    def at_next(self, by_frame: paddle.Tensor) -> paddle.Tensor:
+        return paddle.gather(by_frame, paddle.to_tensor(self.arrays.next_rows))
+
+
+class UnrolledModel(StandIn):
+    """One pass over the sequences serves for `batch.obs` and for `batch.next_obs`."""
+
+    def __init__(self, network: Any, batch: SequenceBatch) -> None:
+        super().__init__(network)
+        self.batch_of_sequences = batch
+
+    @cached_property
+    def by_frame(self) -> paddle.Tensor:
+        network, batch = self.stands_for, self.batch_of_sequences
+        arrays: Arrays = batch.arrays
+        state = paddle.to_tensor(arrays.state)
+        if arrays.burn_in is not None:
+            with paddle.no_grad():
+                frames = to_model_input(batch.model, arrays.burn_in)
+                state = unrolled(network, frames, state, paddle.to_tensor(arrays.begun))[1]
+        return unrolled(network, batch.frames, state, None)[0]
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        batch = self.batch_of_sequences
+        if obs is batch.obs:
+            return self.by_frame[: batch.arrays.action.shape[0]]
+        if obs is batch.next_obs:
+            return batch.at_next(self.by_frame)
+        raise InputError(
+            "a hook can call a recurrent model only on batch.obs and batch.next_obs, unchanged, "
+            "since its state is known for those alone"
+        )
+
+
+class _InState(StandIn):
+    def __init__(self, network: Any, state: paddle.Tensor) -> None:
+        super().__init__(network)
+        self.given_state, self.next_state = state, state
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        out, self.next_state = stepped(self.stands_for, obs, self.given_state)
+        return out
+
+
+def predict_in_state(alg: Any, obs: Any, state: Any) -> paddle.Tensor:
+    """`alg.predict(obs)`, and beside it the next state: [B, A + state_size]."""
+    model = _InState(alg.model, paddle.to_tensor(state))
+    with standing_in(alg, model=model), paddle.no_grad():
+        return paddle.concat([predict_tensor(alg, obs), model.next_state], axis=1)

@@ -1,0 +1,1 @@
+"""Logged data: reading Minari datasets and .npz files, and writing them."""

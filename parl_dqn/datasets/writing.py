@@ -1,0 +1,116 @@
+"""Logging an environment's episodes, and writing them as a Minari dataset or a .npz file."""
+
+import copy
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn._common.files import atomic_write
+from parl_dqn.datasets.reading import MASKS
+from parl_dqn.env.actions import actions_of
+from parl_dqn.env.masks import KEY, MaskFinder
+
+
+@dataclass
+class LoggedEpisode:
+    seed: int | None
+    observations: list[Any] = field(default_factory=list)  # one more than it has steps
+    masks: list[Any] = field(default_factory=list)  # likewise
+    steps: list[tuple[Any, float, bool]] = field(default_factory=list)  # action, reward, terminated
+
+    def columns(self) -> dict[str, np.ndarray]:
+        actions, rewards, terminations = map(np.array, zip(*self.steps))
+        last = np.arange(len(rewards)) == len(rewards) - 1  # a step cap truncates too
+        ends = {"terminations": terminations, "truncations": last & ~terminations}
+        return {"actions": actions, "rewards": rewards, **ends}
+
+
+class Logging(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self.episodes: list[LoggedEpisode] = []
+        self._masks, self._actions = MaskFinder(env), actions_of(env.action_space)
+        self.has_masks = False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.episodes.append(LoggedEpisode(seed))
+        self._note(obs, info, False)
+        return obs, info
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, _, info = result = self.env.step(action)
+        self.episodes[-1].steps.append((action, np.asarray(reward, float).item(), bool(terminated)))
+        self._note(obs, info, terminated)
+        return result
+
+    def _note(self, obs: Any, info: Any, terminated: bool) -> None:
+        mask = self._actions.mask(self._masks.find(obs, info or {}, terminated))
+        self.has_masks |= mask is not None
+        self.episodes[-1].observations.append(copy.deepcopy(obs))
+        self.episodes[-1].masks.append(
+            np.ones(self._actions.count, bool) if mask is None else mask[0]
+        )
+
+
+def require_writable(out: Path, env: gymnasium.Env) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} would be overwritten; choose another --out")
+    if out.suffix != ".npz":
+        import_extra("minari", "offline")
+    elif env.observation_space.shape is None:
+        raise InputError("a .npz file holds only arrays; for these observations, name a folder")
+
+
+def write_dataset(out: Path, log: Logging, description: str) -> None:
+    """Whole, or not at all."""
+    if out.suffix == ".npz":
+        parts = [_npz_columns(episode, log.has_masks) for episode in log.episodes]
+        columns: Any = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+        with atomic_write(out) as file:
+            np.savez_compressed(file, **columns)
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent) as scratch:
+        (folder := Path(scratch, "dataset").absolute()).mkdir()
+        name = re.sub(r"[^-\w]", "-", out.name, flags=re.ASCII)
+        dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
+        _write_minari(folder / "data", log, {"dataset_id": dataset_id, "description": description})
+        folder.rename(out)
+
+
+def _npz_columns(episode: LoggedEpisode, masks: bool) -> dict[str, Any]:
+    obs = np.array(episode.observations)
+    columns = {"observations": obs[:-1], "next_observations": obs[1:], **episode.columns()}
+    return columns | ({MASKS: episode.masks[1:]} if masks else {})
+
+
+def _write_minari(folder: Path, log: Logging, metadata: dict[str, Any]) -> None:
+    import minari
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    space, spec = log.observation_space, log.env.spec
+    if spec is not None and not isinstance(spec.entry_point, str):  # which JSON cannot hold
+        spec = None
+    empty: Any = create_empty_array
+    storage = MinariStorage.new(folder, space, log.action_space, spec, jpeg_encoding=False)
+    storage.update_metadata({**metadata, "minari_version": minari.__version__})
+    storage.update_episodes(
+        EpisodeBuffer(
+            seed=episode.seed,
+            observations=concatenate(
+                space, episode.observations, empty(space, len(episode.observations))
+            ),
+            infos={KEY: np.array(episode.masks)} if log.has_masks else {},
+            **episode.columns(),
+        )
+        for episode in log.episodes
+    )

@@ -1,0 +1,113 @@
+"""Models with a state, which they carry from step to step of an episode."""
+
+import inspect
+from typing import Any
+
+import paddle
+from paddle import nn
+
+from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.ownership import is_own
+from parl_dqn.core import Model
+from parl_dqn.models.dueling import Dueling
+from parl_dqn.models.layers import linear
+from parl_dqn.models.network import Network
+from parl_dqn.models.normalized import Normalized, network_of
+from parl_dqn.models.own import with_our_head
+
+
+class Recurrent(Model):
+    """A GRU of `state_size` units after the trunk of `network`, whose layers it takes over.
+
+    A new head like the network's own sees the GRU's state beside the trunk's features.
+    `forward(obs, state)` gives the output and the next state, which is zeros at an episode's start.
+    """
+
+    def __init__(self, network: nn.Layer, state_size: int = 64) -> None:
+        super().__init__()
+        if not isinstance(network, nn.Layer) or state_size_of(network):
+            raise InputError(f"Recurrent gives a model a state once, not {type(network).__name__}")
+        if not (isinstance(network, Network | Dueling) and is_own(network.forward)):
+            network = with_our_head(network, "recurrent")
+        self.state_size = size = whole_number("state_size", state_size, most=2**16)
+        self.obs_shape, self.act_dim = network.obs_shape, network.act_dim
+        self.noisy, self.atoms, self.cosines = network.noisy, network.atoms, network.cosines
+        features, *hidden = network.head_sizes
+        self.trunk = network.trunk
+        self.from_input = linear(features, 3 * size, noisy=False)
+        self.from_state = linear(size, 3 * size, noisy=False)
+        options = self.noisy, self.atoms, self.cosines, network.layer_norm
+        head = Network(None, self.act_dim, [], features + size, hidden, *options)
+        self.head = Dueling(head) if isinstance(network, Dueling) else head
+
+    @property
+    def embedding(self) -> Any:
+        return self.head.embedding
+
+    def forward(self, obs: paddle.Tensor, state: Any = None) -> tuple[Any, paddle.Tensor]:
+        if state is None:
+            raise InputError(
+                "a recurrent model needs its state: call model(obs, state), or let an agent carry "
+                "it, by agent.predict and agent.fit"
+            )
+        features = self.trunk(obs)
+        state = self.next_state(self.from_input(features), state)
+        return self.head(paddle.concat([features, state], axis=1)), state
+
+    def next_state(self, inputs: paddle.Tensor, state: paddle.Tensor) -> paddle.Tensor:
+        size, hidden = self.state_size, self.from_state(state)
+        reset = nn.functional.sigmoid(inputs[:, :size] + hidden[:, :size])
+        keep = nn.functional.sigmoid(inputs[:, size : 2 * size] + hidden[:, size : 2 * size])
+        new = paddle.tanh(inputs[:, 2 * size :] + reset * hidden[:, 2 * size :])
+        return new + keep * (state - new)
+
+
+def state_size_of(model: Any) -> int:
+    """0 for a model without a state. By itself, that attribute often counts the observations."""
+    model = network_of(model)
+    parameters = [*inspect.signature(model.forward).parameters.values()][1:2]
+    if not parameters or parameters[0].kind is not parameters[0].POSITIONAL_OR_KEYWORD:
+        return 0
+    size, optional = (
+        getattr(model, "state_size", None),
+        parameters[0].default is not inspect.Parameter.empty,
+    )
+    if optional and not (parameters[0].name == "state" and size):
+        return 0
+    if size is None and parameters[0].name in ("state", "hidden", "h"):
+        raise InputError(f"{type(model).__name__}.forward takes a state, so set self.state_size")
+    return 0 if size is None else whole_number("the model's state_size", size)
+
+
+def stepped(model: Any, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[Any, paddle.Tensor]:
+    result = model(obs, state)
+    pair = isinstance(result, tuple | list) and len(result) == 2
+    if not (pair and paddle.is_tensor(result[1]) and result[1].shape == state.shape):
+        raise InputError(
+            "a model with a state must return (out, state), where state is one tensor "
+            f"[B, state_size], here {list(state.shape)}; join an LSTM's two by paddle.concat"
+        )
+    return result[0], result[1]
+
+
+def unrolled(
+    model: Any, obs: paddle.Tensor, state: paddle.Tensor, begun: paddle.Tensor | None
+) -> tuple[Any, paddle.Tensor]:
+    """The outputs for T steps of B sequences, [T * B, ...] as `obs` is, and the last state.
+
+    With `begun` [T, B, 1], a state stays as it is until that is true.
+    """
+    if isinstance(model, Normalized):
+        model, obs = model.network, model.normalize(obs)
+    steps, outs = obs.shape[0] // state.shape[0], []
+    # Only the GRU has to go step by step.
+    at_once = type(model).forward is Recurrent.forward
+    features = model.trunk(obs) if at_once else obs
+    inputs = model.from_input(features) if at_once else obs
+    for time in range(steps):
+        now = inputs[time * state.shape[0] : (time + 1) * state.shape[0]]
+        out, new = (None, model.next_state(now, state)) if at_once else stepped(model, now, state)
+        state = new if begun is None else paddle.where(begun[time], new, state)
+        outs.append(state if at_once else out)
+    out = paddle.concat(outs)
+    return model.head(paddle.concat([features, out], axis=1)) if at_once else out, state

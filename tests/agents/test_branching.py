@@ -1,0 +1,157 @@
+"""MultiDiscrete and MultiBinary actions."""
+
+import gymnasium
+import numpy as np
+import paddle
+import pytest
+from harder_envs import Knobs, Switches
+from run_support import QUICK, assert_resumes_exactly, quick_run
+
+from parl_dqn import (
+    C51,
+    DQN,
+    MLP,
+    Algorithm,
+    DoubleDQN,
+    DQNAgent,
+    InputError,
+    ReplayMemory,
+    export_policy,
+    make_agent,
+)
+
+SIZES, PARTS = (2, 4, 3), (slice(0, 2), slice(2, 6), slice(6, 9))
+
+
+class SoftDQN(DQN):
+    def td_target(self, batch):
+        next_q = self.target_model(batch.next_obs)
+        return batch.reward + batch.discount * paddle.logsumexp(next_q, axis=-1)
+
+
+def a_batch():
+    rng = np.random.default_rng(0)
+    obs, next_obs = rng.normal(size=(2, 6, 5)).astype(np.float32)
+    mask = rng.random((6, 9)) < 0.5
+    mask[:, [1, 3, 6]] = True
+    return obs, rng.integers(SIZES, size=(6, 3)), rng.normal(size=6), next_obs, mask
+
+
+def soft(target, online, legal):
+    return np.log(np.exp(target).sum())
+
+
+@pytest.mark.parametrize("backend", ["fused", "paddle"])
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (DQN, lambda target, online, legal: target[legal].max()),
+        (DoubleDQN, lambda target, online, legal: target[legal][online[legal].argmax()]),
+        (SoftDQN, soft),
+    ],
+)
+def test_each_branch_learns_toward_the_mean_of_the_branches_values(kind, value, backend):
+    paddle.seed(0)
+    alg = kind(MLP(5, 9), gamma=0.9, branches=SIZES, backend=backend)
+    alg.target_model.set_weights(MLP(5, 9).get_weights())
+    obs, action, reward, next_obs, mask = a_batch()
+    terminal, weight = np.arange(6) == 2, np.linspace(0.5, 1, 6)
+    q, online = alg.predict(obs).numpy(), alg.predict(next_obs).numpy()
+    target = alg.target_model(paddle.to_tensor(next_obs)).numpy()
+    errors = np.zeros((6, 3))
+    for i in range(6):
+        ahead = np.mean([value(target[i, p], online[i, p], mask[i, p]) for p in PARTS])
+        for branch, part in enumerate(PARTS):
+            errors[i, branch] = q[i, part][action[i, branch]] - reward[i] - 0.9 * ahead * (i != 2)
+    loss = alg.learn(obs, action, reward, next_obs, terminal, weight=weight, next_mask=mask)
+    assert loss.item() == pytest.approx(np.mean(weight * (errors**2).mean(1)), rel=1e-5)
+    np.testing.assert_allclose(alg.last_priority, np.abs(errors).mean(1), rtol=1e-5)
+
+
+def test_a_final_state_may_allow_nothing_in_a_branch():
+    obs, action, reward, next_obs, mask = a_batch()
+    alg, mask[:, :2] = DQN(MLP(5, 9), branches=SIZES), False
+    q = alg.predict(obs).numpy()[np.arange(6)[:, None], action + np.array([0, 2, 6])]
+    loss = alg.learn(obs, action, reward, next_obs, np.ones(6), next_mask=mask)
+    assert loss.item() == pytest.approx(np.mean((q - reward[:, None]) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dueling": True, "n_step": 2, "algo": "per", "env_args": {"masks": "tuple"}},
+        {"algo": "c51", "v_min": 0, "v_max": 2, "noisy": True},
+        {"algo": "iqn"},
+        {"algo": "munchausen", "num_envs": 2, "env_args": {"masks": "flat"}},
+    ],
+    ids=lambda settings: settings["algo"],
+)
+def test_it_learns_on_the_fused_backend(settings):
+    agent = make_agent(Knobs, **{**QUICK, "gamma": 0.2, **settings})
+    agent.fit(4000, progress=False)
+    assert agent.evaluate(Knobs(**agent.settings.env_args), 20).mean > 3.6
+    assert agent.alg._backend.describe() == "fused"
+
+
+def test_pqn_learns_switches():
+    agent = make_agent(Switches, algo="pqn", num_envs=8, gamma=0.2, epsilon_decay_steps=3000)
+    agent.fit(6000, progress=False)
+    assert agent.evaluate(Switches(), 20).mean > 3.6
+    assert agent.predict([0, 1, 1, 0]).tolist() == [[0, 1], [1, 0]]
+
+
+def test_more_joint_actions_than_an_integer_can_count():
+    agent = make_agent(Switches, env_args={"shape": (80,)}, **QUICK)
+    agent.fit(210, progress=False)
+    assert agent.alg.model.act_dim == 160
+    assert agent.memory.sample(3).action.shape == (3, 80)
+
+
+@pytest.mark.parametrize("masks", ["tuple", "flat"])
+def test_masks_are_obeyed_in_a_vector_environment_of_its_own_kind(masks):
+    env = gymnasium.vector.SyncVectorEnv([lambda: Knobs(masks=masks)] * 2)
+    agent = DQNAgent(DQN(MLP(9, 9)), gymnasium.vector.VectorWrapper(env), warmup_steps=30, seed=0)
+    agent.fit(80, progress=False)  # the environment refuses an illegal action
+    assert (agent.memory.sample(20).next_mask.sum(1) == 6).all()
+
+
+@pytest.mark.parametrize("num_envs", [1, 3])
+def test_it_resumes_exactly(tmp_path, num_envs):
+    settings = {"env_args": {"masks": "tuple"}, "n_step": 3, "num_envs": num_envs}
+    assert_resumes_exactly("harder_envs:Knobs", tmp_path, **settings)
+
+
+def test_a_loop_of_ones_own_stores_the_actions_from_zero():
+    agent = DQNAgent(DQN(MLP(9, 9)), Knobs(), memory=ReplayMemory(4))
+    assert agent.sample([0, 0, 0]) in agent.env.action_space
+    agent.observe([0, 0, 0], [1, -1, 7], 1.0, [1, 1, 1], True, False)
+    assert agent.memory.sample(1).action.tolist() == [[1, 0, 2]]
+    with pytest.raises(InputError, match="is not an action"):
+        agent.observe([0, 0, 0], [2, -1, 7], 1.0, [1, 1, 1], True, False)
+
+
+@pytest.mark.parametrize("env", [Knobs, Switches])
+def test_an_export_gives_the_environments_action(tmp_path, env):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    agent = quick_run(env, tmp_path / "run").agent
+    (file,) = export_policy(agent, tmp_path / "policy.onnx")
+    obs = env().reset(seed=0)[0]
+    flat = np.float32([gymnasium.spaces.flatten(agent.env.observation_space, obs)])
+    (action,) = onnxruntime.InferenceSession(file).run(["action"], {"obs": flat})
+    assert action.tolist() == [agent.predict(obs).tolist()]
+
+
+def test_what_does_not_fit_is_named():
+    class Bare(Algorithm):
+        def __init__(self):
+            self.model = MLP(9, 9)
+
+    with pytest.raises(InputError, match="9 values in its 3 branches; build it with act_dim=9"):
+        DQNAgent(C51(MLP(9, 24, atoms=3)), Knobs())
+    with pytest.raises(InputError, match="need a DQN or a subclass"):
+        DQNAgent(Bare(), Knobs())
+    with pytest.raises(InputError, match="has 3 entries, but needs 9"):
+        DQNAgent(DQN(MLP(9, 9)), Knobs()).predict([0, 0, 0], [1, 1, 1])
+    obs, action, reward, next_obs, _ = a_batch()
+    with pytest.raises(InputError, match=r"below \(2, 4, 3\)"):
+        DQN(MLP(5, 9), branches=SIZES).learn(obs, 0 * action + 2, reward, next_obs, np.ones(6))
