@@ -51,7 +51,7 @@ def reaches(module, library):
     )
 
 
-@pytest.mark.parametrize("name", ["memory", "env", "sources", "state"])
+@pytest.mark.parametrize("name", ["memory", "env", "sources", "datasets", "state"])
 def test_experience_and_its_files_need_no_paddle(name):
     modules = [module for module in TREES if folder(module) == f"parl_dqn.{name}"]
     assert modules and not [module for module in modules if reaches(module, "paddle")]

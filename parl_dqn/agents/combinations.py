@@ -22,6 +22,11 @@ def require_combination(
         (recurrent and game, "in self-play one state would hold what both players have seen"),
         (has_dataset and pqn, "PQN learns from its own latest steps, so it takes no dataset"),
         (has_dataset and game, "a dataset does not say whose turn it is, so a game takes none"),
+        (
+            has_dataset and (source.statistics.of_observations or source.statistics.of_rewards),
+            "a dataset does not pass through NormalizeObservation or NormalizeReward; use the "
+            "settings normalize_obs and reward_scale",
+        ),
         (game and stack_size(source.env), "a game takes no history: it would mix the two views"),
         (game and isinstance(source, VectorSource), "for several games at once, use num_envs"),
     ):

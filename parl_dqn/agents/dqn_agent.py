@@ -14,7 +14,7 @@ from parl_dqn._common.errors import InputError, number_in, positive_number, whol
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state, stepping_as_saved
 from parl_dqn.agents.combinations import require_combination
-from parl_dqn.agents.compatibility import evaluation_env, storage_for
+from parl_dqn.agents.compatibility import evaluation_env, require_same_spaces, storage_for
 from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
 from parl_dqn.agents.global_random import globals_untouched
@@ -259,6 +259,8 @@ class DQNAgent(Agent):
             else [whole_number("seed", seed, 0), _EVALUATION]
         )
         global_seed, *seeds = rng.integers(2**31, size=episodes + 1).tolist()
+        if isinstance(opponent, DQNAgent):
+            require_same_spaces(opponent.env, loop.source, "opponent's environment")
         players = Players(loop, env, rng, epsilon, opponent, opening)
         with lent(loop.source, env), globals_untouched(global_seed), loop.state_kept():
             return play_episodes(

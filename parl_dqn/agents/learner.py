@@ -157,7 +157,7 @@ class ReplayLearner(Learner):
             if len(rows.action):
                 self.keep(rows)
         self.returns = own
-        pin(memory)
+        pin(memory, len(logged.action))
 
     def learn_once(self) -> float:
         memory = self.agent.memory

@@ -1,5 +1,6 @@
 """The learner of a model with a state, which replays sequences (Kapturowski et al., 2019)."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from parl_dqn._common.errors import whole_number
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.memory.n_step import NStepReturns
-from parl_dqn.memory.replay import Sample, extra_column
+from parl_dqn.memory.replay import Sample, extra_column, is_pinned, sample_slots
 from parl_dqn.memory.sequences import Ends, sequences_around, store_linked
 from parl_dqn.memory.transitions import Transitions
 
+_LANES = 32  # parts of a dataset that the model goes through side by side
 _OFFSETS = 5  # a random stream of the agent's seed
 _SHARE_OF_LARGEST = 0.9  # in a sequence's priority; the rest is its mean error
 
@@ -24,6 +26,7 @@ class SequenceLearner(ReplayLearner):
         self._length = whole_number("sequence_length", sequence_length, most=2**12)
         self._burn_in = whole_number("burn_in", burn_in, 0, 2**12)
         self._ends: Ends = {}
+        self._logged, self._logged_starts = 0, np.zeros(0, np.int64)
         self.adapter.require_sequences()
         extra_column(agent.memory, "state", np.zeros(self.adapter.state_size, np.float32))
 
@@ -33,8 +36,38 @@ class SequenceLearner(ReplayLearner):
     def keep(self, rows: Transitions) -> None:
         store_linked(self.agent.memory, rows, self._ends)
 
+    def keep_for_good(self, logged: Transitions) -> None:
+        super().keep_for_good(logged)
+        self._ends, (self._logged_starts,) = {}, (logged.length == 1).nonzero()
+        self._logged = len(logged.length)
+        if logged.length.max() == 1:
+            warnings.warn(
+                "no row of the dataset goes on from the one before, so a recurrent model has no "
+                "sequence to learn from; put each episode's steps in order",
+                stacklevel=1,
+            )
+
+    def _refresh_logged_states(self) -> None:
+        """Logged steps came without states, so the model goes through their episodes."""
+        memory, size, starts = self.agent.memory, self._logged, self._logged_starts
+        states, state = (
+            extra_column(memory, "state"),
+            np.zeros((_LANES, self.adapter.state_size), np.float32),
+        )
+        firsts = starts[starts.searchsorted(np.arange(_LANES) * size // _LANES, "right") - 1]
+        lasts = np.append(firsts[1:], size)
+        is_start = np.isin(np.arange(size), starts)
+        for time in range((lasts - firsts).max()):
+            slots = np.minimum(firsts + time, size - 1)
+            state[is_start[slots]], going = 0, firsts + time < lasts
+            states[slots[going]] = state[going]
+            self.adapter.q_values(sample_slots(memory, slots).obs, state)
+
     def learn_from(self, drawn: Sample) -> tuple[Any, Any]:
         agent, gamma = self.agent, float(self.agent.alg.gamma)
+        period = max(100, self._logged // 100)
+        if self._logged and is_pinned(agent.memory) and self.totals.updates % period == 0:
+            self._refresh_logged_states()
         rng = np.random.default_rng([agent.seed, _OFFSETS, self.totals.updates])
         offsets = rng.integers(self._length, size=len(drawn.ids))
         steps, state, burn_in, begun, next_rows, real = sequences_around(

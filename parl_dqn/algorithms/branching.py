@@ -4,6 +4,7 @@ The model gives the Q-values of all branches, one after the other. The hooks see
 transition as a sample of its own, and the branches then share the mean of their targets.
 """
 
+from functools import cached_property
 from typing import Any
 
 import paddle
@@ -33,6 +34,8 @@ def by_branch(values: paddle.Tensor, branches: tuple[int, ...], padding: float) 
 def for_each_branch(column: paddle.Tensor, count: int) -> paddle.Tensor:
     """[B, ...] to [B * count, ...]."""
     size, rest = column.shape[0], list(column.shape[1:])
+    if column.dtype == paddle.uint8:  # which Paddle 2 cannot expand
+        return paddle.concat([column for _ in range(count)], axis=1).reshape([size * count, *rest])
     return column.unsqueeze(1).expand([size, count, *rest]).reshape([size * count, *rest])
 
 
@@ -41,24 +44,41 @@ def mean_of_branches(column: paddle.Tensor, count: int) -> paddle.Tensor:
     return column.reshape([-1, count, *column.shape[1:]]).mean(axis=1)
 
 
+class BranchBatch(Batch):
+    """Has a row for each branch of each transition in `whole`."""
+
+    def __init__(self, whole: Batch, branches: tuple[int, ...]) -> None:
+        super().__init__(whole.arrays, whole.model)
+        whole.set_action_count(sum(branches))
+        self.whole, self.branches, self.size = whole, branches, whole.size * len(branches)
+        self.action = whole.action.reshape([-1])
+        self.reward = for_each_branch(whole.reward, len(branches))
+        self.discount = for_each_branch(whole.discount, len(branches))
+        legal = by_branch(whole.next_mask.astype("float32"), branches, 0.0)
+        real = by_branch(paddle.ones([whole.size, sum(branches)]), branches, 0.0)
+        # A final state may allow nothing in a branch; its value must still be finite.
+        self.next_mask = legal + real * (1 - legal.max(axis=1, keepdim=True)) > 0
+
+    @cached_property
+    def obs(self) -> paddle.Tensor:
+        return for_each_branch(self.whole.obs, len(self.branches))
+
+    @cached_property
+    def next_obs(self) -> paddle.Tensor:
+        return for_each_branch(self.whole.next_obs, len(self.branches))
+
+
 class BranchedModel(StandIn):
-    def __init__(self, network: Any, branches: tuple[int, ...]) -> None:
+    """The network runs once for each transition, and not for each of its branches."""
+
+    def __init__(self, network: Any, batch: BranchBatch) -> None:
         super().__init__(network)
-        self.sizes_of_branches = branches
+        self.batch_of_branches = batch
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return by_branch(self.stands_for(obs), self.sizes_of_branches, _NO_ACTION)
-
-
-def split_batch(batch: Batch, branches: tuple[int, ...]) -> None:
-    """Gives it a row for each branch. Only the observations keep a row for each transition."""
-    count = len(branches)
-    legal = by_branch(batch.next_mask.astype("float32"), branches, 0.0)
-    # A final state may allow nothing in a branch; its value must still be finite.
-    real = by_branch(paddle.ones([batch.size, sum(branches)]), branches, 0.0)
-    batch.next_mask = legal + real * (1 - legal.max(axis=1, keepdim=True)) > 0
-    batch.action = batch.action.reshape([-1])
-    # In this order, since a discount that is not given takes its shape from the reward.
-    batch.discount = for_each_branch(batch.discount, count)
-    batch.reward = for_each_branch(batch.reward, count)
-    batch.size = batch.size * count
+        batch = self.batch_of_branches
+        if obs is batch.obs or obs is batch.next_obs:
+            obs = batch.whole.obs if obs is batch.obs else batch.whole.next_obs
+        elif obs.shape[0] == batch.size:
+            obs = obs[:: len(batch.branches)]
+        return by_branch(self.stands_for(obs), batch.branches, _NO_ACTION)

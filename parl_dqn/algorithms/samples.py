@@ -6,10 +6,10 @@ import paddle
 
 from parl_dqn.algorithms.batch import Arrays, Batch
 from parl_dqn.algorithms.branching import (
+    BranchBatch,
     BranchedModel,
     for_each_branch,
     mean_of_branches,
-    split_batch,
 )
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.stand_ins import standing_in
@@ -29,17 +29,17 @@ class Samples:
         model = alg.model
         require_batch_for(model, arrays.obs.shape)
         self.alg, self.each = alg, len(branches) if branches else 1
-        self.batch = batch = (Batch if arrays.state is None else SequenceBatch)(arrays, model)
-        if branches:
-            batch.set_action_count(sum(branches))
-            split_batch(batch, branches)
+        whole = (Batch if arrays.state is None else SequenceBatch)(arrays, model)
+        self.batch = batch = BranchBatch(whole, branches) if branches else whole
         self.stand_ins: dict[str, Any] = {}
-        if branches or isinstance(batch, SequenceBatch):
+        if type(batch) is not Batch:
             for name in ("model", "target_model"):
                 network = getattr(alg, name)
-                if isinstance(batch, SequenceBatch):
-                    network = UnrolledModel(network, batch)
-                self.stand_ins[name] = BranchedModel(network, branches) if branches else network
+                if isinstance(whole, SequenceBatch):
+                    network = UnrolledModel(network, whole)
+                if isinstance(batch, BranchBatch):
+                    network = BranchedModel(network, batch)
+                self.stand_ins[name] = network
             self.out = self.stand_ins["model"](batch.obs)
         else:  # on a tensor of its own, which the model may change in place
             self.out = model(to_model_input(model, arrays.obs if with_out else arrays.obs[:1]))

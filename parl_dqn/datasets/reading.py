@@ -1,5 +1,6 @@
 """Reading logged steps, from a Minari dataset or a plain .npz file."""
 
+import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -44,6 +45,13 @@ class Dataset(NamedTuple):
         obs, actions = self.columns["observations"], self.columns["actions"]
         if not (np.isfinite(actions) & (actions == np.floor(actions))).all():
             raise InputError(f"{self.name}: its actions must be whole numbers")
+        if obs.dtype.kind in "iu" and obs.dtype != np.uint8:
+            raise InputError(
+                f"{self.name} does not say whether its observations are amounts or categories; "
+                "name the environment, or save them as floats"
+            )
+        if actions.ndim == 2 and actions.shape[1] > 1 and (np.abs(actions).sum(1) == 1).all():
+            raise InputError(f"{self.name}: its actions look one-hot; save actions.argmax(1)")
         first = np.minimum(actions.min(0), 0).astype(np.int64)
         counts = actions.max(0).astype(np.int64) - first + 1
         action_space: Any = spaces.MultiDiscrete(np.atleast_1d(counts), start=np.atleast_1d(first))
@@ -58,6 +66,8 @@ def read_dataset(source: "PathLike | Dataset") -> Dataset:
     """`source` is a .npz file, a Minari dataset's folder, or the id of one on this machine."""
     if isinstance(source, Dataset):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"dataset must be a path or a Minari id, not a {type(source).__name__}")
     path = Path(source).expanduser()
     dataset = _read_npz(path) if is_npz(path) else _read_minari(minari_folder(source), str(source))
     if not dataset.steps:
@@ -102,7 +112,7 @@ def _read_npz(path: Path) -> Dataset:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the dataset {path}: {cause}") from None
     for name, column in columns.items():
-        if column.dtype.kind not in "biuf" or not column.ndim:
+        if column.dtype.kind not in "biuf" or not column.ndim or 0 in column.shape[1:]:
             raise InputError(f"{path}: its {name} must be numbers, with a row for each step")
         if len(column) != (count := len(columns["observations"])):
             raise InputError(f"{path} has {count:,} observations, but {len(column):,} {name}")

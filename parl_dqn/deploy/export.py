@@ -170,7 +170,7 @@ def _require_same_policy(
     for trial, state, (action, q, *moved) in zip(trials, states, results):
         expected = policy.q_values(trial.encoded, state=state if moved else None)
         legal = np.ones(q.shape, bool)
-        if (place := mask_place(policy)) is not None:
+        if place := mask_place(policy):
             legal = trial.encoded[:, place] != 0
         # The wrapper works in float64, and the export's input is float32.
         under_wrapper = normalizes and trial.real

@@ -58,13 +58,15 @@ def normalizer_of(source: Source) -> Normalizer | None:
     return Normalizer(*(np.resize(value, shape).astype(np.float32) for value in values))
 
 
-def mask_place(policy: Policy) -> slice | None:
-    """Where the encoded observation holds the newest action mask, if it does."""
+def mask_place(policy: Policy) -> list[int]:
+    """Where the encoded observation holds the entries of the newest action mask, if it does."""
+    places: list[int] = []
     for path, start, leaf in policy.encoder.parts():
-        if path == (KEY,) and holds_mask(policy.encoder.space, policy.actions.space):
+        if path[:1] == (KEY,) and holds_mask(policy.encoder.space, policy.actions.space):
             stop, width = start + flatdim(leaf), flatdim(leaf) // math.prod(leaf.shape)
-            return slice(stop - width * policy.actions.count + width - 1, stop, width)  # if one-hot
-    return None
+            count = policy.actions.count if path == (KEY,) else leaf.shape[-1]
+            places += range(stop - width * count + width - 1, stop, width)  # it may be one-hot
+    return places
 
 
 def names_of(policy: Policy) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -126,7 +128,9 @@ class _Layer(paddle.nn.Layer):
     def __init__(self, policy: Policy, normalizer: Normalizer | None) -> None:
         super().__init__()
         self.normalizes, place = normalizer is not None, mask_place(policy)
-        self.mask = place and (place.start, place.stop, place.step)
+        self.masks = bool(place)
+        if place:
+            self.register_buffer("mask_place", paddle.to_tensor(place))
         for name, value in zip(("mean", "factor"), normalizer or ()):
             self.register_buffer(name, paddle.to_tensor(value))
         encode = policy.encoder
@@ -159,9 +163,11 @@ class _Layer(paddle.nn.Layer):
 
     def choice(self, obs: paddle.Tensor, q: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
         ranked = q = q.astype("float32")
-        if self.mask:
-            legal = obs[:, self.mask[0] : self.mask[1] : self.mask[2]] != 0
-            ranked = paddle.where(legal, q, paddle.full_like(q, -3e38))
+        if self.masks:
+            illegal = paddle.index_select(obs, self.mask_place, axis=1) == 0
+            ranked = (
+                illegal.astype("float32") * -3e38 + q
+            )  # Paddle Inference's `where` overwrites q
         if not self.branches:
             return ranked.argmax(axis=-1) + self.firsts[0], q
         parts = paddle.split(ranked, list(self.branches), axis=1)

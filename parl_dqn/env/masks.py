@@ -17,7 +17,10 @@ _MASK_SPACES = spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete
 
 def holds_mask(observations: spaces.Space, actions: Any) -> bool:
     part = observations.spaces.get(KEY) if isinstance(observations, spaces.Dict) else None
-    return isinstance(part, _MASK_SPACES) and part.shape[-1:] == (_count(actions),)
+    if isinstance(part, spaces.Tuple):  # one for each branch
+        sizes = [own.shape[-1:] if isinstance(own, _MASK_SPACES) else () for own in part]
+        return all(sizes) and sum(size for (size,) in sizes) == _count(actions)
+    return isinstance(part, _MASK_SPACES) and _count(actions) in np.cumprod(part.shape[::-1])
 
 
 class MaskFinder:
@@ -29,6 +32,8 @@ class MaskFinder:
     def __init__(self, env: Any) -> None:
         observations, actions = spaces_of(env)
         self._count, self._in_obs = _count(actions), holds_mask(observations, actions)
+        given: Any = self._in_obs and observations[KEY]  # type: ignore[index]
+        self._parts = [own.shape[-1] for own in given] if isinstance(given, spaces.Tuple) else []
         self._owner = _owner_of_masks(env, actions)
         self.beyond_info = self._in_obs or self._owner is not None
         self.hidden = ""
@@ -40,7 +45,7 @@ class MaskFinder:
 
     def in_observation(self, obs: Any) -> Any:
         """Of a stack of observations, the newest one's."""
-        return np.reshape(obs[KEY], (-1, self._count))[-1] if self._in_obs else None
+        return self._newest(obs[KEY], 1)[0] if self._in_obs else None
 
     def find(self, obs: Any, info: Any, terminal: bool = False) -> Any:
         """For one environment. A finished game is not asked, as it may have no answer."""
@@ -52,9 +57,15 @@ class MaskFinder:
     def find_all(self, obs: Any) -> Any:
         """[N, A], for a vector environment that has them `beyond_info`."""
         if self._in_obs:
-            return np.reshape(obs[KEY], (len(obs[KEY]), -1, self._count))[:, -1]
+            return self._newest(obs[KEY], len(obs[KEY][0] if self._parts else obs[KEY]))
         owner: Any = self._owner
         return getattr(owner, _METHOD)() if hasattr(owner, _METHOD) else owner.call(_METHOD)
+
+    def _newest(self, masks: Any, envs: int) -> np.ndarray:
+        if not self._parts:
+            return np.reshape(masks, (envs, -1, self._count))[:, -1]
+        parts = [np.reshape(own, (envs, -1, size))[:, -1] for own, size in zip(masks, self._parts)]
+        return np.concatenate(parts, axis=1)
 
 
 def _count(actions: Any) -> int:

@@ -431,11 +431,15 @@ def extra_column(memory: ReplayMemory, name: str, row: np.ndarray | None = None)
     return memory._extras.get(name)
 
 
-def pin(memory: ReplayMemory) -> None:
-    """What it holds so far is never replaced."""
-    if type(memory._storage) is not Storage or memory._first:
+def pin(memory: ReplayMemory, count: int) -> None:
+    """The `count` transitions that it holds are never replaced."""
+    if type(memory._storage) is not Storage or memory._end != count:
         raise InputError("logged data needs a new memory, with the plain Storage")
     memory._pinned = memory._end
+
+
+def is_pinned(memory: ReplayMemory) -> bool:
+    return bool(memory._pinned)
 
 
 def next_ids(memory: ReplayMemory, count: int) -> np.ndarray:

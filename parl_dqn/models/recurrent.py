@@ -1,6 +1,5 @@
 """Models with a state, which they carry from step to step of an episode."""
 
-import inspect
 from typing import Any
 
 import paddle
@@ -8,6 +7,7 @@ from paddle import nn
 
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.ownership import is_own
+from parl_dqn._common.stateful import takes_state
 from parl_dqn.core import Model
 from parl_dqn.models.dueling import Dueling
 from parl_dqn.models.layers import linear
@@ -63,20 +63,12 @@ class Recurrent(Model):
 
 
 def state_size_of(model: Any) -> int:
-    """0 for a model without a state. By itself, that attribute often counts the observations."""
-    model = network_of(model)
-    parameters = [*inspect.signature(model.forward).parameters.values()][1:2]
-    if not parameters or parameters[0].kind is not parameters[0].POSITIONAL_OR_KEYWORD:
+    """0 for a model without a state."""
+    if not takes_state(model := network_of(model)):
         return 0
-    size, optional = (
-        getattr(model, "state_size", None),
-        parameters[0].default is not inspect.Parameter.empty,
-    )
-    if optional and not (parameters[0].name == "state" and size):
-        return 0
-    if size is None and parameters[0].name in ("state", "hidden", "h"):
+    if not hasattr(model, "state_size"):
         raise InputError(f"{type(model).__name__}.forward takes a state, so set self.state_size")
-    return 0 if size is None else whole_number("the model's state_size", size)
+    return whole_number("the model's state_size", model.state_size)
 
 
 def stepped(model: Any, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[Any, paddle.Tensor]:

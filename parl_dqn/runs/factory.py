@@ -135,6 +135,11 @@ def build_agent(settings: Settings) -> DQNAgent:
         )
     agent = DQNAgent(alg, source, exploration=build_exploration(settings), **options)
     agent.settings = settings
+    unchosen = settings.preset == "default" and not {"preset", "n_step"} & settings.model_fields_set
+    if unchosen and loop_of(agent).source.is_game:
+        warnings.warn(
+            "the defaults are for one player; for self-play, set preset to game", stacklevel=1
+        )
     if isinstance(env, VectorEnv) and isinstance(settings.env, str):
         loop_of(agent).make_copies = partial(copies_of_env, settings)
     loop_of(agent).policy.warms_up_at_random = settings.init_from is None

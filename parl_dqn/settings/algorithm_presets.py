@@ -1,10 +1,10 @@
 """What the choice of algorithm, or of actors, adds to an environment's preset."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.stateful import takes_state
 from parl_dqn.settings.schema import ALGORITHMS, PARTS, Settings
 from parl_dqn.settings.user_classes import find_class
 
@@ -123,8 +123,7 @@ def overlays_for(values: Mapping[str, Any]) -> list[str]:
 
 def _takes_state(model: Any) -> bool:
     try:
-        kind: Any = None if model in PARTS["model"] else find_class("model", model)
-        return [*inspect.signature(kind.forward).parameters][2] == "state"
+        return model not in PARTS["model"] and takes_state(find_class("model", model))
     except Exception:
         return False
 

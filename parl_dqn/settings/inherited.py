@@ -25,7 +25,7 @@ _OF_PQN = {*PQN, *OF_PQN}
 
 
 def inherited(own: Settings) -> dict[str, Any]:
-    """All that describes the learning; with a new `preset` or after a dataset, only the network."""
+    """All that describes the learning; with a new `preset` or any dataset, only the network."""
     source = Path(str(own.init_from)).expanduser()
     if own.init_from is None or source.is_file():  # a file of weights has no settings
         return {}
@@ -49,7 +49,12 @@ def inherited(own: Settings) -> dict[str, Any]:
                     "init_from: PQN may be unstable on a network without layer_norm", stacklevel=1
                 )
     task = {name: values[name] for name in ("env", "env_args")}
-    if own.preset is not None or values["dataset"] is not None:
+    if own.dataset or values["dataset"]:  # which brings settings of its own, and CQL
+        network = set(_NETWORK)
+        if values["algo"] in (("dqn", "double", "per") if own.dataset else ("cql",)):
+            network -= {"algo", "algo_args"}
+        return task | {name: values[name] for name in network}
+    if own.preset is not None:
         return task | {name: values[name] for name in _NETWORK}
     return {name: value for name, value in values.items() if name not in _NEVER}
 

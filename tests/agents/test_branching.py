@@ -9,6 +9,7 @@ from run_support import QUICK, assert_resumes_exactly, quick_run
 
 from parl_dqn import (
     C51,
+    CNN,
     DQN,
     MLP,
     Algorithm,
@@ -19,6 +20,7 @@ from parl_dqn import (
     export_policy,
     make_agent,
 )
+from parl_dqn.deploy.export import _paddle_runner
 
 SIZES, PARTS = (2, 4, 3), (slice(0, 2), slice(2, 6), slice(6, 9))
 
@@ -27,6 +29,12 @@ class SoftDQN(DQN):
     def td_target(self, batch):
         next_q = self.target_model(batch.next_obs)
         return batch.reward + batch.discount * paddle.logsumexp(next_q, axis=-1)
+
+
+class Curious(DQN):
+    def td_target(self, batch):
+        ahead = self.predict(batch.next_obs * 1.0).max(axis=1)
+        return batch.reward + batch.next_obs.sum(axis=1) + batch.discount * ahead
 
 
 def a_batch():
@@ -66,6 +74,58 @@ def test_each_branch_learns_toward_the_mean_of_the_branches_values(kind, value, 
     loss = alg.learn(obs, action, reward, next_obs, terminal, weight=weight, next_mask=mask)
     assert loss.item() == pytest.approx(np.mean(weight * (errors**2).mean(1)), rel=1e-5)
     np.testing.assert_allclose(alg.last_priority, np.abs(errors).mean(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["fused", "paddle"])
+def test_a_hook_may_read_the_observations_and_call_predict(backend):
+    alg, (obs, action, reward, next_obs, _) = (
+        Curious(MLP(5, 9), 0.9, branches=SIZES, backend=backend),
+        a_batch(),
+    )
+    q = alg.predict(obs).numpy()[np.arange(6)[:, None], action + np.array([0, 2, 6])]
+    ahead = np.mean([alg.predict(next_obs).numpy()[:, part].max(1) for part in PARTS], axis=0)
+    target = reward + next_obs.sum(1) + 0.9 * ahead
+    loss = alg.learn(obs, action, reward, next_obs, np.zeros(6))
+    assert loss.item() == pytest.approx(np.mean((q - target[:, None]) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["fused", "paddle"])
+def test_images_go_with_branches(backend):
+    alg = DQN(CNN((1, 4, 4), 9, convs=[(2, 3, 1)], hidden=()), branches=SIZES, backend=backend)
+    obs, (_, action, reward, *_) = np.arange(96, dtype=np.uint8).reshape(6, 1, 4, 4), a_batch()
+    q = alg.predict(obs).numpy()[np.arange(6)[:, None], action + np.array([0, 2, 6])]
+    loss = alg.learn(obs, action, reward, obs, np.ones(6))
+    assert loss.item() == pytest.approx(np.mean((q - reward[:, None]) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("history", [1, 2])
+@pytest.mark.parametrize("form", [tuple, np.array])
+def test_masks_in_the_observation_are_obeyed_also_by_an_export(tmp_path, form, history):
+    class Shown(gymnasium.Wrapper):
+        def __init__(self):
+            super().__init__(Knobs((3, 3), (0, 0), masks="tuple"))
+            bits = gymnasium.spaces.MultiBinary
+            space = gymnasium.spaces.Tuple([bits(3)] * 2) if form is tuple else bits((2, 3))
+            self.observation_space = gymnasium.spaces.Dict(action_mask=space)
+
+        def reset(self, **options):
+            return self.moved(self.env.reset(**options)[1]), {}
+
+        def step(self, action):  # which refuses an illegal one
+            _, *rest, info = self.env.step(action)
+            return self.moved(info), *rest, {}
+
+        def moved(self, info):
+            return {"action_mask": form([np.int8(own) for own in info["action_mask"]])}
+
+    agent = make_agent(Shown, history=history, warmup_steps=30)
+    agent.fit(60, progress=False)
+    assert (agent.memory.sample(20).next_mask.sum(1) == 4).all()
+    (graph, weights) = export_policy(agent, tmp_path / "policy", "paddle")
+    obs = agent.env.step(agent.predict(agent.env.reset(seed=0)[0]))[0]
+    flat = agent._dqn_loop.source.encoder(obs)[None]
+    (action,) = _paddle_runner(graph, weights)({"obs": flat}, ["action"])
+    assert action.tolist() == [agent.predict(obs).tolist()]
 
 
 def test_a_final_state_may_allow_nothing_in_a_branch():

@@ -215,6 +215,18 @@ def test_a_model_that_calls_its_observations_the_state_is_not_recurrent():
     assert agent.alg.updates == 2 and extra_column(agent.memory, "state") is None
 
 
+def test_only_a_model_that_needs_a_state_gets_the_settings_for_one():
+    class Optional(MLP):
+        def forward(self, obs, state=None):
+            return super().forward(obs)
+
+    class Hidden(LSTM):
+        def forward(self, obs, hidden):
+            return super().forward(obs, hidden)
+
+    assert [make_agent(Cue, model=kind).batch_size for kind in (Optional, Hidden)] == [64, 16]
+
+
 def test_what_cannot_work_is_refused_with_the_reason():
     class Shifted(DQN):
         def td_target(self, batch):

@@ -108,6 +108,7 @@ def test_a_game_object_is_lent_to_evaluation(tmp_path):
     assert_resumes_exactly(Nim(), tmp_path, again={"env": Nim()})
 
 
+@pytest.mark.filterwarnings("error:.*oneDNN")
 def test_the_commands_work_on_a_game(tmp_path, capsys, monkeypatch):
     run = quick_run(TICTACTOE, tmp_path / "run", eval_episodes=4)
     assert run.agent.settings.preset == "tictactoe"
@@ -137,6 +138,11 @@ def test_the_terminal_says_who_won(tmp_path, capsys, monkeypatch):
     )
 
 
+def test_a_game_of_ones_own_is_told_of_the_preset():
+    with pytest.warns(UserWarning, match="set preset to game"):
+        make_agent(Nim)
+
+
 def test_what_cannot_work_is_refused_with_the_reason():
     class OwnLearn(C51):
         def learn(self, obs, action, reward, next_obs, terminal, next_mask=None):
@@ -154,5 +160,7 @@ def test_what_cannot_work_is_refused_with_the_reason():
         make_agent("pettingzoo:classic/nothing-v1")
     with pytest.raises(InputError, match="whose turn"):
         make_agent(Nim).observe(seen(4), 1, 0, seen(3), False, False)
+    with pytest.raises(InputError, match="opponent's environment"):
+        make_agent(Nim).evaluate(Nim(), opponent=make_agent(TICTACTOE))
     with pytest.raises(InputError, match="needs a game"):
         make_agent("CartPole-v1").evaluate("CartPole-v1", opponent=max)

@@ -12,7 +12,7 @@ from toy_envs import Counter
 
 import parl_dqn
 from parl_dqn import CQL, DQN, MLP, DQNAgent, InputError, Proportional, RankBased, ReplayMemory
-from parl_dqn.memory.replay import next_ids, pin, sample_ids, stored_ids
+from parl_dqn.memory.replay import extra_column, next_ids, pin, sample_ids, stored_ids
 
 
 def write(path, **changes):
@@ -78,6 +78,7 @@ def test_what_cannot_work_is_refused_with_the_reason(tmp_path):
         ({"dataset": tmp_path / "text.npz"}, "not a zip file"),
         ({"dataset": tmp_path}, "no folder of a Minari dataset"),
         ({"dataset": write(tmp_path / "data.npz"), "algo": "pqn"}, "takes no dataset"),
+        ({"dataset": tmp_path / "data.npz", "wrappers": ["NormalizeObservation"]}, "normalize_obs"),
     ):
         with pytest.raises(InputError, match=reason):
             parl_dqn.make_agent(Counter, **settings)
@@ -114,7 +115,7 @@ def test_pinned_rows_stay_beside_the_newest_others(pinned, room, chunks, sampler
         memory.extend(obs, [0] * len(obs), values, obs, [False] * len(obs))
 
     add([-1.0 - i for i in range(pinned)])
-    pin(memory)
+    pin(memory, pinned)
     for count in chunks:
         ids, values = next_ids(memory, count), [*map(float, range(len(added), len(added) + count))]
         add(values)
@@ -221,6 +222,47 @@ def test_a_recurrent_model_learns_from_logged_episodes(tmp_path):
     )
     agent.fit(600, progress=False)
     assert agent.evaluate(Cue(), 20).mean == 1
+
+
+def test_logged_steps_get_the_states_that_the_model_has_there(tmp_path):
+    model = parl_dqn.Recurrent(MLP(1, 3), 2)
+    agent = DQNAgent(DQN(model), None, dataset=write(tmp_path / "data.npz"), offline=True)
+    expected = []
+    for episode in ([0, 1, 2], [0, 1], [7], [0]):
+        state = paddle.zeros([1, 2])
+        for obs in episode:
+            expected.append(state.numpy()[0])
+            state = model(paddle.full([1, 1], obs, "float32"), state)[1]
+    agent.learn()
+    np.testing.assert_allclose(extra_column(agent.memory, "state"), expected, atol=1e-6)
+    apart = write(tmp_path / "apart.npz", truncations=np.ones(7))
+    with pytest.warns(UserWarning, match="no sequence to learn from"):
+        DQNAgent(DQN(model), None, dataset=apart, offline=True)
+
+
+def test_init_from_leaves_the_choice_of_cql_to_the_dataset(tmp_path):
+    online, data = (
+        quick_run("toy_envs:Counter", tmp_path / "online", 10),
+        write(tmp_path / "data.npz"),
+    )
+    offline = parl_dqn.train(
+        None, tmp_path / "offline", init_from=online, dataset=data, offline=True, steps=5
+    )
+    assert (offline.agent.settings.algo, offline.agent.settings.gamma) == ("cql", 0.99)
+    assert parl_dqn.make_agent(Counter, init_from=offline).settings.algo == "double"
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"observations": np.arange(7)}, "amounts or categories"),
+        ({"actions": np.eye(7)}, "look one-hot"),
+        ({"actions": np.zeros((7, 0))}, "actions must be numbers"),
+    ],
+)
+def test_spaces_are_not_guessed_where_the_data_leaves_them_open(tmp_path, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        parl_dqn.make_agent(None, dataset=write(tmp_path / "data.npz", **changes), offline=True)
 
 
 def test_a_run_needs_no_environment_unless_to_evaluate(tmp_path, capsys):

@@ -13,6 +13,7 @@ import numpy as np
 from toy_envs import Camera, Cell
 
 from parl_dqn import load_agent
+from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.cli import main
 
 for kind in (Camera, Cell):
@@ -33,6 +34,10 @@ RUNS = {
         "prices": "toy_envs:Prices --env-args level=900 pay=500 --wrappers NormalizeObservation",
         "pqn": "toy_envs:Cell --convs 2 3 2 --algo pqn --num-envs 2 --rollout-steps 4 "
         "--minibatches 2 --lr-decay-steps 100",
+        "recurrent": "harder_envs:Knobs --recurrent --state-size 2 --sequence-length 2 --burn-in 1 "
+        "--learn-every 4",
+        "game": "toy_games:Nim --eval-every 20",
+        "dataset": "harder_envs:Knobs --dataset samples/v2/steps.npz --pretrain-updates 3",
     },
 }
 
@@ -40,6 +45,9 @@ RUNS = {
 def q_values(run):
     agent = load_agent(run, "last")
     obs = agent.env.reset(seed=0)[0]
+    if agent.settings.env.startswith(("harder_envs", "toy_games")):
+        policy = loop_of(agent).policy.greedy
+        return policy.q_values(policy.encoder(obs)[None])[0].tolist()
     if isinstance(obs, dict):
         obs = np.concatenate([obs["camera"].ravel(), np.eye(3)[obs["gear"]], obs["position"]])
     return agent.alg.predict(obs).numpy().tolist()
@@ -54,7 +62,11 @@ def facts_of(run):
 
 if __name__ == "__main__":
     folder, facts = Path(sys.argv[2]), {}
+    if (folder / "facts.json").exists():
+        facts = json.loads((folder / "facts.json").read_text())
     for name, flags in RUNS[sys.argv[1]].items():
+        if name in facts:  # a sample is never written again
+            continue
         main(["train", *SMALL.split(), *flags.split(), "--out", str(folder / name)])
         for file in (".lock", "train.log", "best.npz"):
             (folder / name / file).unlink()

@@ -153,8 +153,11 @@ def test_a_run_folder_of_version_2_resumes(tmp_path):
     ("version", "name"), [(v, name) for v, runs in own_envs.RUNS.items() for name in runs]
 )
 def test_a_run_on_an_own_environment_keeps_its_network_scales_and_priorities(
-    version, name, tmp_path
+    version, name, tmp_path, monkeypatch
 ):
+    if name == "game":
+        pytest.importorskip("pettingzoo")
+    monkeypatch.chdir(V1.parents[1])  # from where a run names its dataset
     folder = V1.with_name(f"v{version}") / "own_envs"
     found = own_envs.facts_of(shutil.copytree(folder / name, tmp_path / "run"))
     then = json.loads((folder / "facts.json").read_text())[name]
