@@ -11,6 +11,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_library_code, is_own
+from parl_dqn._common.stateful import takes_state
 from parl_dqn.algorithms.batch import Arrays, trusted_arrays
 from parl_dqn.algorithms.dqn import machinery_of
 from parl_dqn.algorithms.noise import is_noisy
@@ -20,6 +21,7 @@ from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.memory.replay import Sample
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.normalized import network_of
 from parl_dqn.models.recurrent import state_size_of
 
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
@@ -41,7 +43,7 @@ class Adapter:
                 "it needs model, learn and predict"
             )
         self.alg = alg
-        self.noisy, self.state_size = is_noisy(alg.model), state_size_of(alg.model)
+        self.noisy = is_noisy(alg.model)
         self._backend, self._noise, self._update = machinery_of(alg)
         # Acting sets noise and switches modes for a moment, and an update changes the weights.
         self.lock = self._backend.lock if self._backend else Lock()
@@ -50,10 +52,11 @@ class Adapter:
                 "noisy layers get their noise from a DQN, or a subclass, that was built with them; "
                 f"under this {type(alg).__name__} they would never explore"
             )
-        if self.state_size and self._backend is None:
-            raise InputError(
-                f"a model with a state needs a DQN or a subclass, not a {type(alg).__name__}"
-            )
+        # An algorithm that has both methods of its own may well carry the state itself.
+        ours = self._backend is not None and (is_own(alg.predict) or is_own(alg.learn))
+        self.state_size = state_size_of(alg.model) if ours else 0
+        if ours and not self.state_size and takes_state(model := network_of(alg.model)):
+            raise InputError(f"{type(model).__name__}.forward takes a state, so set its state_size")
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]

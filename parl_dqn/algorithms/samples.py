@@ -44,11 +44,9 @@ class Samples:
         else:  # on a tensor of its own, which the model may change in place
             self.out = model(to_model_input(model, arrays.obs if with_out else arrays.obs[:1]))
         with paddle.no_grad():
-            actions = returned(
-                "q_values", alg.q_values(self.out), len(batch) if with_out else None, None
-            ).shape[1]
+            q = returned("q_values", alg.q_values(self.out), len(batch) if with_out else None, None)
         if not branches:
-            batch.set_action_count(actions)
+            batch.set_action_count(q.shape[1])
 
     def shown(self) -> Any:
         return standing_in(self.alg, **self.stand_ins)

@@ -64,10 +64,8 @@ class Recurrent(Model):
 
 def state_size_of(model: Any) -> int:
     """0 for a model without a state."""
-    if not takes_state(model := network_of(model)):
+    if not (takes_state(model := network_of(model)) and hasattr(model, "state_size")):
         return 0
-    if not hasattr(model, "state_size"):
-        raise InputError(f"{type(model).__name__}.forward takes a state, so set self.state_size")
     return whole_number("the model's state_size", model.state_size)
 
 

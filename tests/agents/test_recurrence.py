@@ -215,6 +215,19 @@ def test_a_model_that_calls_its_observations_the_state_is_not_recurrent():
     assert agent.alg.updates == 2 and extra_column(agent.memory, "state") is None
 
 
+def test_an_algorithm_that_carries_the_state_itself_is_left_to():
+    class Own(DQN):
+        def predict(self, obs):
+            return self.model(obs, paddle.ones_like(obs))[0]
+
+        def learn(self, obs, action, reward, next_obs, terminal):
+            return 0.0
+
+    agent = DQNAgent(Own(Summing()), Counter(), warmup_steps=5)
+    agent.fit(12, progress=False)
+    assert agent.alg.updates == 2 and extra_column(agent.memory, "state") is None
+
+
 def test_only_a_model_that_needs_a_state_gets_the_settings_for_one():
     class Optional(MLP):
         def forward(self, obs, state=None):
@@ -240,7 +253,11 @@ def test_what_cannot_work_is_refused_with_the_reason():
         def forward(self, obs, state):
             return self.head(obs)
 
+    class Unsized(Summing):
+        state_size = property()
+
     for alg, reason in (
+        (DQN(Unsized()), "set its state_size"),
         (Shifted(Summing()), "only on batch.obs and batch.next_obs"),
         (OwnLearn(Summing()), "learns from sequences"),
         (PQN(Summing()), "PQN has no replay"),
