@@ -15,6 +15,7 @@ from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import OF_PQN, PARTS, Settings
 from parl_dqn.settings.user_classes import find_class, keywords_of
 
+_IN_A_RUNS_FILE = 50  # it names all the settings of its version, chosen or not
 _OF_FIT = "eval_every", "eval_episodes", "eval_epsilon"
 _OF_RUNS = (
     "eval_max_steps",
@@ -40,7 +41,7 @@ _OF_REPLAY = (
 def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]:
     """A line for each."""
     chosen = set(settings.model_fields_set)
-    if len(chosen) > 0.75 * len(Settings.model_fields):  # a run's file names all of its version
+    if len(chosen) >= _IN_A_RUNS_FILE:
         usual = usual_values(settings)
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
         chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end"}  # an algorithm may set these

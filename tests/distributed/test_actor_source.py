@@ -7,6 +7,8 @@ import gymnasium
 import numpy as np
 import pytest
 import toy_envs
+from harder_envs import Knobs
+from run_support import QUICK
 
 from parl_dqn import make_agent
 from parl_dqn.distributed.acting import Explorer
@@ -54,7 +56,8 @@ def fed(monkeypatch):
     monkeypatch.setattr("parl_dqn.distributed.actor_source.connected", lambda *_: nullcontext())
 
     def build(env, **settings):
-        return make_agent(env, hidden=8, batch_size=4, memory_size=1000, **settings), fleet
+        small = {"hidden": 8, "batch_size": 4, "memory_size": 1000}
+        return make_agent(env, **(small | settings)), fleet
 
     return build
 
@@ -99,6 +102,21 @@ def test_the_images_of_a_dict_and_logged_infos_arrive(fed):
     assert (batch.reward == (batch.action == bright_right ^ (batch.obs[:, -1] < 0))).all()
     logged = [shipment.totals.own["info:right"] for shipment in fleet.shipments]
     assert logged == [[score, 1] for score in learner.history.returns]
+
+
+def test_actors_set_several_branches_within_their_masks(fed):
+    learner, _ = fed(Knobs, env_args={"masks": "tuple"}, actors=2, **QUICK)
+    learner.fit(2000, progress=False)
+    assert learner.evaluate(learner.env, 10).mean > 3.8
+
+
+def test_actors_play_both_sides_of_a_game(fed):
+    nim = pytest.importorskip("toy_games").Nim
+    learner, _ = fed(nim, actors=2, preset="game", **{**QUICK, "gamma": 0.9})
+    learner.fit(3000, progress=False)
+    positions = np.float32([[1, 1, *np.eye(8)[stones]] for stones in (4, 5, 6)])
+    best = learner.alg.predict(positions).numpy().max(axis=1)
+    assert best == pytest.approx([0.81, 0.81, -0.729], abs=0.1)
 
 
 def test_weights_are_published_by_the_count_of_updates(fed):

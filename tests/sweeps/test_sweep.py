@@ -70,6 +70,28 @@ def scores(run):
     return json.loads((run / "scores.json").read_text())
 
 
+@pytest.mark.parametrize(
+    "task",
+    [
+        "harder_envs:Cue --recurrent --sequence-length 4",
+        "harder_envs:Knobs",
+        "toy_games:Nim --preset game",
+        "CartPole-v1 --dataset steps.npz --offline",
+    ],
+)
+def test_a_run_of_any_kind_is_that_of_train(home, in_process, task):
+    if "Nim" in task:
+        pytest.importorskip("pettingzoo")
+    cli("train", "CartPole-v1", "--steps", 1, "--out", "logger")
+    cli("record", "logger", "--episodes", 5, "--out", "steps.npz")
+    flags = [*task.split(), "--steps", 120, "--batch-size", 4, "--hidden", 8, "--threads", 1]
+    flags += ["--warmup-steps", 40, "--eval-episodes", 2, "--no-visualdl"]
+    assert cli("sweep", *flags, "--seeds", 3, "--episodes", 2, "--out", "out") == 0
+    assert cli("train", *flags, "--seed", 3, "--out", "alone") == 0
+    (run,) = home.glob("out/*/seed3")
+    assert outcome(run) == outcome(home / "alone") and scores(run)["episodes"] == 2
+
+
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():
     assert interquartile_mean([1000, 2, -50, 3, 7]) == 4
     assert interquartile_mean([8, 1, 2, 3, 4, 5, 100, -9]) == 3.5
