@@ -54,6 +54,7 @@ setup(
             *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"),
             *("nbclient", "ipykernel", "gymnasium[classic-control]"),  # to run the notebook
         ],
+        "docs": ["mkdocs<2", "mkdocstrings-python", "pygments"],
         "gym": ["gym==0.26.2"],
         "notebook": ["jupyterlab", "gymnasium[classic-control]"],
         # What PARL imports. PARL itself goes in with --no-deps, since its pins exclude Paddle.

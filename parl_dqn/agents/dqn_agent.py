@@ -46,21 +46,33 @@ _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams o
 
 
 class DQNAgent(Agent):
-    """Trains an algorithm on a Gymnasium environment or vector environment.
+    """Trains an algorithm on an environment.
 
-    Steps are environment steps, summed over a vector environment. After `warmup_steps` random
-    ones, it makes `updates_per_learn` updates every `learn_every` steps. `clip_rewards` (to their
-    sign) and `terminal_on_life_loss` (by `info["lives"]`) change what is learnt, never a reported
-    score, and so does `reward_scale`, a factor or "auto". With `center_images`, a built-in CNN
-    that has learnt nothing yet sees images less their mean in the warm-up. `seed` fixes all but
-    the model's first weights, which `paddle.seed` does.
+    Steps are environment steps, summed over a vector environment. PQN has a cadence of its own, and
+    its `memory` holds only the latest rollout. Reported scores are always raw.
 
-    PQN has a cadence of its own, and its `memory` holds only the latest rollout.
-
-    A model with a state learns from `batch_size` sequences of `sequence_length` steps, each after a
-    `burn_in`. A `dataset` stays in the memory, and `pretrain_updates` on it take the place of the
-    warm-up. With `offline` it is all there is: a step is then an update, and `env` may be None.
-    A PettingZoo game of two players is learnt by self-play.
+    Args:
+        algorithm: A `DQN`, or any object with `model`, `learn` and `predict`.
+        env: An id, a Gymnasium environment or vector environment, or a PettingZoo game of two
+            players, which is learnt by self-play. With `offline`, it may be None.
+        memory: By default 100,000 transitions, drawn uniformly unless the algorithm is `PERDQN`.
+        exploration: By default `EpsilonGreedy()`, or none for a model with noisy layers.
+        n_step: How many real rewards a target sums before it trusts the network.
+        batch_size: Transitions in an update; for a recurrent model, sequences.
+        warmup_steps: Random steps before learning starts.
+        learn_every: Steps between rounds of learning.
+        updates_per_learn: Updates in a round.
+        seed: Fixes all but the model's first weights, which `paddle.seed` does.
+        clip_rewards: Learn from the sign of each reward.
+        terminal_on_life_loss: Learn as if a fall of `info["lives"]` ended the episode.
+        reward_scale: A factor on the rewards that are learnt from, or "auto".
+        center_images: A built-in CNN that has learnt nothing yet sees images less their mean in the
+            warm-up.
+        sequence_length: For a recurrent model, the steps of a sequence that are learnt from.
+        burn_in: Steps before those, which only bring its state up to date.
+        dataset: Logged steps, which stay in the memory: a Minari folder or id, or a .npz file.
+        offline: Learn from the dataset alone. A step is then an update.
+        pretrain_updates: Updates on the dataset, which take the place of the warm-up.
     """
 
     saved_attributes = (
@@ -165,11 +177,21 @@ class DQNAgent(Agent):
             )
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
-        """An exploring action. The environment's own observation goes in, its own action out."""
+        """An exploring action, as the environment takes it.
+
+        Args:
+            obs: As the environment gives it.
+            mask: True for each legal action.
+        """
         return self._dqn_loop.act(self._dqn_loop.policy, obs, mask)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The legal action of highest value. A recurrent model's state moves on with each call."""
+        """The legal action of highest value. A recurrent model's state moves on with each call.
+
+        Args:
+            obs: As the environment gives it.
+            mask: True for each legal action.
+        """
         return self._dqn_loop.act(self._dqn_loop.policy.greedy, obs, mask)
 
     def reset_state(self) -> None:
@@ -192,7 +214,17 @@ class DQNAgent(Agent):
         *,
         next_mask: Any = None,
     ) -> None:
-        """For a loop of your own, on one environment: stores a step, and learns when it is due."""
+        """For a loop of your own, on one environment: stores a step, and learns when it is due.
+
+        Args:
+            obs: The observation before the step.
+            act: The action that the environment was given.
+            reward: From `env.step`.
+            next_obs: From `env.step`.
+            terminated: Whether the task has ended.
+            truncated: Whether the episode was only cut off, as by a time limit.
+            next_mask: True for each action that is legal at `next_obs`.
+        """
         ends = bool(terminated), bool(terminated or truncated)
         self._dqn_loop.observe(obs, act, reward, next_obs, *ends, next_mask)
         if ends[1]:
@@ -209,10 +241,18 @@ class DQNAgent(Agent):
         eval_episodes: int = 10,
         eval_epsilon: float = 0.0,
     ) -> History:
-        """Trains for that many more steps, and returns `history`.
+        """Trains, and returns `history`. `fit(a); fit(b)` equals `fit(a + b)`.
 
-        Each callback gets the agent after every step, and ends the call by returning True.
         Ctrl-C finishes the step under way, so the agent can go on afterwards.
+
+        Args:
+            steps: Exactly how many more steps to take.
+            eval_env: An environment to evaluate on, or its id. Without one, there is no evaluation.
+            callbacks: Each gets the agent after every step, and ends the call by returning True.
+            progress: Whether to show how far it is.
+            eval_every: Steps between evaluations.
+            eval_episodes: Episodes in each.
+            eval_epsilon: The probability of a random action in them.
         """
         steps = whole_number("steps", steps, 0)
         every = whole_number("eval_every", eval_every)
@@ -243,11 +283,14 @@ class DQNAgent(Agent):
     ) -> Evaluation:
         """Plays whole episodes, on a random stream that training never notices.
 
-        Without a `seed`, the episodes follow from the agent's seed and step count. An episode is
-        cut at `max_steps`: by default the environment's own limit, or else 10,000.
-
-        In a game it takes each side in turn, against `opponent`: another agent, a function of
-        (obs, mask), or else random play. The first `opening` moves are random.
+        Args:
+            env: An environment, or its id.
+            episodes: How many. In a game, it takes each side in turn.
+            seed: Without one, the episodes follow from the agent's seed and step count.
+            epsilon: The probability of a random action.
+            max_steps: Where an episode is cut: by default the environment's limit, or else 10,000.
+            opponent: In a game: another agent, a function of (obs, mask), or else random play.
+            opening: In a game, how many first moves are random.
         """
         loop = self._dqn_loop
         env = evaluation_env(env, loop.source)
@@ -290,11 +333,19 @@ class DQNAgent(Agent):
             self.alg.sync_target()
 
     def save_checkpoint(self, path: PathLike) -> None:
-        """Writes everything that training depends on to one file, atomically."""
+        """Writes everything that training depends on.
+
+        Args:
+            path: The file. It is replaced only once the new one is whole.
+        """
         write_archive(path, "checkpoint", {"agent": agent_state(self._dqn_loop)})
 
     def load_checkpoint(self, path: PathLike) -> None:
-        """Goes back to a checkpoint. One that is damaged or does not fit changes nothing."""
+        """Goes back to a checkpoint. One that is damaged or does not fit changes nothing.
+
+        Args:
+            path: A file from `save_checkpoint`, or a run's checkpoint.npz.
+        """
         loop = self._dqn_loop
         loop.follow_env()
         state = read_archive(path, "checkpoint").get("agent", {})

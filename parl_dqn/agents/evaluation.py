@@ -24,7 +24,13 @@ Player = Callable[[Any, Any], Any]  # from the environment's observation and mas
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Each episode's raw return and length, and whether the step cap cut it short."""
+    """What `evaluate` gives. `mean` and `std` are those of the returns.
+
+    Attributes:
+        returns: Each episode's raw sum of rewards.
+        lengths: Each episode's steps.
+        capped: Whether the step cap cut it short.
+    """
 
     returns: list[float]
     lengths: list[int]

@@ -12,16 +12,24 @@ class Exploration:
     """A rule for exploring. Attributes that are numbers or arrays are kept in checkpoints."""
 
     def choose(self, q: np.ndarray, step: int, rng: np.random.Generator) -> int:
-        """An index into `q` [A], where illegal actions are -inf.
+        """An index into `q`. With several actions at once, it is called for each branch.
 
-        `step` counts environment steps since the warm-up, during which the agent acts at random.
-        With several actions at once, it is called for each branch.
+        Args:
+            q: [A], where illegal actions are -inf.
+            step: Environment steps since the warm-up, during which the agent acts at random.
+            rng: Draw from this, so that seeds and resumes hold.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define choose")
 
 
 class EpsilonGreedy(Exploration):
-    """A random legal action with probability epsilon, which falls in a line after the warm-up."""
+    """A random legal action with probability epsilon, which falls in a line after the warm-up.
+
+    Args:
+        start: Epsilon at the end of the warm-up.
+        end: The epsilon that it falls to.
+        decay_steps: Environment steps for that fall.
+    """
 
     saved_attributes = ("start", "end", "decay_steps")
 

@@ -10,7 +10,15 @@ from parl_dqn._common.means import Means
 
 @dataclass
 class History:
-    """Every finished episode and every evaluation during `fit`, by environment step."""
+    """Every finished episode and every evaluation during `fit`.
+
+    Attributes:
+        steps: The environment step at which each episode ended.
+        returns: Each episode's sum of rewards.
+        lengths: Each episode's steps.
+        eval_steps: The step of each evaluation.
+        eval_returns: Its mean return.
+    """
 
     steps: list[int] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
@@ -19,7 +27,13 @@ class History:
     eval_returns: list[float] = field(default_factory=list)
 
     def plot(self, ax: Any = None, *, label: str | None = None, window: int = 20) -> Any:
-        """Draws the returns and their mean over `window` episodes, and returns the axes."""
+        """Draws the returns and their running mean, and returns the axes.
+
+        Args:
+            ax: Matplotlib axes to draw on; by default new ones.
+            label: The line's name in the legend.
+            window: Episodes in the running mean.
+        """
         if ax is None:
             from matplotlib import pyplot
 

@@ -34,11 +34,16 @@ class Arrays(NamedTuple):
 
 
 class Batch:
-    """Paddle tensors, each made when first asked for.
+    """The transitions that a hook gets. Each field is a Paddle tensor, made when first asked for.
 
-    obs, next_obs: [B, ...], ready for the model. action: int64 [B]. reward: [B].
-    discount: [B], gamma ** steps * (1 - terminal), and negative where a game's other player
-    moves next. next_mask: bool [B, A], true where legal.
+    Attributes:
+        obs: [B, ...], ready for the model.
+        action: int64 [B], counted from 0.
+        reward: [B], the discounted sum over each transition's steps, times the reward scale.
+        next_obs: [B, ...].
+        discount: [B], gamma ** steps * (1 - terminal). It is negative where a game's other player
+            moves next.
+        next_mask: bool [B, A], true where an action is legal.
     """
 
     def __init__(self, arrays: Arrays, model: paddle.nn.Layer) -> None:

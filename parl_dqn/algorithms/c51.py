@@ -17,8 +17,13 @@ from parl_dqn.algorithms.ops import pick
 class C51(Distributional):
     """Learns the probability of each of `atoms` returns, evenly spaced from `v_min` to `v_max`.
 
-    The model gives logits. Unlike the paper, Adam keeps its usual epsilon, and there is a replay
-    priority: the KL divergence, as in Rainbow.
+    Unlike the paper, Adam keeps its usual epsilon, and there is a replay priority: the KL
+    divergence, as in Rainbow. Other arguments are `DQN`'s.
+
+    Args:
+        model: It gives logits, [B, A, atoms].
+        v_min: The lowest return that it can tell apart.
+        v_max: The highest.
     """
 
     atoms = 51

@@ -13,8 +13,12 @@ from parl_dqn.algorithms.ops import pick
 class CQL(DoubleDQN):
     """Double DQN whose loss gains alpha * (logsumexp Q(obs, .) - Q(obs, action)).
 
-    That holds down the values of actions which the data lacks, and so cannot correct. A larger
-    `alpha` keeps the policy closer to the one that made the data.
+    That holds down the values of actions which the data lacks, and so cannot correct. Other
+    arguments are `DQN`'s.
+
+    Args:
+        model: As in `DQN`.
+        alpha: A larger one keeps the policy closer to the one that made the data.
     """
 
     saved_attributes = (*DoubleDQN.saved_attributes, "alpha")

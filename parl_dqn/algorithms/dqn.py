@@ -40,12 +40,21 @@ from parl_dqn.models.inputs import is_single_observation, require_batch_for, to_
 class DQN(Algorithm):
     """Moves Q(obs, action) toward reward + discount * max Q_target(next_obs, .).
 
-    lr: a number or a Paddle scheduler; with `lr_end`, it falls linearly over `lr_decay_updates`.
-    loss: "mse" or "huber". optimizer: "adam", "rmsprop", or a Paddle optimizer or its class.
-    adam_epsilon: what "adam" adds to the size of a gradient before it divides by it.
-    sync_every: updates between target syncs. tau: the share of the online weights in a sync.
-    backend: "auto", "fused" or "paddle".
-    branches: for several actions at once, how many values each has. An agent sets it.
+    Args:
+        model: The network, from observations to one value an action.
+        gamma: What a reward one step later is worth, from 0 to 1.
+        lr: The learning rate: a number, or a Paddle scheduler other than `ReduceOnPlateau`.
+        loss: "mse", or "huber" with a threshold of 1.
+        double: Whether the online network picks the next action. None leaves it to the class.
+        optimizer: "adam" (the default), "rmsprop" (centred), or a Paddle optimizer or its class.
+        adam_epsilon: What "adam" adds to the size of a gradient before it divides by it.
+        max_grad_norm: Clips the joint norm of all gradients.
+        sync_every: Updates between target syncs.
+        tau: The online weights' share in a sync. For soft updates, try 0.005 with `sync_every=1`.
+        lr_end: The rate that `lr` falls to, in a line. `optimizer.set_lr` ends the fall.
+        lr_decay_updates: Updates for that fall.
+        backend: "auto", "fused" (compiled) or "paddle".
+        branches: For several actions at once, how many values each has. An agent sets it.
     """
 
     double = False
@@ -103,17 +112,30 @@ class DQN(Algorithm):
         self._backend = Backend(self, backend, batch_loss, gradient_step)
 
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
-        """The model's output as one value an action, [B, A]."""
+        """One value an action, [B, A].
+
+        Args:
+            out: The model's output.
+        """
         return out
 
     def next_action(self, batch: Batch, next_q: paddle.Tensor) -> paddle.Tensor:
-        """The action whose target value is used, [B], given the target network's values."""
+        """The action whose target value is used, [B].
+
+        Args:
+            batch: The sampled transitions.
+            next_q: The target network's values of `batch.next_obs`, [B, A].
+        """
         if self.double:
             next_q = self.q_values(self.model(batch.next_obs))
         return best_legal(next_q, batch.next_mask)
 
     def td_target(self, batch: Batch) -> paddle.Tensor:
-        """What Q(obs, action) should be, [B]. It runs without gradients."""
+        """What Q(obs, action) should be, [B]. It runs without gradients.
+
+        Args:
+            batch: The sampled transitions.
+        """
         next_q = self.q_values(self.target_model(batch.next_obs))
         next_action = returned("next_action", self.next_action(batch, next_q), len(batch))
         return batch.reward + batch.discount * pick(next_q, next_action)
@@ -121,13 +143,23 @@ class DQN(Algorithm):
     def td_loss(
         self, out: paddle.Tensor, batch: Batch, target: paddle.Tensor
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        """Each sample's loss and its replay priority, both [B], given `out = model(batch.obs)`."""
+        """Each sample's loss and its replay priority, both [B].
+
+        Args:
+            out: `model(batch.obs)`.
+            batch: The sampled transitions.
+            target: What `td_target` gave.
+        """
         error = pick(self.q_values(out), batch.action) - returned("td_target", target, len(batch))
         return LOSSES[self.loss](error), error.abs()
 
     @on_backend
     def predict(self, obs: Any) -> paddle.Tensor:
-        """Q for a batch, [B, A], or for one observation, [A]."""
+        """The Q-values: [B, A] for a batch, and [A] for one observation.
+
+        Args:
+            obs: A tensor or an array.
+        """
         obs = to_model_input(self.model, obs)
         single = is_single_observation(self.model, obs.shape)
         obs = obs.unsqueeze(0) if single else obs
@@ -137,7 +169,11 @@ class DQN(Algorithm):
         return q.squeeze(0) if single else q
 
     def sample(self, obs: Any) -> paddle.Tensor:
-        """`predict` under fresh noise, if the model has noisy layers."""
+        """`predict` under fresh noise, if the model has noisy layers.
+
+        Args:
+            obs: A tensor or an array.
+        """
         noise = self._dqn_noise
         return noise.exploring(self.predict, obs) if noise else self.predict(obs)
 
@@ -156,9 +192,18 @@ class DQN(Algorithm):
     ) -> paddle.Tensor:
         """One optimizer step on mean(weight * td_loss). Returns that loss, from before the step.
 
-        Takes tensors or arrays; per-sample fields are [B] or [B, 1]. `steps` says how many
-        environment steps each reward sums, and `opponent_next` whether `next_obs` is the other
-        player's. The target network is left alone.
+        It takes tensors or arrays; [B] may also be [B, 1]. The target network is left alone.
+
+        Args:
+            obs: [B, ...].
+            action: [B], counted from 0.
+            reward: [B], the discounted sum over each transition's steps.
+            next_obs: [B, ...].
+            terminal: [B], true where no reward follows. A time limit is not terminal.
+            weight: [B], the importance weights of prioritized replay.
+            steps: [B] or one number: how many environment steps each reward sums.
+            next_mask: [B, A], true where an action is legal at `next_obs`.
+            opponent_next: [B], true where `next_obs` is the other player's in a game.
         """
         columns = obs, action, reward, next_obs, terminal, weight, steps, next_mask
         arrays = checked_arrays(*columns, self.gamma, opponent_next, self._dqn_branches)
@@ -171,7 +216,11 @@ class DQN(Algorithm):
         return loss
 
     def sync_target(self, decay: float = 0.0) -> None:
-        """Sets target = decay * target + (1 - decay) * online."""
+        """Sets target = decay * target + (1 - decay) * online.
+
+        Args:
+            decay: 0 makes a plain copy.
+        """
         if self.has_target_network:
             self._backend.sync(number_in("decay", decay, 0, 1))
 

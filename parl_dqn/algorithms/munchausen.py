@@ -15,8 +15,14 @@ class MunchausenDQN(DQN):
     """Soft Q-learning whose reward gains alpha * max(temperature * log policy(action), floor).
 
     Beyond the paper: an n-step return gains that for its first action alone; with `double`, the
-    next policy is the online network's; and a mask limits only the next policy, since a
-    transition does not record which actions were legal at its start.
+    next policy is the online network's; and a mask limits only the next policy, since a transition
+    does not record which actions were legal at its start. Other arguments are `DQN`'s.
+
+    Args:
+        model: As in `DQN`.
+        alpha: The weight of the log policy, from 0 to 1.
+        temperature: The policy is softmax(Q / temperature).
+        floor: The lower limit of the scaled log policy.
     """
 
     saved_attributes = (*DQN.saved_attributes, "alpha", "temperature", "floor")

@@ -9,7 +9,11 @@ _RECIPE = "see 'The real PARL' in docs/parl.md"
 
 
 def as_parl_algorithm(algorithm: Any) -> Any:
-    """A `parl.Algorithm` that stands for `algorithm`: every attribute is read and set on that."""
+    """A `parl.Algorithm`, for a real `parl.Agent`.
+
+    Args:
+        algorithm: One of ours. Every attribute is read and set on it.
+    """
     try:
         base = import_module("parl").Algorithm
     except (ImportError, AttributeError, TypeError) as error:  # the last is protobuf's refusal

@@ -15,10 +15,16 @@ from parl_dqn.core.model import evaluating
 
 
 class PQN(DQN):
-    """Many environments and a model with LayerNorm keep it stable. `target_model` is the model.
+    """Q(λ) on fresh steps, with no replay and no target network: `target_model` is the model.
 
-    After `rollout_steps` steps of each environment, an agent makes `epochs` passes over them, each
-    in `minibatches` updates. `q_lambda` blends one-step targets (0) with whole returns (1).
+    Many environments and LayerNorm keep it stable. Other arguments are `DQN`'s.
+
+    Args:
+        model: It should have a LayerNorm before each activation.
+        q_lambda: Blends one-step targets (0) with whole returns (1).
+        rollout_steps: Steps of each environment in a rollout.
+        minibatches: Updates in a pass over a rollout.
+        epochs: Passes over a rollout.
     """
 
     has_target_network = False

@@ -14,10 +14,14 @@ from parl_dqn.models.heads import midpoints
 
 
 class QRDQN(Distributional):
-    """Learns `atoms` quantiles of the return. Errors below `kappa` are squared; 0 turns that off.
+    """Learns `atoms` quantiles of the return. Other arguments are `DQN`'s.
 
-    Unlike the paper, it has 32 quantiles and not 200, the Huber loss is divided by kappa as in
-    IQN, Adam keeps its usual epsilon, and there is a replay priority: the |TD error| of the means.
+    Unlike the paper, it has 32 quantiles and not 200, the Huber loss is divided by kappa as in IQN,
+    Adam keeps its usual epsilon, and there is a replay priority: the |TD error| of the means.
+
+    Args:
+        model: It gives quantiles, [B, A, atoms].
+        kappa: Errors below this are squared; 0 turns that off.
     """
 
     atoms = 32

@@ -13,7 +13,11 @@ from parl_dqn.core.weights_file import read_weights, write_weights
 
 
 class Agent:
-    """Stands between an algorithm and an environment."""
+    """Stands between an algorithm and an environment. This is PARL's base class.
+
+    Args:
+        algorithm: It becomes `self.alg`.
+    """
 
     def __init__(self, algorithm: Any) -> None:
         self.alg = algorithm
@@ -32,17 +36,33 @@ class Agent:
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
     def get_weights(self) -> Any:
+        """The weights of the algorithm's model."""
         return self.alg.get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Loads weights into the algorithm's model.
+
+        Args:
+            weights: What `get_weights` gave.
+        """
         self.alg.set_weights(weights)
 
     def save(self, save_path: PathLike, model: paddle.nn.Layer | None = None) -> None:
-        """Writes the model's weights, in a file that PARL and `paddle.load` also open."""
+        """Writes weights, in a file that PARL and `paddle.load` also open.
+
+        Args:
+            save_path: The file.
+            model: By default, the algorithm's.
+        """
         write_weights(save_path, get_weights(self.alg.model if model is None else model))
 
     def restore(self, save_path: PathLike, model: paddle.nn.Layer | None = None) -> None:
-        """Reads weights from `save`, from PARL or from a run folder. No code in the file is run."""
+        """Reads weights. No code in the file is run.
+
+        Args:
+            save_path: A file from `save`, from PARL or from a run folder.
+            model: By default, the algorithm's.
+        """
         weights = read_weights(save_path)
         try:
             set_weights(self.alg.model if model is None else model, weights)
@@ -56,7 +76,14 @@ class Agent:
         input_dtype_list: Sequence[str],
         model: paddle.nn.Layer | None = None,
     ) -> None:
-        """Writes the bare network for Paddle Inference, given each input's shape and dtype."""
+        """Writes the bare network for Paddle Inference.
+
+        Args:
+            save_path: The files' common prefix.
+            input_shape_list: Each input's shape, with None for the batch size.
+            input_dtype_list: Each input's dtype, such as "float32".
+            model: By default, the algorithm's.
+        """
         if len(input_shape_list) != len(input_dtype_list):
             raise InputError("input_shape_list and input_dtype_list must have the same length")
         inputs = [

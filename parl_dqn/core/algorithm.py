@@ -17,6 +17,9 @@ class Algorithm:
     """Owns a model, its loss and its updates. It never sees an environment or a memory.
 
     As in PARL, a subclass need not call `super().__init__()`.
+
+    Args:
+        model: The network that it trains.
     """
 
     model: Any
@@ -37,7 +40,12 @@ class Algorithm:
         raise NotImplementedError(f"{type(self).__name__} does not define sample")
 
     def log(self, name: str, value: Any) -> None:
-        """Adds a number, or a tensor's mean, to the column `name` of a run's metrics.csv."""
+        """Adds a number to a run's metrics.csv.
+
+        Args:
+            name: The column.
+            value: A number, or a tensor, whose mean is taken.
+        """
         column_name("log", name)
         if not is_muted():
             try:
@@ -51,6 +59,11 @@ class Algorithm:
         return get_weights(self.model)
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Loads the model's weights. A target network is left alone.
+
+        Args:
+            weights: What `get_weights` gave.
+        """
         set_weights(self.model, weights)
 
     def __getstate__(self) -> dict[str, Any]:

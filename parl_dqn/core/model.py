@@ -15,10 +15,18 @@ NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its
 
 
 class Model(paddle.nn.Layer):
-    """A forward network. Subclasses define `forward(obs)`, from [B, ...] to [B, actions]."""
+    """A forward network. Subclasses define `forward(obs)`, from [B, ...] to [B, actions].
+
+    It is a `paddle.nn.Layer`, and is built as one.
+    """
 
     def sync_weights_to(self, target_model: paddle.nn.Layer, decay: float = 0.0) -> None:
-        """Sets target = decay * target + (1 - decay) * self, batch-norm statistics included."""
+        """Sets target = decay * target + (1 - decay) * self, batch-norm statistics included.
+
+        Args:
+            target_model: A model with the same layers.
+            decay: The share of its own weights that the target keeps; 0 makes a plain copy.
+        """
         sync_weights(self, target_model, decay)
 
     def get_weights(self) -> dict[str, np.ndarray]:
@@ -26,7 +34,11 @@ class Model(paddle.nn.Layer):
         return get_weights(self)
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Takes what `get_weights` gave. If any name or shape differs, nothing is changed."""
+        """Loads weights. If any name or shape differs, nothing is changed.
+
+        Args:
+            weights: What `get_weights` gave.
+        """
         set_weights(self, weights)
 
     def set_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:

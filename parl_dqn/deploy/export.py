@@ -40,9 +40,13 @@ def export_policy(
 ) -> list[Path]:
     """Writes the greedy policy and returns the files. It replaces only an earlier export.
 
-    `path` is the file for "onnx", and the files' common prefix for "paddle". In a folder they
-    are named `policy`. For a run, `weights` is "best" or "last", and `objects` are those that
-    `train` was given, such as `env`.
+    Args:
+        agent_or_run_dir: An agent, or a run's folder.
+        path: The file for "onnx", and the files' common prefix for "paddle". In a folder they are
+            named `policy`.
+        format: "onnx" or "paddle".
+        weights: For a run, "best" or "last".
+        **objects: For a run, those that `train` was given, such as `env`.
     """
     one_of("format", format, ("paddle", "onnx"))
     agent = agent_or_run_dir

@@ -17,12 +17,17 @@ _LEAST_SPARE_SHARE = 0.05
 
 
 class SharedFrames(Storage):
-    """Storage for uint8 images whose channels are a history of `history` frames.
+    """Storage for stacks of uint8 frames, which keeps each frame once.
 
-    A frame is recognized by its content, among the last `window` that were stored, and a
-    transition lists its frames. So a stack comes back exactly as it went in, whatever the padding,
-    the n-step span or the order of environments. `window` should cover what all environments
-    produce during one stack plus one n-step span; a smaller one wastes room but is still right.
+    A frame is recognized by its content, and a transition lists its frames. So a stack comes back
+    exactly as it went in, whatever the padding, the n-step span or the order of environments.
+
+    Args:
+        history: Frames in a stack.
+        data_format: "NCHW" or "NHWC": whether the frames are on the first axis or the last.
+        window: Among how many of the latest frames a match is sought. It should cover what all
+            environments produce during one stack plus one n-step span; a smaller one wastes room
+            but is still right.
     """
 
     def __init__(self, history: int = 4, data_format: str = "NCHW", *, window: int = 32) -> None:

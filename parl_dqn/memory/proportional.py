@@ -13,11 +13,17 @@ _TINY = 1e-300  # a priority of exactly 0 would mean an empty slot
 
 
 class Proportional(Prioritized):
-    """priority = min(|error| + epsilon, max_error) ** alpha; `max_error=None` does not clip.
+    """Prioritized replay, with priority = min(|error| + epsilon, max_error) ** alpha.
 
-    A new transition gets the largest priority in the memory. A batch of n draws once from each of
-    n equal ranges of the total. Weight = (priority / smallest priority in the memory) ** -beta, and
-    beta rises by `beta_increment` a batch, up to 1.
+    A new transition gets the largest priority in the memory. A batch of n draws once from each of n
+    equal ranges of the total. Weight = (priority / smallest priority in the memory) ** -beta.
+
+    Args:
+        alpha: 0 draws uniformly, and 1 in full proportion to the error.
+        beta: How far the weights undo the bias of that: 0 not at all, 1 fully.
+        beta_increment: What beta gains with each batch, up to 1.
+        epsilon: Keeps a transition without error from never being drawn.
+        max_error: All larger errors get the same priority. None sets no cap.
     """
 
     bytes_per_transition = 12

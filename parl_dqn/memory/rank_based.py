@@ -17,10 +17,15 @@ class _Ranking(NamedTuple):
 
 
 class RankBased(Prioritized):
-    """priority = rank ** -alpha, where the largest |error| has rank 1, as does a new transition.
+    """Prioritized replay, with priority = rank ** -alpha.
 
-    Ranks are exact; the paper approximates them with a heap. Batches, weights and beta are as in
-    `Proportional`.
+    The largest |error| has rank 1, as does a new transition. Ranks are exact; the paper
+    approximates them with a heap. Batches and weights are as in `Proportional`.
+
+    Args:
+        alpha: 0 draws uniformly; a larger one favours the first ranks.
+        beta: As in `Proportional`.
+        beta_increment: As in `Proportional`.
     """
 
     bytes_per_transition = 56

@@ -55,13 +55,19 @@ def _locked(method: Method) -> Method:
 
 
 class ReplayMemory:
-    """Holds the last `max_size` transitions in preallocated arrays.
-
-    obs_dim: a size or a shape; without it, the first observation decides. Images that come as
-    uint8 or bool are kept so, and all else as float32, unless `obs_dtype` says otherwise.
-    act_dim: 0, PARL's word for discrete actions. For several at once, an agent sets their number.
+    """Holds the latest transitions in preallocated arrays.
 
     One thread may append while another samples.
+
+    Args:
+        max_size: How many transitions it holds.
+        obs_dim: A size or a shape; without it, the first observation decides.
+        act_dim: 0, PARL's word for discrete actions. For several at once, an agent sets their
+            number.
+        sampler: Picks what is replayed; by default `Uniform()`.
+        seed: Fixes the draws; without it, the agent's seed does.
+        storage: Keeps the observations; without it, the agent picks one that suits them.
+        obs_dtype: By default, uint8 and bool images stay so, and all else becomes float32.
     """
 
     _replay_lock = Lock()  # for one that was pickled without its own
@@ -138,7 +144,17 @@ class ReplayMemory:
         steps: int = 1,
         next_mask: Any = None,
     ) -> None:
-        """Stores a copy of one transition. `reward` is the return of its `steps` steps."""
+        """Stores a copy of one transition.
+
+        Args:
+            obs: What the agent saw.
+            act: The action that it took, counted from 0.
+            reward: The discounted sum of the rewards of `steps` steps.
+            next_obs: What it saw after them.
+            terminal: Whether no reward follows. A time limit is not terminal.
+            steps: How many environment steps the transition spans.
+            next_mask: [actions], true where an action is legal at `next_obs`.
+        """
         # Plain numbers are checked here, since NumPy would take several times as long.
         if type(act) is not int or not 0 <= act < 2**31 or self._branches:
             act = checks.checked_actions("act", act, 1, self._branches)
@@ -164,8 +180,14 @@ class ReplayMemory:
     ) -> None:
         """`append` for N transitions, oldest first. If any is refused, none is stored.
 
-        obs, next_obs: [N, ...]. action, reward, terminal: [N] or [N, 1].
-        steps: likewise, or one number for all. next_mask: [N, actions].
+        Args:
+            obs: [N, ...].
+            action: [N] or [N, 1].
+            reward: [N] or [N, 1].
+            next_obs: [N, ...].
+            terminal: [N] or [N, 1].
+            steps: Likewise, or one number for all.
+            next_mask: [N, actions].
         """
         obs, next_obs = as_numbers("obs", obs), as_numbers("next_obs", next_obs)
         if not obs.ndim or obs.shape[:1] != next_obs.shape[:1]:
@@ -184,7 +206,11 @@ class ReplayMemory:
 
     @_locked
     def sample(self, batch_size: int) -> Sample:
-        """A batch, drawn with replacement."""
+        """A batch of NumPy arrays, named as the arguments of `extend`, with `weight` and `ids`.
+
+        Args:
+            batch_size: How many transitions to draw, with replacement.
+        """
         if type(batch_size) is not int or batch_size < 1:
             batch_size = whole_number("batch_size", batch_size)
         if self._end == self._first:
@@ -196,12 +222,21 @@ class ReplayMemory:
         return self._gather(ids, np.asarray(weight, np.float32))
 
     def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
-        """PARL's five arrays: obs, action, reward, next_obs, terminal."""
+        """PARL's five arrays: obs, action, reward, next_obs, terminal.
+
+        Args:
+            batch_size: How many transitions to draw, with replacement.
+        """
         return self.sample(batch_size)[:5]
 
     @_locked
     def update_priorities(self, ids: Any, errors: Any) -> None:
-        """Reports the TD errors of a sample. Transitions that have left since are passed over."""
+        """Reports the TD errors of a sample. Transitions that have left since are passed over.
+
+        Args:
+            ids: The sample's `ids`.
+            errors: One for each.
+        """
         ids, errors = np.asarray(ids).ravel(), np.abs(errors, dtype=np.float64).ravel()
         if ids.dtype.kind not in "iu" and len(ids):
             raise InputError(f"ids must be those of a sample, not {ids.dtype} values")
@@ -214,6 +249,7 @@ class ReplayMemory:
     @_locked
     def clear(self) -> None:
         # Ids go on counting, so that one drawn before is never mistaken for a new transition.
+        """Forgets every transition."""
         self._first = self._end = -(-self._end // self.max_size) * self.max_size
         self._slots_used = self._pinned = 0
         self.sampler.reset(self.max_size)
@@ -235,7 +271,11 @@ class ReplayMemory:
 
     @_locked
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes a `state_dict`, or raises and changes nothing."""
+        """Goes back to a saved state, or raises and changes nothing.
+
+        Args:
+            state: What `state_dict` gave.
+        """
         state = state if "version" in state else version1.upgrade_memory(state)
         require_version("the memory's state", state["version"], _VERSION)
         kind, used = state["kind"], len(state["rows"]["action"])

@@ -19,25 +19,52 @@ class Sampler:
     bytes_per_transition = 0
 
     def reset(self, capacity: int) -> None:
-        """Starts empty. The memory calls it when it is built or cleared."""
+        """Starts empty. The memory calls it when it is built or cleared.
+
+        Args:
+            capacity: The memory's `max_size`.
+        """
 
     def add(self, id: int) -> None:
-        """A transition was stored, in place of whatever its slot held."""
+        """A transition was stored, in place of whatever its slot held.
+
+        Args:
+            id: The new transition.
+        """
         self.add_range(range(id, id + 1))
 
     def add_range(self, ids: range) -> None:
-        """In place of `add`, unless that is overridden. The ids are in consecutive slots."""
+        """In place of `add`, unless that is overridden.
+
+        Args:
+            ids: New transitions, in consecutive slots.
+        """
 
     def remove(self, id: int) -> None:
-        """A transition left before its slot was needed."""
+        """A transition left before its slot was needed.
+
+        Args:
+            id: That transition.
+        """
 
     def update(self, ids: np.ndarray, errors: np.ndarray) -> None:
-        """New absolute TD errors, all finite, for transitions that are still stored."""
+        """Takes the errors of an update, if the sampler is `prioritized`.
+
+        Args:
+            ids: Transitions that are still stored.
+            errors: Their absolute TD errors, all finite.
+        """
 
     def draw(
         self, count: int, ids: range, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`count` of the stored `ids` (oldest first), and an importance weight for each."""
+        """The ids of a batch, and an importance weight for each.
+
+        Args:
+            count: The size of the batch.
+            ids: The range of stored transitions, oldest first.
+            rng: Draw from this, so that seeds and resumes hold.
+        """
         raise NotImplementedError(f"{type(self).__name__} does not define draw")
 
     def state_dict(self) -> dict[str, Any]:

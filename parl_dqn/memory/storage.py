@@ -15,8 +15,9 @@ from parl_dqn.memory.budget import require_fits
 class Storage:
     """Observations by slot. The memory checks their shape and dtype, and the slots.
 
-    `parts` are the sizes of a vector's parts: 1 for a number, and more for a one-hot code, of which
-    only the index is kept. Once a vector of another form comes, all are kept whole.
+    Args:
+        parts: The sizes of a vector's parts: 1 for a number, and more for a one-hot code, of which
+            only the index is kept. Once a vector of another form comes, all are kept whole.
     """
 
     def __init__(self, parts: Sequence[int] | None = None) -> None:

@@ -12,7 +12,11 @@ from parl_dqn.memory.tree_kernels import FANOUT, SUM
 
 
 class SumTree:
-    """`capacity` leaves, laid end to end on a line as long as their total. A leaf of 0 is empty."""
+    """Leaves that are laid end to end, on a line as long as their total. A leaf of 0 is empty.
+
+    Args:
+        capacity: The number of leaves.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = whole_number("capacity", capacity)
@@ -38,7 +42,12 @@ class SumTree:
         return leaves
 
     def update(self, slots: Any, priorities: Any) -> None:
-        """Sets leaves. Of two values for one slot, the later counts."""
+        """Sets leaves. Of two values for one slot, the later counts.
+
+        Args:
+            slots: Which leaves.
+            priorities: Their new lengths.
+        """
         slots, priorities = np.ravel(slots), np.asarray(priorities, np.float64).ravel()
         if len(slots) != len(priorities):
             raise InputError(f"got {len(slots)} slots but {len(priorities)} priorities")
@@ -52,7 +61,11 @@ class SumTree:
         tree_kernels.write(*self.kernel_arrays, slots.astype(np.int64), priorities)
 
     def find(self, masses: Any) -> np.ndarray:
-        """The slot that each mass, from 0 to `total`, falls in. It is never an empty one."""
+        """The slot that each point of the line falls in. It is never an empty one.
+
+        Args:
+            masses: Points from 0 to `total`.
+        """
         masses = np.asarray(masses, np.float64)
         require_finite("masses", masses)
         if not self.total:

@@ -16,11 +16,21 @@ NATURE_CONVS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 class CNN(Network):
     """Convolutions, then fully connected layers. The default is Mnih et al.'s (2015) network.
 
-    `obs_shape` is (C, H, W) for "NCHW" and (H, W, C) for "NHWC". `convs` holds (filters, kernel,
-    stride) for each convolution. `padding` is a number of pixels or "same", and `pool` is the size
-    of a max-pooling after it; each is one value for all, or a list. Integer images are scaled
-    inside: by the bounds of the agent's observation space, or else uint8 by 255. `noisy`,
-    `atoms`, `cosines` and `layer_norm` are as in MLP.
+    Integer images are scaled inside: by the bounds of the agent's observation space, or else uint8
+    by 255. Float images are not.
+
+    Args:
+        obs_shape: (C, H, W) for "NCHW", and (H, W, C) for "NHWC".
+        act_dim: The number of actions.
+        data_format: Whether the channels are first or last.
+        convs: (filters, kernel, stride) for each convolution.
+        hidden: The size of each fully connected hidden layer.
+        padding: A number of pixels or "same": one value for all convolutions, or a list.
+        pool: The size of a max-pooling after a convolution: one value for all, or a list.
+        noisy: As in `MLP`.
+        atoms: As in `MLP`.
+        cosines: As in `MLP`.
+        layer_norm: As in `MLP`.
     """
 
     def __init__(

@@ -13,9 +13,12 @@ from parl_dqn.models.own import with_our_head
 class Dueling(Model):
     """Q = V + A - mean(A), from two streams on one trunk.
 
-    It takes over the layers of `network`: its head, or an own model's output layer, becomes the
-    advantage stream. Unlike the paper, it does not rescale the gradient that enters the trunk.
-    With atoms, each is joined on its own.
+    Unlike the paper, it does not rescale the gradient that enters the trunk. With atoms, each is
+    joined on its own.
+
+    Args:
+        network: An MLP, a CNN, or a model that ends in a Linear layer. Its layers are taken over,
+            and its head becomes the advantage stream.
     """
 
     def __init__(self, network: paddle.nn.Layer) -> None:

@@ -9,8 +9,14 @@ from parl_dqn.models.network import Network
 class MLP(Network):
     """Fully connected layers with ReLUs, from [B, obs_dim] to [B, act_dim].
 
-    `noisy` makes the last two layers noisy. With `atoms` the output is [B, act_dim, atoms], for
-    C51 and QRDQN; IQN also needs `cosines`. `layer_norm` puts LayerNorm before each ReLU.
+    Args:
+        obs_dim: The numbers in an observation.
+        act_dim: The number of actions.
+        hidden: The size of each hidden layer.
+        noisy: Makes the last two layers `NoisyLinear`.
+        atoms: Makes the output [B, act_dim, atoms], for C51, QRDQN and IQN.
+        cosines: For IQN, the size of a fraction's embedding.
+        layer_norm: Puts a LayerNorm before each ReLU.
     """
 
     def __init__(

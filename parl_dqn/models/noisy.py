@@ -13,9 +13,14 @@ from parl_dqn._common.errors import number_in, whole_number
 class NoisyLinear(nn.Layer):
     """A linear layer with weights mean + sigma * noise, where both mean and sigma are learnt.
 
-    The noise is factorised, and is zero except while an algorithm explores or learns.
-    Unlike the paper, evaluation has none, and Double DQN picks the next action under the noise
-    that the loss is taken in.
+    The noise is factorised, and is zero except while an algorithm explores or learns. Unlike the
+    paper, evaluation has none, and Double DQN picks the next action under the noise that the loss
+    is taken in.
+
+    Args:
+        inputs: The number of features that go in.
+        outputs: The number that come out.
+        sigma: The first size of the noise, which is divided by sqrt(inputs).
     """
 
     def __init__(self, inputs: int, outputs: int, sigma: float = 0.5) -> None:

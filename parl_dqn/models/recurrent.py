@@ -17,10 +17,14 @@ from parl_dqn.models.own import with_our_head
 
 
 class Recurrent(Model):
-    """A GRU of `state_size` units after the trunk of `network`, whose layers it takes over.
+    """Adds a GRU after a network's trunk. A new head sees its state beside the trunk's features.
 
-    A new head like the network's own sees the GRU's state beside the trunk's features.
     `forward(obs, state)` gives the output and the next state, which is zeros at an episode's start.
+
+    Args:
+        network: An MLP, a CNN, a `Dueling`, or a model that ends in a Linear layer. Its layers are
+            taken over.
+        state_size: The GRU's units.
     """
 
     def __init__(self, network: nn.Layer, state_size: int = 64) -> None:

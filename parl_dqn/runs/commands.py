@@ -38,14 +38,17 @@ def train(
     eval_env: Any = None,
     **settings: Any,
 ) -> RunResult:
-    """Trains an agent into a new run folder: `out`, or else one under ./runs.
+    """Trains an agent in a new run folder. The result has `path`, `summary` and `agent`.
 
-    env: an id, a class, a function, "file.py:Class", or an environment. Offline, it may be None.
-    callbacks: each gets the agent after every step, and stops the run by returning True.
-    on_row: gets each row of metrics.csv, as a dict.
-    max_minutes: then it saves and stops.
-    eval_env: one to evaluate on, given as `env` is. It gets the same wrappers and history.
-    settings: any of `Settings`, on top of the environment's preset.
+    Args:
+        env: An id, a class, a function, "file.py:Class", or an environment. Offline, it may be
+            None.
+        out: The folder; by default a new one under ./runs.
+        callbacks: Each gets the agent after every step, and stops the run by returning True.
+        on_row: Gets each row of metrics.csv, as a dict.
+        max_minutes: After that long, it saves and stops.
+        eval_env: One to evaluate on, given as `env` is. It gets the same wrappers and history.
+        **settings: Any of `Settings`, on top of the environment's preset.
     """
     deadline = _deadline(max_minutes)
     resolved = resolve(settings if env is None else {**settings, "env": env})
@@ -69,10 +72,16 @@ def resume(
     eval_env: Any = None,
     **changes: Any,
 ) -> RunResult:
-    """Goes on with a run, from its checkpoint. The other arguments are those of `train`.
+    """Goes on with a run, from its checkpoint.
 
-    changes: `steps` (the new total) and the other settings that may change in mid-run; and any
-    environment, class or other object that `train` was given, since a run stores none.
+    Args:
+        run_dir: The run's folder.
+        callbacks: As in `train`.
+        on_row: As in `train`.
+        max_minutes: As in `train`.
+        eval_env: As in `train`.
+        **changes: `steps` (the new total) and the other settings that may change in mid-run; and
+            any environment, class or other object that `train` was given, since a run stores none.
     """
     deadline, folder = _deadline(max_minutes), RunFolder(run_dir)
     validate({**dict(folder.read_settings()), **changes})

@@ -37,9 +37,13 @@ _LIGHT_MEMORY_SIZE = 10_000
 
 
 def make_agent(env: Any, **settings: Any) -> DQNAgent:
-    """A seeded agent for an environment, or what names one: its preset, then `settings`.
+    """A seeded agent, built from an environment's preset. `agent.settings` has every value.
 
-    It also seeds the global streams of Paddle, NumPy and Python. `agent.settings` is the result.
+    It also seeds the global streams of Paddle, NumPy and Python.
+
+    Args:
+        env: An id, a class, a function, "file.py:Class", or an environment.
+        **settings: Any of `Settings`, on top of the preset.
     """
     alone = env is None and settings.get("offline")
     env = env if alone or isinstance(env, str) or callable(env) else as_env(env)
@@ -74,9 +78,12 @@ def first_weights_file(init_from: str) -> Path:
 
 
 def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQNAgent:
-    """A run's "best" or "last" policy, on the CPU and with a small, empty memory.
+    """A run's policy, on the CPU and with a small, empty memory. To train on, use `resume`.
 
-    `settings` go on top of the run's own. To go on training, resume the run instead.
+    Args:
+        run_dir: The run's folder.
+        weights: "best" or "last".
+        **settings: They go on top of the run's own.
     """
     folder = RunFolder(run_dir)
     stored, path = folder.read_settings(), folder.weights_file(weights)

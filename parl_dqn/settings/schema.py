@@ -120,7 +120,10 @@ def _about(default: Any, text: str) -> Any:
 
 
 class Settings(pydantic.BaseModel):
-    """Every setting, with the default that an environment without a preset gets."""
+    """Every setting, with the default that an environment without a preset gets.
+
+    docs/settings.md and `parl-dqn train --help` describe each field.
+    """
 
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
@@ -140,14 +143,14 @@ class Settings(pydantic.BaseModel):
     algo: Any = _about("double", f"{', '.join(ALGORITHMS)}, or module:Class")
     algo_args: dict[str, Any] = _about({}, "the algorithm's own settings")
     double: bool | None = _about(None, "double Q-learning, whatever the algorithm's default")
-    gamma: Share = _about(0.99, "discount a step")
+    gamma: Share = _about(0.99, "the discount: what a reward one step later is worth")
     loss: Annotated[Literal["mse", "huber"], Word] = _about("huber", "mse or huber")
     optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about("adam", "adam or rmsprop")
     adam_epsilon: Positive = _about(1e-8, "what Adam adds to the size of a gradient, to divide by")
     lr: Positive = _about(5e-4, "learning rate")
     lr_end: Annotated[Real, Field(ge=0)] | None = _about(None, "the rate that lr falls to")
     lr_decay_steps: Count | None = _about(None, "steps for that fall (default: all of them)")
-    max_grad_norm: Positive | None = _about(10.0, "gradient clipping")
+    max_grad_norm: Positive | None = _about(10.0, "limit on the joint norm of the gradients")
     sync_every: Count = _about(100, "updates between target syncs (1 if only tau is given)")
     tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
     v_min: Real | None = _about(None, "C51: the lowest return (default: by the preset's rewards)")
@@ -155,7 +158,7 @@ class Settings(pydantic.BaseModel):
 
     model: Any = _about("auto", "auto, mlp, cnn, or module:Class")
     model_args: dict[str, Any] = _about({}, "the model's own arguments")
-    dueling: bool = _about(False, "value and advantage streams")
+    dueling: bool = _about(False, "split Q into the state's value and each action's advantage")
     noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
     layer_norm: bool = _about(False, "LayerNorm before each ReLU of a built-in model")
     recurrent: bool = _about(False, "give the model a state that lasts through an episode (a GRU)")
@@ -169,14 +172,18 @@ class Settings(pydantic.BaseModel):
     replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
     memory_size: Count = _about(100_000, "transitions in the replay memory")
     batch_size: Annotated[Count, Field(le=2**20)] = _about(
-        64, "transitions an update; recurrent: sequences"
+        64, "transitions in an update; recurrent: sequences"
     )
-    n_step: Annotated[Count, Field(le=2**16)] = _about(3, "steps summed in a return")
+    n_step: Annotated[Count, Field(le=2**16)] = _about(
+        3, "real rewards that a target sums before it trusts the network"
+    )
     warmup_steps: Whole = _about(1000, "random steps before learning starts")
     learn_every: Count = _about(4, "steps between rounds of learning")
-    updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates a round")
+    updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates in a round")
 
-    sequence_length: Annotated[Count, Field(le=2**12)] = _about(32, "recurrent: steps a sequence")
+    sequence_length: Annotated[Count, Field(le=2**12)] = _about(
+        32, "recurrent: steps in a sequence"
+    )
     burn_in: Annotated[Whole, Field(le=2**12)] = _about(
         8, "recurrent: steps before a sequence that only bring its state up to date"
     )
@@ -193,7 +200,7 @@ class Settings(pydantic.BaseModel):
     exploration: Any = _about("epsilon", "epsilon, or module:Class")
     exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
     epsilon_start: Share = _about(1.0, "probability of a random action after the warm-up")
-    epsilon_end: Share = _about(0.02, "the probability that it falls to")
+    epsilon_end: Share = _about(0.02, "the probability that epsilon falls to")
     epsilon_decay_steps: Whole = _about(10_000, "steps for that fall")
 
     normalize_obs: bool = _about(False, "scale observations by running statistics, in the model")
@@ -210,17 +217,17 @@ class Settings(pydantic.BaseModel):
     )
 
     eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
-    eval_episodes: Annotated[Count, Field(le=2**20)] = _about(10, "episodes an evaluation")
+    eval_episodes: Annotated[Count, Field(le=2**20)] = _about(10, "episodes in an evaluation")
     eval_epsilon: Share = _about(0.0, "probability of a random action in evaluation")
     eval_max_steps: Count | None = _about(None, "step cap of an evaluation episode")
     stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
     log_every: Count = _about(1000, "steps between rows of metrics.csv")
     log_info: Keys = _about((), "keys of `info` whose last value in each episode is logged")
-    checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(300.0, "time between checkpoints")
+    checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(300.0, "seconds between checkpoints")
     visualdl: bool | None = _about(None, "write VisualDL logs (default: if it is installed)")
 
     backend: Annotated[Literal["auto", "fused", "paddle"], Word] = _about(
-        "auto", "auto, fused or paddle"
+        "auto", "auto, fused (compiled) or paddle"
     )
     device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
     threads: Annotated[Count, Field(le=MOST_THREADS)] | None = _about(

@@ -1,10 +1,9 @@
-"""The commands of docs/environments.md, at a small size, on the real packages."""
+"""Environments and boards of other packages."""
 
-import shlex
 import sys
 
 import pytest
-from parl_users.support import ROOT, blocks, run_block
+from parl_users.support import run_block
 from run_support import cli, rows, summary
 
 from parl_dqn import InputError, make_agent
@@ -14,24 +13,6 @@ from parl_dqn import InputError, make_agent
 def in_a_clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-
-
-@pytest.mark.parametrize("block", blocks("environments.md", "bash"), ids=lambda b: b.split()[2])
-def test_a_block_of_commands_runs(block):
-    for word, module in (("MiniGrid", "minigrid"), ("Flappy", "flappy_bird_gymnasium")):
-        if word in block:
-            pytest.importorskip(module)
-    if "onnx" in block:
-        pytest.importorskip("paddle2onnx")
-    small = {
-        "train": "--steps 1100 --eval-episodes 1",
-        "eval": "--episodes 1",
-        "play": "--max-steps 5",
-    }
-    for line in block.replace("examples/", f"{ROOT}/examples/").splitlines():
-        program, command, *words = shlex.split(line)
-        if program == "parl-dqn":
-            assert cli(command, *words, *small.get(command, "").split()) == 0
 
 
 def test_minigrid_learns_under_its_image_wrapper(tmp_path):

@@ -32,6 +32,13 @@ def test_the_notebook_is_valid_and_stored_without_outputs(notebook):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
+def test_the_chinese_notebook_differs_only_in_its_text(notebook):
+    chinese = nbformat.read(ROOT / "examples" / "cartpole_quickstart_cn.ipynb", as_version=4)
+    nbformat.validate(chinese)
+    for one, other in zip(notebook.cells, chinese.cells, strict=True):
+        assert (one == other) == (one.cell_type == other.cell_type == "code")
+
+
 def test_the_notebook_runs_in_a_kernel_and_every_cell_runs_again(notebook, tmp_path):
     first = list(notebook.cells)
     # Backwards, so that each cell meets whatever the later ones left; and with short training.
@@ -49,4 +56,6 @@ def test_the_notebook_runs_in_a_kernel_and_every_cell_runs_again(notebook, tmp_p
     assert shown(cell_with(first, "screen.render()"), "image/gif")
     scores = dict(re.findall(r"(\w+): +([\d.]+)", printed(cell_with(first, "fresh.restore"))))
     assert scores["restored"] == scores["original"] != scores["untrained"]
+    assert "backend: fused" in printed(cell_with(first, "class MyModel"))
+    assert float(printed(cell_with(first, "largest error")).split()[-1]) < 0.2
     assert not list(tmp_path.iterdir())

@@ -13,9 +13,10 @@ _pool: ThreadPoolExecutor | None = None
 
 
 def set_num_threads(count: int | None) -> None:
-    """Sets the fused backend's threads; None means one a usable core, up to 8.
+    """Sets the fused backend's threads. Results are the same, bit for bit, for any count.
 
-    Results are the same, bit for bit, for any count. Small networks use one thread regardless.
+    Args:
+        count: None means one a usable core, up to 8. Small networks use one thread regardless.
     """
     global _count
     if count is None:
