@@ -34,6 +34,8 @@ class GRUModel(parl_dqn.Model):
 
 
 if __name__ == "__main__":
-    agent = parl_dqn.make_agent(blind_cartpole, model=GRUModel, normalize_obs=True, steps=100_000)
+    settings = {"n_step": 10, "lr": 2e-3, "loss": "mse", "epsilon_end": 0.1, "normalize_obs": True}
+    settings |= {"sequence_length": 16, "learn_every": 8, "steps": 100_000}
+    agent = parl_dqn.make_agent(blind_cartpole, model=GRUModel, **settings)
     agent.fit(100_000)
     print(agent.evaluate(blind_cartpole()))

@@ -19,7 +19,7 @@ from parl_dqn.settings.schema import CHANGEABLE, Settings, validate
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exits 2 for a wrong call, 1 when the system refuses, and 128 + N after signal N."""
+    """Exits 2 for a wrong call, 1 when a run fails, and 128 + N after signal N."""
     atexit.register(gc.freeze)  # Python would spend most of a second collecting Paddle's modules
 
     def run() -> int | None:

@@ -101,7 +101,7 @@ class Adapter:
         state[:] = out[:, -size:]
         return out[:, :-size]
 
-    def noisy_q_values(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
+    def noisy_q_values(self, obs: np.ndarray, state: np.ndarray | None) -> np.ndarray:
         """`q_values` under fresh noise, for a model with noisy layers."""
         work = self.q_values if state is None else partial(self.q_values, state=state)
         return self._noise.exploring(work, obs)

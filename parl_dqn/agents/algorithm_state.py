@@ -12,7 +12,7 @@ from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.noise import Noise
 from parl_dqn.algorithms.optimizers import LearningRate
-from parl_dqn.core.algorithm import models_of
+from parl_dqn.core.algorithm import models_of, optimizers_of
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
 from parl_dqn.models.joined import require_joined_weights
@@ -26,7 +26,7 @@ def algorithm_state(alg: Any) -> dict[str, Any]:
     """Its models, optimizers, tensors, numbers and arrays, and whatever has a `state_dict`."""
     return {
         **_values(alg, models_of(alg)),
-        "optimizers": {name: optimizer_state(o) for name, o in _optimizers(alg).items()},
+        "optimizers": {name: optimizer_state(o) for name, o in optimizers_of(alg).items()},
         "parts": {name: part.state_dict() for name, part in _parts(alg).items()},
     }
 
@@ -44,12 +44,12 @@ def load_algorithm_state(alg: Any, state: dict[str, Any]) -> None:
             weights, state["models"].get(first, weights)
         ):
             setattr(alg, name, model_for(weights, None, models_of(alg).values(), name))
-    owned = {"models": models_of(alg), "optimizers": _optimizers(alg), "parts": _parts(alg)}
+    owned = {"models": models_of(alg), "optimizers": optimizers_of(alg), "parts": _parts(alg)}
     for kind, own in owned.items():
         if set(own) != set(state[kind]):
             raise InputError(f"its {kind} are {sorted(state[kind])}, but here {sorted(own)}")
     load_values(alg, state)
-    for name, optimizer in _optimizers(alg).items():
+    for name, optimizer in optimizers_of(alg).items():
         load_optimizer_state(optimizer, state["optimizers"][name])
     for name, part in _parts(alg).items():
         load = part.set_state_dict if isinstance(part, LRScheduler) else part.load_state_dict
@@ -72,7 +72,7 @@ def load_values(alg: Any, state: dict[str, Any]) -> None:
 def saved_parts(alg: Any) -> dict[str, Any]:
     """The attributes that `algorithm_state` saves, other than numbers and arrays."""
     saved = {
-        *map(id, (*models_of(alg).values(), *_optimizers(alg).values(), *_parts(alg).values()))
+        *map(id, (*models_of(alg).values(), *optimizers_of(alg).values(), *_parts(alg).values()))
     }
     return {n: v for n, v in vars(alg).items() if id(v) in saved or isinstance(v, paddle.Tensor)}
 
@@ -101,10 +101,6 @@ def _values(alg: Any, models: dict[str, Any]) -> dict[str, Any]:
         "tensors": {n: v.numpy() for n, v in vars(alg).items() if isinstance(v, paddle.Tensor)},
         "attributes": plain_attributes(alg),
     }
-
-
-def _optimizers(alg: Any) -> dict[str, Any]:
-    return {n: v for n, v in vars(alg).items() if isinstance(v, paddle.optimizer.Optimizer)}
 
 
 def _parts(alg: Any) -> dict[str, Any]:

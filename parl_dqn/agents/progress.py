@@ -21,9 +21,10 @@ class Progress:
             self._bar = tqdm(initial=done, total=total, unit="step")
 
     def show(self, done: int, history: History, final: bool = False) -> None:
-        text = f"return {np.mean(history.returns[-20:]):.1f}" if history.returns else ""
+        parts = [f"return {np.mean(history.returns[-20:]):.1f}"] if history.returns else []
         if history.eval_returns:
-            text += f", evaluation {history.eval_returns[-1]:.1f}"
+            parts.append(f"evaluation {history.eval_returns[-1]:.1f}")
+        text = ", ".join(parts)
         if self._bar is not None:
             self._bar.set_postfix_str(text, refresh=False)
             self._bar.update(done - self._bar.n)

@@ -19,6 +19,7 @@ from parl_dqn._common.importing import import_named
 from parl_dqn._common.modules import is_installed, locations
 from parl_dqn.aistudio.limits import require_output_fits, require_upload_fits
 from parl_dqn.datasets.reading import is_npz, minari_folder
+from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import is_atari
 from parl_dqn.runs.factory import first_weights_file, take_first_weights
 from parl_dqn.settings.file import settings_text
@@ -166,6 +167,8 @@ def _extras(settings: Settings) -> list[str]:
         "ale-py>=0.12": is_atari(env_id),
         "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
         "minatar": env_id.startswith("MinAtar/"),
+        "pettingzoo>=1.28": pettingzoo_name(settings.env),
+        "pygame-ce": pettingzoo_name(settings.env),  # its games import that
         "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
         "ray>=2.61,<3": settings.actors,
         "visualdl": settings.visualdl,

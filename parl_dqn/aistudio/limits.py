@@ -5,6 +5,7 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.algorithms import PQN
 from parl_dqn.runs.factory import light_agent
 from parl_dqn.settings.schema import Settings
 
@@ -29,6 +30,8 @@ def require_output_fits(settings: Settings, ranks: int = 1) -> DQNAgent:
     agent = light_agent(settings)
     agent.env.close()
     filled = min(settings.memory_size, settings.steps)
+    if isinstance(agent.alg, PQN):  # it keeps one rollout, and this agent has one environment
+        filled = agent.memory.max_size * settings.num_envs
     memory = agent.memory.nbytes * filled / agent.memory.max_size
     weights = sum(4 * int(parameter.size) for parameter in agent.alg.model.parameters())
     rows = settings.steps // min(settings.log_every, settings.eval_every)

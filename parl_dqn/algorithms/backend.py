@@ -58,7 +58,6 @@ class Backend:
         return {name: vars(self)[name] for name in ("_alg", "_wanted", "_loss_of", "_step", "lock")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
         alg: Any = state["_alg"]
         loss_of, patient = state["_loss_of"], state["_wanted"] == "fused"
         self._alg, self._wanted, self._loss_of = alg, state["_wanted"], loss_of

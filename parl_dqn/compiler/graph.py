@@ -98,7 +98,6 @@ class Node:
     __rtruediv__ = _operator("Tensor.__truediv__", True)
     __lt__, __gt__ = _operator("less_than"), _operator("greater_than")
     __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
-    __getitem__ = _operator("Tensor.__getitem__")
 
 
 def needed_for(roots: Iterable[Node]) -> list[Node]:

@@ -68,7 +68,7 @@ class Algorithm:
 
     def __getstate__(self) -> dict[str, Any]:
         """Paddle pickles a parameter without its name, yet an optimizer finds moments by name."""
-        optimizers = [v for v in vars(self).values() if isinstance(v, paddle.optimizer.Optimizer)]
+        optimizers = optimizers_of(self).values()
         for optimizer in optimizers:
             make_picklable(optimizer)
         weights = [(p, p.name, vars(p)) for each in optimizers for p in parameters_of(each)]
@@ -82,7 +82,7 @@ class Algorithm:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Algorithm":
         """A copy that goes on learning as the original would, optimizer moments included."""
-        optimizers = [v for v in vars(self).values() if isinstance(v, paddle.optimizer.Optimizer)]
+        optimizers = optimizers_of(self).values()
         for optimizer in optimizers:  # this cache cannot be copied, and Paddle refills it
             memo[id(rate_cache_of(optimizer))] = {}
         clone = memo[id(self)] = object.__new__(type(self))
@@ -101,6 +101,10 @@ def log_into(algorithm: Any, means: Means) -> None:
 def record(algorithm: Any, name: str, value: float) -> None:
     if (means := vars(algorithm).get("_dqn_means")) is not None:
         means.add(f"log:{name}", value)
+
+
+def optimizers_of(algorithm: Any) -> dict[str, Any]:
+    return {n: v for n, v in vars(algorithm).items() if isinstance(v, paddle.optimizer.Optimizer)}
 
 
 def models_of(algorithm: Any) -> dict[str, paddle.nn.Layer]:

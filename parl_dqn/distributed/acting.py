@@ -55,7 +55,7 @@ class Explorer:
         self.env = vector_env(settings) if settings.num_envs > 1 else single_env(settings)
         greedy = Policy(build_algorithm(settings, self.env), *spaces_of(self.env))
         self.alg, self.exploration = greedy.alg, build_exploration(settings)
-        self.steps, self.warmup_steps = 0, settings.warmup_steps
+        self.steps, self.warmup_steps = 0, 0 if settings.dataset else settings.warmup_steps
         self._policy = ExploringPolicy(greedy, self, [seed, 0])
         self._source = source_for(self.env, greedy.encoder, [seed, 1])
         self._policy.warms_up_at_random, self._reward_scale = settings.init_from is None, 1.0

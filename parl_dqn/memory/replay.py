@@ -70,7 +70,6 @@ class ReplayMemory:
         obs_dtype: By default, uint8 and bool images stay so, and all else becomes float32.
     """
 
-    _replay_lock = Lock()  # for one that was pickled without its own
     _branches = 0  # numbers in an action, if it is a vector
     _pinned = 0  # the first slots, which hold logged data for good
 
@@ -248,8 +247,8 @@ class ReplayMemory:
 
     @_locked
     def clear(self) -> None:
-        # Ids go on counting, so that one drawn before is never mistaken for a new transition.
         """Forgets every transition."""
+        # Ids go on counting, so that one drawn before is never mistaken for a new transition.
         self._first = self._end = -(-self._end // self.max_size) * self.max_size
         self._slots_used = self._pinned = 0
         self.sampler.reset(self.max_size)
@@ -271,7 +270,7 @@ class ReplayMemory:
 
     @_locked
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Goes back to a saved state, or raises and changes nothing.
+        """Goes back to a saved state, or raises and keeps the transitions that it has.
 
         Args:
             state: What `state_dict` gave.
@@ -316,6 +315,7 @@ class ReplayMemory:
             own[...] = state["rows"][name]
         self._first, self._end, self._slots_used = first, end, used
         self._extras, self._rng, self._pinned = extras, rng, pinned
+        self._branches = extras["branch_actions"].shape[1] if "branch_actions" in extras else 0
 
     @_locked
     def _admitted(
@@ -501,6 +501,8 @@ def require_own_storing(memory: ReplayMemory, what: str) -> None:
 def store(memory: ReplayMemory, rows: Transitions) -> None:
     """Takes a source's transitions, which are checked already. An override still sees each one."""
     obs, mask = rows.obs, rows.next_mask
+    if rows.action.ndim == 2 and not memory._branches:  # the agent has been given a new memory
+        hold_branches(memory, rows.action.shape[1])
     ids = None if rows.priority is None else next_ids(memory, len(obs))
     if not is_own(memory.append):
         for i, (action, reward, terminal, steps) in enumerate(
@@ -508,8 +510,11 @@ def store(memory: ReplayMemory, rows: Transitions) -> None:
         ):
             given = obs[i].copy(), action, reward, rows.next_obs[i].copy(), terminal
             memory.append(*given, steps=steps, next_mask=None if mask is None else mask[i].copy())
-    elif is_own(memory.extend) and (memory._dtype, memory._shape) == (obs.dtype, obs.shape[1:]):
-        if mask is not None:
+    elif is_own(memory.extend):
+        if (memory._dtype, memory._shape) != (obs.dtype, obs.shape[1:]):
+            fitted = memory._admitted(*rows[:7])
+            rows = rows._replace(obs=fitted.obs, next_obs=fitted.next_obs)
+        elif mask is not None:
             checks.checked_masks(mask, len(obs), memory._extras.get("next_mask"))
         memory._store(rows)
     else:

@@ -26,6 +26,7 @@ class Transitions(NamedTuple):
     # Only on raw steps, which are still to be summed into n-step returns:
     env: Column = None  # the index of the environment
     life_lost: Column = None
+    # Kept in the memory too:
     state: Column = None  # a recurrent model's, before it saw `obs`
     opponent_next: Column = None  # in a game, whether `next_obs` is the other player's
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError, Terminated, positive_number
 from parl_dqn._common.files import PathLike
+from parl_dqn.runs.exit_codes import exit_code
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import validate
@@ -96,11 +97,10 @@ def resume(
 
 def _result(run: Any) -> RunResult:
     """A signal was put off until the run was saved. The caller's program must still get it."""
-    stopped_by = run.summary.get("stopped_by", "")
-    if stopped_by == "SIGINT":
+    if (code := exit_code(run.summary)) == 128 + signal.SIGINT:
         raise KeyboardInterrupt
-    if stopped_by.startswith("SIG"):
-        raise Terminated(128 + signal.Signals[stopped_by])
+    if code:
+        raise Terminated(code)
     return RunResult(run.folder.path, run.summary, run.agent)
 
 

@@ -1,4 +1,4 @@
-"""What the choice of algorithm, or of actors, adds to an environment's preset."""
+"""What an algorithm, actors, a dataset or a recurrent model add to an environment's preset."""
 
 from collections.abc import Mapping
 from typing import Any

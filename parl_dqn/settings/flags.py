@@ -1,11 +1,10 @@
 """Settings as command-line flags."""
 
 import argparse
-import difflib
 from collections.abc import Iterable
 from typing import Any, NoReturn, get_origin
 
-from parl_dqn._common.errors import InputError
+from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import Settings
 from parl_dqn.settings.yaml_text import key_and_value
@@ -26,10 +25,7 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             word = unknown[0].partition("=")[0]
-            nearest = difflib.get_close_matches(word, self._option_string_actions, n=1)
-            self.error(
-                f"unknown argument {word}" + (f"; did you mean {nearest[0]}?" if nearest else "")
-            )
+            self.error(f"unknown argument {word}{suggestion(word, self._option_string_actions)}")
         return parsed, unknown
 
 

@@ -33,7 +33,7 @@ class InfoLog:
                 given[found[0]] = _numbers(key, found[1], len(found[1]))
                 latest[rows] = given[rows]
 
-    def end(self, env: int, counts: bool = True) -> None:
+    def end(self, env: int, counts: bool) -> None:
         for key, latest in self._latest.items():
             if counts and not np.isnan(latest[env]):
                 self._means.add(f"info:{key}", float(latest[env]))

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from parl_dqn.env.make import is_atari_vector
+from parl_dqn.env.masks import KEY
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.memory.checks import checked_rewards
 from parl_dqn.memory.transitions import Transitions
@@ -68,6 +69,9 @@ class VectorSource(EnvSource):
 
     def start_over(self) -> None:
         self.recordings = [Recording()]
+        self._forget_episodes()
+
+    def _forget_episodes(self) -> None:
         self._live = np.zeros(self.envs, bool)  # the others are reset by the next step
         self._length, self._score = np.zeros(self.envs, np.int64), np.zeros(self.envs)
 
@@ -100,8 +104,7 @@ class VectorSource(EnvSource):
         self.recordings[0].add(actions.ravel().tolist(), len(live), self.most_replayed)
 
     def replay(self) -> Iterator[None]:
-        self._live = np.zeros(self.envs, bool)
-        self._length, self._score = np.zeros(self.envs, np.int64), np.zeros(self.envs)
+        self._forget_episodes()
         if self.recordings[0].steps:
             self._reset()
         recorded = self.recorded(self.recordings[0].actions)
@@ -166,7 +169,7 @@ class VectorSource(EnvSource):
 
     def _read(self, obs: np.ndarray, infos: Any, lives: np.ndarray) -> _Seen:
         mask = None
-        if (found := entries(infos, "action_mask")) and len(found[1]):
+        if (found := entries(infos, KEY)) and len(found[1]):
             mask = np.ones((self.envs, self.actions.count), bool)
             mask[found[0]] = self.actions.masks(found[1])
         found = entries(infos, "lives")

@@ -10,8 +10,8 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.presets import Preset, current_preset, preset_name, resolve
-from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.settings.presets import Preset, current_preset, resolve
+from parl_dqn.settings.schema import Settings, first_difference
 from parl_dqn.settings.yaml_text import key_and_value
 from parl_dqn.sweeps.kept_presets import preset_of_run, read_presets
 
@@ -98,7 +98,7 @@ def plan_trials(
     for algo, *values in product(algos or [""], *varied.values()):
         choice = dict(zip(varied, map(str, values)))
         flags = with_choice({**given, "algo": algo} if algo else given, choice)
-        name = preset_name(validate(flags))
+        name = str(resolve(flags).preset)
         preset = kept.get(name) or current_preset(name)
         settings = resolve(flags, preset)
         variants.setdefault(_variant_name(settings, choice), (flags, settings, preset))

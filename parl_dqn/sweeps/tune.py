@@ -15,8 +15,8 @@ from parl_dqn._common.signals import STOPS, Stopped, deferred
 from parl_dqn._common.workers import Workers
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.file import settings_text
-from parl_dqn.settings.presets import current_preset, preset_name, resolve
-from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.presets import current_preset, resolve
+from parl_dqn.settings.schema import Settings
 from parl_dqn.sweeps.kept_presets import keep_presets, read_presets
 from parl_dqn.sweeps.plan import Trial, require_fitting_folder, with_choice
 from parl_dqn.sweeps.search import Candidate, search_space, suggest
@@ -45,7 +45,7 @@ class Tuning:
         import_extra("optuna", "tune")
         require_sweep_folder(out)
         self._given, self._out = given, out
-        name = preset_name(validate(given))
+        name = str(resolve(given).preset)
         self._presets = {name: read_presets(out).get(name) or current_preset(name)}
         self._preset, self._start = self._presets[name], resolve(given, self._presets[name])
         space = search_space(self._start, fixed, varied)

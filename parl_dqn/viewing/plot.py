@@ -77,7 +77,7 @@ def plot_runs(run_dirs: Iterable[PathLike], metrics: Sequence[str] = ()) -> Figu
             _draw_group(ax, [_curve(run, metric) for run in group.runs.values()], style)
         _decorate(ax, metric)
 
-    environments = dict.fromkeys(str(group.settings["env"]) for group in groups)
+    environments = dict.fromkeys(str(g.settings["env"] or g.settings["dataset"]) for g in groups)
     _set_plain_text(figure.suptitle(""), ", ".join(environments))
     # The labels are set afterwards, since a legend drops those that begin with an underscore.
     handles = [Line2D([], [], **style) for style in styles]

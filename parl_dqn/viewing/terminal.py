@@ -1,5 +1,6 @@
 """A person against a run's policy, in the terminal."""
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -7,7 +8,6 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.dqn_agent import DQNAgent
-from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.env.actions import actions_of
 from parl_dqn.env.games import OPPONENT_NEXT
 from parl_dqn.settings.environments import single_env
@@ -19,15 +19,13 @@ class _Quit(Exception):
     pass
 
 
-def play_person(agent: DQNAgent, games: int, **options: Any) -> Evaluation | None:
-    """`options` are those of `evaluate`. It returns None if the person stops early."""
+def play_person(agent: DQNAgent, games: int, **options: Any) -> None:
+    """`options` are those of `evaluate`."""
     drawn = "ansi" in agent.env.metadata.get("render_modes", ())
     with single_env(agent.settings, **({"render_mode": "ansi"} if drawn else {})) as env:
         table = _Table(env, drawn)
-        try:
-            return agent.evaluate(table, games, opponent=table.ask, **options)
-        except (_Quit, EOFError):
-            return None
+        with suppress(_Quit, EOFError):
+            agent.evaluate(table, games, opponent=table.ask, **options)
 
 
 class _Table(gymnasium.Wrapper):

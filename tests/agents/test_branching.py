@@ -215,3 +215,13 @@ def test_what_does_not_fit_is_named():
     obs, action, reward, next_obs, _ = a_batch()
     with pytest.raises(InputError, match=r"below \(2, 4, 3\)"):
         DQN(MLP(5, 9), branches=SIZES).learn(obs, 0 * action + 2, reward, next_obs, np.ones(6))
+
+
+def test_a_new_memory_takes_branches_from_the_agent_or_from_a_saved_state():
+    agent = make_agent(Knobs, **QUICK)
+    agent.memory, copy = ReplayMemory(30, seed=0), ReplayMemory(30)
+    agent.fit(20, progress=False)
+    copy.load_state_dict(agent.memory.state_dict())
+    actions = agent.memory.sample(9).action
+    assert actions.shape == (9, 3) and actions.any()
+    assert np.array_equal(copy.sample(9).action, actions)

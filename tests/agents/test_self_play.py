@@ -7,7 +7,7 @@ import paddle
 import pytest
 from run_support import QUICK, assert_resumes_exactly, cli, quick_run, rows
 
-from parl_dqn import C51, DQN, MLP, DQNAgent, InputError, export_policy, make_agent
+from parl_dqn import C51, DQN, MLP, DQNAgent, InputError, ReplayMemory, export_policy, make_agent
 from parl_dqn.memory.replay import extra_column, sample_ids
 
 pytest.importorskip("pettingzoo")
@@ -164,3 +164,10 @@ def test_what_cannot_work_is_refused_with_the_reason():
         make_agent(Nim).evaluate(Nim(), opponent=make_agent(TICTACTOE))
     with pytest.raises(InputError, match="needs a game"):
         make_agent("CartPole-v1").evaluate("CartPole-v1", opponent=max)
+
+
+def test_a_memory_of_another_dtype_still_knows_whose_turn_it_is():
+    memory = ReplayMemory(20, 10, obs_dtype="float64")
+    DQNAgent(DQN(MLP(10, 2)), Nim(), memory=memory, seed=0).fit(20, progress=False)
+    batch = sample_ids(memory, np.arange(20))
+    assert extra_column(memory, "opponent_next")[~batch.terminal].all()

@@ -271,3 +271,16 @@ def test_ranks_that_together_outgrow_the_output_are_refused(start, tmp_path, mon
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "4")
     assert start() == 2
     assert "output of 4 ranks" in capsys.readouterr().err
+
+
+def test_a_game_brings_what_it_imports(tmp_path):
+    pytest.importorskip("pettingzoo")
+    assert cli("aistudio", "pettingzoo:classic/tictactoe-v3", "--out", tmp_path) == 0
+    assert {"pettingzoo>=1.28", "pygame-ce"} <= {
+        *(tmp_path / "requirements.txt").read_text().split()
+    }
+
+
+def test_pqn_is_not_charged_for_a_replay_memory(tmp_path):
+    pytest.importorskip("ale_py")
+    assert cli("aistudio", "ALE/Pong-v5", "--algo", "pqn", "--out", tmp_path) == 0

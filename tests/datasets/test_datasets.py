@@ -286,3 +286,9 @@ def test_a_run_needs_no_environment_unless_to_evaluate(tmp_path, capsys):
         False,
         0,
     )
+
+
+def test_progress_without_episodes_shows_the_evaluation_alone(tmp_path, capsys):
+    agent = DQNAgent(CQL(MLP(1, 3)), Counter(), dataset=write(tmp_path / "a.npz"), offline=True)
+    agent.fit(2, eval_env=Counter(), eval_every=1, eval_episodes=1)
+    assert "step 2 of 2  evaluation " in "".join(capsys.readouterr())

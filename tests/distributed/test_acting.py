@@ -134,3 +134,7 @@ def test_each_frame_travels_once(num_envs):
     if num_envs == 1:
         obs, _, _, next_obs, *_ = [arrived(agent, s) for s in shipments][1]
         assert np.array_equal(obs[0], made[17:21]) and np.array_equal(next_obs[0], made[22:26])
+
+
+def test_a_dataset_takes_the_place_of_the_actors_warm_up():
+    assert actor("Counter", dataset="steps.npz", actor_batch=10).collect(0).totals.decisions > 0

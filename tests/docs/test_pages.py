@@ -46,6 +46,16 @@ def test_the_page_runs(page, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_examples_of_the_harder_tasks_run(tmp_path):
+    pytest.importorskip("pettingzoo")
+    names = "dials", "hidden_velocities", "offline", "self_play"
+    commands = "".join(f"python examples/{name}.py\n" for name in names)
+    (page := tmp_path / "page.md").write_text(f"```sh\n{commands}```\n")
+    result = run(page, tmp_path)
+    assert result.returncode == 0 and "against a beginner" in result.stdout, result.stdout[-4000:]
+
+
+@pytest.mark.slow
 def test_a_wrong_flag_fails_a_page(tmp_path):
     (page := tmp_path / "page.md").write_text("```sh\nparl-dqn train CartPole-v1 --n-stp 3\n```\n")
     result = run(page, tmp_path)

@@ -334,3 +334,9 @@ def test_a_sweep_carries_on_past_a_run_that_takes_its_process_with_it(home, caps
 )
 def test_the_classic_environments_have_presets(env):
     assert resolve({"env": env}).preset == env
+
+
+def test_a_sweep_has_the_preset_that_train_would_find(tmp_path):
+    pytest.importorskip("ale_py")
+    (trial,) = plan_trials({"env": "Pong-v4"}, [], {}, [0], tmp_path)
+    assert trial.settings == resolve({"env": "Pong-v4", "threads": 1})

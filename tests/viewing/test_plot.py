@@ -116,3 +116,8 @@ def test_the_command_draws_without_paddle(tmp_path):
     with Image.open(run / "plot.png") as picture:
         first_colour = (31, 119, 180)
         assert first_colour in {colour for _, colour in picture.convert("RGB").getcolors(2**20)}
+
+
+def test_a_run_without_an_environment_is_named_for_its_dataset(tmp_path):
+    run = write_run(tmp_path / "a", {1: 2}, env=None, dataset="steps.npz")
+    assert plot_runs([run]).get_suptitle() == "steps.npz"

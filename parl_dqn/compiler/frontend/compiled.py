@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.means import muted
 from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.recording import Traced
@@ -61,8 +60,6 @@ class Compiled:
             return None
         try:
             plan = self.plan
-        except InputError:
-            raise
         except ValueError as error:
             self.reason = f"it cannot be planned: {error}"
             return None
