@@ -93,7 +93,9 @@ def visualdl(*words):
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.5)
-        assert build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/app/index").read()
+        browser = build_opener(ProxyHandler({}))
+        browser.addheaders = [("Accept-Language", "en")]  # VisualDL fails without it
+        assert b"VisualDL" in browser.open(f"http://127.0.0.1:{port}").read()
     finally:
         server.kill()
 
