@@ -1,6 +1,7 @@
 """Matching a model and a memory to an environment, before any step is taken."""
 
 import math
+import traceback
 from typing import Any
 
 import gymnasium
@@ -17,7 +18,8 @@ from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import evaluating
 from parl_dqn.env.actions import Actions, actions_of
 from parl_dqn.env.games import is_game
-from parl_dqn.env.make import as_env, spaces_of, stack_size
+from parl_dqn.env.make import spaces_of, stack_size
+from parl_dqn.env.named import env_from
 from parl_dqn.env.spaces import ObservationEncoder, declared_scale
 from parl_dqn.memory import SharedFrames
 from parl_dqn.memory.image_parts import ImageParts
@@ -88,10 +90,7 @@ def require_fit(adapter: Adapter, encode: ObservationEncoder, actions: Actions) 
     except InputError:
         raise
     except (ValueError, RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"the model fails on the environment's observations, of shape {encode.shape}; change "
-            f"its input size ({str(error).strip().splitlines()[0] if str(error) else error!r})"
-        ) from error
+        raise InputError(_why_it_fails(model, encode, error)) from error
     if q.shape != (2, actions.count):
         what = f"values in its {len(actions.branches)} branches" if actions.branches else "actions"
         raise InputError(
@@ -100,9 +99,21 @@ def require_fit(adapter: Adapter, encode: ObservationEncoder, actions: Actions) 
         )
 
 
+def _why_it_fails(model: Any, encode: ObservationEncoder, error: Exception) -> str:
+    forward = getattr(network_of(model).forward, "__code__", None)
+    lines = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code is forward]
+    place = f" at line {lines[0]}" if lines and not is_own(network_of(model).forward) else ""
+    joined = isinstance(encode.space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple)
+    return (
+        f"the model fails{place} on the environment's observations, of shape {encode.shape}"
+        f"{' (their parts are joined into one vector)' * joined}; check that each layer takes "
+        f"what the one before gives ({(str(error).strip().splitlines() or [repr(error)])[0]})"
+    )
+
+
 def evaluation_env(env: Any, source: Source) -> Any:
     """`env` as a Gymnasium environment, if a policy for `source` can play it."""
-    env = as_env(env)
+    env = env_from(env)
     if isinstance(env, VectorEnv):
         raise InputError("evaluation needs a single environment, not a vector environment")
     require_same_spaces(env, source, "evaluation environment")

@@ -32,7 +32,8 @@ from parl_dqn.core import Agent
 from parl_dqn.core.weights_file import read_weights, write_weights
 from parl_dqn.datasets.reading import read_dataset
 from parl_dqn.datasets.steps import logged_steps
-from parl_dqn.env.make import as_env, spaces_of
+from parl_dqn.env.make import spaces_of
+from parl_dqn.env.named import env_from
 from parl_dqn.memory import Proportional, ReplayMemory, Storage
 from parl_dqn.memory.replay import fit_to_agent, hold_branches
 from parl_dqn.sources.offline import NoEnv, OfflineSource
@@ -53,8 +54,8 @@ class DQNAgent(Agent):
 
     Args:
         algorithm: A `DQN`, or any object with `model`, `learn` and `predict`.
-        env: An id, a Gymnasium environment or vector environment, or a PettingZoo game of two
-            players, which is learnt by self-play. With `offline`, it may be None.
+        env: An environment or vector environment, an id, a class or a function. A PettingZoo game
+            of two players is learnt by self-play. With `offline`, it may be None.
         memory: By default 100,000 transitions, drawn uniformly unless the algorithm is `PERDQN`.
         exploration: By default `EpsilonGreedy()`, or none for a model with noisy layers.
         n_step: How many real rewards a target sums before it trusts the network.
@@ -112,7 +113,7 @@ class DQNAgent(Agent):
         if offline:
             learn_every = updates_per_learn = 1
         source = env if isinstance(env, Source) else None
-        self.env = as_env(env) if source is None else source.env
+        self.env = env_from(env) if source is None else source.env
         self.n_step = whole_number("n_step", n_step, most=2**16)
         self.batch_size = whole_number("batch_size", batch_size, most=2**20)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, 0)
@@ -247,7 +248,7 @@ class DQNAgent(Agent):
 
         Args:
             steps: Exactly how many more steps to take.
-            eval_env: An environment to evaluate on, or its id. Without one, there is no evaluation.
+            eval_env: One to evaluate on, given as to `evaluate`. Without it, none is played.
             callbacks: Each gets the agent after every step, and ends the call by returning True.
             progress: Whether to show how far it is.
             eval_every: Steps between evaluations.
@@ -284,7 +285,7 @@ class DQNAgent(Agent):
         """Plays whole episodes, on a random stream that training never notices.
 
         Args:
-            env: An environment, or its id.
+            env: An environment, an id, a class or a function. It gets no env_args or wrappers.
             episodes: How many. In a game, it takes each side in turn.
             seed: Without one, the episodes follow from the agent's seed and step count.
             epsilon: The probability of a random action.

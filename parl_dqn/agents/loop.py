@@ -22,8 +22,8 @@ from parl_dqn.agents.learner import Learner
 from parl_dqn.agents.own_state import own_configs
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.progress import Progress
-from parl_dqn.env.make import as_env
 from parl_dqn.env.masks import MaskFinder
+from parl_dqn.env.named import env_from
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.own_loop import OwnLoop
@@ -64,7 +64,7 @@ class Loop:
             why = "actors make their own environments"
             why = "an offline agent steps none" if old.stepping == "offline" else why
             raise InputError(f"{why}, so agent.env cannot be replaced")
-        env = as_env(agent.env)
+        env = env_from(agent.env)
         require_same_spaces(env, old, "new environment")
         source, agent.env = source_for(env, old.encoder, old.new_recording(0).seed), env
         old.take_over()

@@ -16,7 +16,13 @@ from gymnasium.vector import VectorEnv
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.importing import import_named, member_of
 from parl_dqn.env.games import pettingzoo_name
-from parl_dqn.env.make import as_env, make_env
+from parl_dqn.env.make import as_env, is_env_object, make_env
+
+
+def env_from(given: Any) -> Any:
+    """From an environment, or from anything that names one."""
+    names_one = isinstance(given, str) or (callable(given) and not is_env_object(given))
+    return make_named(given, {}) if names_one else as_env(given)
 
 
 def make_named(name: Any, env_args: Mapping[str, Any], **options: Any) -> gymnasium.Env:

@@ -45,7 +45,7 @@ class Diagnosis:
             self._tell(self._no_reward)
             if row["eval_return"] is not None:  # these read the whole memory
                 self._tell(self._impossible_q, row["mean_q"])
-                self._tell(self._same_q)
+                self._tell(self._odd_q)
                 self._tell(self._scale_of_rewards)
             if row["episodes"] >= _EPISODES_FOR_A_KEY or self._agent.steps == self._settings.steps:
                 self._tell(self._missing_info, once=True)
@@ -109,7 +109,7 @@ class Diagnosis:
             f"{most:.3g}, so training is diverging; lower lr, or raise sync_every"
         )
 
-    def _same_q(self) -> str | None:
+    def _odd_q(self) -> str | None:
         obs = self._observations()
         early = self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
         early = early or self._loop.state is not None  # it may go by its state alone
@@ -117,6 +117,8 @@ class Diagnosis:
             return None
         with globals_untouched(), muted():  # one at a time, for which the backend has a plan
             q = np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
+        if q.min() >= 0 and np.allclose(q.sum(1), 1, rtol=0, atol=1e-5) and np.ptp(q, axis=0).any():
+            return "the Q-values always sum to 1, but they may be any numbers; remove the softmax"
         if np.ptp(q, axis=0).max() > 1e-6 * np.abs(q).max():
             return None
         return (
@@ -145,7 +147,8 @@ class Diagnosis:
     def _costly_evaluation(self, result: Evaluation) -> str | None:
         settings, steps = self._settings, sum(result.lengths)
         # A step of evaluation learns nothing, so it takes a third of the time or less.
-        allowed = 1 if any(result.capped) and not settings.eval_max_steps else 3
+        endless = any(result.capped) and not settings.eval_max_steps
+        allowed = 1 if endless else 3
         # By value, since a resumed run no longer knows which settings were chosen.
         usual = usual_values(settings)
         as_usual = all(getattr(settings, n) == usual[n] for n in ("eval_every", "eval_episodes"))
@@ -156,6 +159,8 @@ class Diagnosis:
         return (
             f"an evaluation took {steps:,} steps, after {settings.eval_every:,} of training; cut "
             "its episodes short with eval_max_steps, or raise eval_every"
+            + "; if the environment lacks a time limit, give env_args a max_episode_steps"
+            * endless
         )
 
     def _observations(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, get_origin
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.settings.file import read_settings
-from parl_dqn.settings.schema import Settings
+from parl_dqn.settings.schema import ELSEWHERE, Settings
 from parl_dqn.settings.yaml_text import key_and_value
 
 _SIZES, _NAMES = ("hidden", "convs"), {"wrappers": "NAME", "log_info": "KEY"}
@@ -25,7 +25,9 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             word = unknown[0].partition("=")[0]
-            self.error(f"unknown argument {word}{suggestion(word, self._option_string_actions)}")
+            other = ELSEWHERE.get(word[2:].replace("-", "_"))
+            meant = "--" + other.replace("_", "-") if other else word
+            self.error(f"unknown argument {word}{suggestion(meant, self._option_string_actions)}")
         return parsed, unknown
 
 

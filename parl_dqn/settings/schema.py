@@ -42,6 +42,16 @@ PARTS = {
     "exploration": ("epsilon",),
 }
 OF_PQN = "q_lambda", "rollout_steps", "minibatches", "epochs"
+# What other libraries call them. Spelling alone would suggest the wrong ones.
+ELSEWHERE = {
+    "learning_rate": "lr",
+    "buffer_size": "memory_size",
+    "total_timesteps": "steps",
+    "learning_starts": "warmup_steps",
+    "train_freq": "learn_every",
+    "target_update_interval": "sync_every",
+    "max_episode_steps": "env_args",
+}
 NOTE = re.compile(r"<[^<>]+ object>")  # what a run stores in place of an object
 # Those that can change in mid-run: how long it goes on, and on what hardware.
 CHANGEABLE = (
@@ -219,7 +229,9 @@ class Settings(pydantic.BaseModel):
     eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
     eval_episodes: Annotated[Count, Field(le=2**20)] = _about(10, "episodes in an evaluation")
     eval_epsilon: Share = _about(0.0, "probability of a random action in evaluation")
-    eval_max_steps: Count | None = _about(None, "step cap of an evaluation episode")
+    eval_max_steps: Count | None = _about(
+        None, "step cap of an evaluation episode (default: the environment's, or else 10,000)"
+    )
     stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
     log_every: Count = _about(1000, "steps between rows of metrics.csv")
     log_info: Keys = _about((), "keys of `info` whose last value in each episode is logged")
@@ -263,8 +275,10 @@ class Settings(pydantic.BaseModel):
             isinstance(value, str) and (":" in value or NOTE.fullmatch(value))
         ):
             return value
-        word = re.sub(r"[\s_-]", "", str(value).lower())
-        name = str(info.field_name)
+        word, name = re.sub(r"[\s_-]", "", str(value).lower()), str(info.field_name)
+        if any(hasattr(value, method) for method in ("forward", "learn", "draw", "choose")):
+            kind = type(value).__name__
+            raise InputError(f"{name} takes a class, such as {kind}, and not one that is built")
         return one_of(name, _OTHER_NAMES.get(word, word), (*PARTS[name], "module:Class"))
 
     @pydantic.field_validator("device")
@@ -309,7 +323,8 @@ def validate(values: Mapping[str, Any]) -> Settings:
         fault = error.errors()[0]
         name, cause = fault["loc"][0], fault.get("ctx", {}).get("error")
         if fault["type"] in ("extra_forbidden", "invalid_key"):
-            message = f"unknown setting {name}{suggestion(name, Settings.model_fields)}"
+            meant = ELSEWHERE.get(str(name), name)
+            message = f"unknown setting {name}{suggestion(meant, Settings.model_fields)}"
         elif fault["input"] is None:
             message = f"{name} needs a value"
         elif isinstance(cause, InputError):

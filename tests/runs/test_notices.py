@@ -26,6 +26,11 @@ class Dead(Own):
         return self.fc(paddle.nn.functional.relu(obs - 100))
 
 
+class Soft(Own):
+    def forward(self, obs):
+        return paddle.nn.functional.softmax(self.fc(obs))
+
+
 class Greedy(DQN):
     def td_target(self, batch):
         return super().td_target(batch) + 50
@@ -45,12 +50,13 @@ class First(Exploration):
         (Prices, {"env_args": {"pay": 0}}, "no reward has been seen", "epsilon_decay_steps"),
         (Prices, {"model": Dead, "hidden": None}, "the same Q-values", "lr"),
         (Prices, {"env_args": {"pay": 900}, "reward_scale": 1}, "reach 900", "to about 0.001"),
+        (Prices, {"model": Soft, "hidden": None}, "always sum to 1", "softmax"),
         (Prices, {"algo": Greedy}, "allow no return beyond 2", "lr"),
         (
             Counter,
             {"env_args": {"length": 10**6}, "eval_episodes": 1},
             "10,000 steps",
-            "eval_max_steps",
+            "eval_max_steps, or raise eval_every; if the environment lacks a time limit",
         ),
     ],
 )
