@@ -14,6 +14,7 @@ from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.algorithms.predicting import predict_array, predict_tensor
+from parl_dqn.algorithms.tensor_batch import Tensors
 from parl_dqn.algorithms.unrolling import predict_in_state
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, forms_of
@@ -25,7 +26,7 @@ from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
-from parl_dqn.core.tensors import as_tensor
+from parl_dqn.core.tensors import as_tensor, on_host
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of
 
@@ -102,8 +103,8 @@ class Backend:
         usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
         usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
         if usable and not paddle.is_grad_enabled():
-            on_host = type(obs) is paddle.Tensor and obs.place.is_cpu_place()
-            array = obs.numpy() if on_host and obs.dtype != paddle.bfloat16 else obs
+            readable = type(obs) is paddle.Tensor and on_host(obs)
+            array = obs.numpy() if readable and obs.dtype != paddle.bfloat16 else obs
             if type(array) is np.ndarray and array.dtype.kind in "biuf":
                 if method not in self._methods:
                     self._methods[method] = Function(paddle.no_grad()(method), alg, self.watch)
@@ -111,9 +112,17 @@ class Backend:
                     return as_tensor(result)
         return method(alg, obs)
 
+    def keeps(self, obs: Any) -> bool:
+        """Whether `obs` is a tensor that Paddle is sure to learn from, and so need not be read."""
+        if not isinstance(obs, paddle.Tensor):
+            return False
+        if on_host(obs) and self._wanted != "paddle":
+            return False
+        return on_host(obs) == on_host(self._alg.model.parameters()[0])
+
     def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
         """The loss and the priorities."""
-        if self._wanted == "paddle":
+        if self._wanted == "paddle" or type(arrays) is Tensors:
             return self._step(self._alg, arrays)
         self._forms = forms = forms_of(arrays)
         found = self._update.find(forms)

@@ -51,15 +51,21 @@ class Batch:
 
     def set_action_count(self, count: int) -> None:
         arrays, self._mask_shape = self.arrays, (self.size, count)
-        if not all_below(arrays.action, count):
-            raise InputError(
-                f"actions must be from 0 to {count - 1}, "
-                f"but the batch has {arrays.action.min()} to {arrays.action.max()}"
-            )
+        self._check_actions(count)
         if arrays.next_mask is not None and tuple(arrays.next_mask.shape) != self._mask_shape:
             raise InputError(
                 f"next_mask has shape {list(arrays.next_mask.shape)}, not {list(self._mask_shape)}"
             )
+
+    def _check_actions(self, count: int) -> None:
+        if not all_below(action := self.arrays.action, count):
+            raise InputError(
+                f"actions must be from 0 to {count - 1}, "
+                f"but the batch has {action.min()} to {action.max()}"
+            )
+
+    def importance_weights(self) -> paddle.Tensor:
+        return paddle.to_tensor(self.arrays.weight)
 
     def __len__(self) -> int:
         return self.size

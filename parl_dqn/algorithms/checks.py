@@ -56,8 +56,8 @@ def returned_pair(result: Any, size: int) -> tuple[paddle.Tensor, paddle.Tensor]
     return loss, priority
 
 
-def finite_loss(loss: paddle.Tensor, priorities: paddle.Tensor) -> tuple[float, np.ndarray]:
-    value, priority = loss.item(), priorities.numpy()
+def finite_loss(loss: Any, priorities: Any) -> tuple[float, np.ndarray]:
+    value, priority = loss.item(), np.asarray(priorities)
     if not math.isfinite(value):
         raise Diverged(
             f"the loss is {value}, so no update was made; a hook gave a NaN or an infinite value, "

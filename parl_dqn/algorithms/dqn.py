@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import InputError, number_in, one_of, positive_number, whole_number
+from parl_dqn._common.errors import (
+    Diverged,
+    InputError,
+    number_in,
+    one_of,
+    positive_number,
+    whole_number,
+)
 from parl_dqn._common.ownership import is_own
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
@@ -26,10 +33,12 @@ from parl_dqn.algorithms.optimizers import (
     LearningRate,
     build_optimizer,
     clip_gradients,
+    gradient_norm,
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend
 from parl_dqn.algorithms.samples import Samples
+from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
@@ -206,8 +215,18 @@ class DQN(Algorithm):
             opponent_next: [B], true where `next_obs` is the other player's in a game.
         """
         columns = obs, action, reward, next_obs, terminal, weight, steps, next_mask
-        arrays = checked_arrays(*columns, self.gamma, opponent_next, self._dqn_branches)
-        return as_tensor(np.array(self._update(arrays), np.float32))
+        plain = opponent_next is None and self._dqn_branches is None
+        kept = plain and self._backend.keeps(obs) and as_tensors(*columns, self.gamma)
+        try:
+            loss = self._update(
+                kept or checked_arrays(*columns, self.gamma, opponent_next, self._dqn_branches)
+            )
+        except Diverged:
+            if kept:  # the cause may be a bad value, which only the checks on the host can name
+                with evaluating(self.model):
+                    samples_of(self, checked_arrays(*columns, self.gamma), with_out=False)
+            raise
+        return as_tensor(np.array(loss, np.float32))
 
     def _update(self, arrays: Arrays) -> float:
         noise, update = self._dqn_noise, self._backend.update
@@ -252,7 +271,7 @@ def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
             target = batch.reward if arrays.discount is None else alg.td_target(batch)
             target = samples.shared(returned_target(target, size))
         losses, priorities = returned_pair(alg.td_loss(samples.out, batch, target), size)
-    weight = paddle.to_tensor(arrays.weight).astype(losses.dtype)
+    weight = batch.importance_weights().astype(losses.dtype)
     return (samples.mean(losses) * weight).mean(), samples.mean(priorities)
 
 
@@ -260,12 +279,17 @@ def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
 def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
     """One update. Returns the loss and the priorities, from before it."""
     loss, priorities = batch_loss(alg, arrays)
-    result = finite_loss(loss, priorities)
     alg.optimizer.clear_grad(set_to_zero=False)
-    loss.backward()
-    clip_gradients(alg.optimizer, alg.max_grad_norm)
-    alg.optimizer.step()
-    alg.optimizer.clear_grad(set_to_zero=False)
+    try:
+        loss.backward()
+        parts = loss, gradient_norm(alg.optimizer), priorities
+        # One read for the three, since each read waits for a GPU.
+        numbers = paddle.concat([x.detach().astype("float32").reshape([-1]) for x in parts]).numpy()
+        result = finite_loss(numbers[0], numbers[2:])
+        clip_gradients(alg.optimizer, float(numbers[1]), alg.max_grad_norm)
+        alg.optimizer.step()
+    finally:
+        alg.optimizer.clear_grad(set_to_zero=False)
     return result
 
 

@@ -13,6 +13,7 @@ from parl_dqn.algorithms.branching import (
 )
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.stand_ins import standing_in
+from parl_dqn.algorithms.tensor_batch import TensorBatch, Tensors
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
 from parl_dqn.models.inputs import require_batch_for, to_model_input
 
@@ -29,10 +30,11 @@ class Samples:
         model = alg.model
         require_batch_for(model, arrays.obs.shape)
         self.alg, self.each = alg, len(branches) if branches else 1
-        whole = (Batch if arrays.state is None else SequenceBatch)(arrays, model)
+        plain = TensorBatch if isinstance(arrays, Tensors) else Batch
+        whole = (plain if arrays.state is None else SequenceBatch)(arrays, model)
         self.batch = batch = BranchBatch(whole, branches) if branches else whole
         self.stand_ins: dict[str, Any] = {}
-        if type(batch) is not Batch:
+        if type(batch) is not plain:
             for name in ("model", "target_model"):
                 network = getattr(alg, name)
                 if isinstance(whole, SequenceBatch):

@@ -10,6 +10,10 @@ import paddle
 from parl_dqn.core.paddle_private import holder_of
 
 
+def on_host(tensor: paddle.Tensor) -> bool:
+    return bool(tensor.place.is_cpu_place())
+
+
 def memory_of(tensor: paddle.Tensor) -> np.ndarray:
     """A contiguous float32 tensor's own memory, flat. The array keeps it from being freed."""
     memory = (ctypes.c_float * math.prod(tensor.shape)).from_address(tensor.data_ptr())

@@ -8,6 +8,8 @@ from paddle import nn
 from paddle.nn.functional import linear
 
 from parl_dqn._common.errors import number_in, whole_number
+from parl_dqn._common.ownership import is_own
+from parl_dqn.core.tensors import on_host
 
 
 class NoisyLinear(nn.Layer):
@@ -34,19 +36,30 @@ class NoisyLinear(nn.Layer):
         self.weight_sigma = self.create_parameter(shape, default_initializer=spread)
         self.bias_sigma = self.create_parameter(shape[1:], default_initializer=spread)
         self.noise = np.zeros(sum(shape), np.float32)  # a factor an input, then one an output
+        # Its stand-in on a GPU. In a list, or Paddle would take it for a buffer.
+        self._device_noise: list[paddle.Tensor] = []
 
     def draw(self, rng: np.random.Generator) -> None:
-        normal = rng.standard_normal(len(self.noise), np.float32)
-        np.copysign(np.sqrt(np.abs(normal)), normal, self.noise)
+        if on_host(self.weight) or not is_own(self.forward):  # a user's forward may read `noise`
+            normal = rng.standard_normal(len(self.noise), np.float32)
+            np.copysign(np.sqrt(np.abs(normal)), normal, self.noise)
+        else:
+            drawn = paddle.randn([len(self.noise)])
+            self._device_noise[:] = [drawn.sign() * drawn.abs().sqrt()]
 
     def rest(self) -> None:
         self.noise.fill(0)
+        self._device_noise.clear()
 
     def forward(self, features: paddle.Tensor) -> paddle.Tensor:
         weight, bias = self.weight, self.bias
-        if np.count_nonzero(self.noise) == 0:
+        if self._device_noise:
+            noise = self._device_noise[0]
+        elif np.count_nonzero(self.noise) == 0:
             return linear(features, weight, bias)
-        by_input, by_output = paddle.to_tensor(self.noise).split(list(weight.shape))
+        else:
+            noise = paddle.to_tensor(self.noise)
+        by_input, by_output = noise.split(list(weight.shape))
         if features.size < 16 * weight.shape[0]:  # the same, without a pass over the weights
             spread = linear(features * by_input, self.weight_sigma, self.bias_sigma)
             return linear(features, weight, bias) + spread * by_output
