@@ -63,7 +63,10 @@ def test_a_centred_run_resumes_loads_and_exports(env, layer_norm, tmp_path):
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
     assert whole.agent.alg.backend == "fused"
     assert named(load_agent(whole.path, "last"), "image_mean")
-    parl_dqn.export_policy(whole.path, tmp_path / "policy", weights="last")  # which compares Q
+    # An export compares its Q-values with the model's.
+    parl_dqn.export_policy(whole.path, tmp_path / "policy", "paddle", weights="last")
+    pytest.importorskip("onnxruntime")
+    parl_dqn.export_policy(whole.path, tmp_path / "policy.onnx", weights="last")
 
 
 def test_weights_from_elsewhere_keep_their_images_as_they_are(tmp_path):
