@@ -48,7 +48,7 @@ def test_the_notebook_runs_in_a_kernel_and_every_cell_runs_again(notebook, tmp_p
         notebook.cells.append(cell)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
 
-    assert float(shown(cell_with(first, "agent = DQNAgent(alg")).split()[0]) < 50
+    assert float(shown(cell_with(first, "memory = ReplayMemory")).split()[0]) < 50
     assert "step/s" in printed(cell_with(first, "history = agent.fit"))
     assert float(shown(cell_with(first, "history.plot()")).split()[0]) > 300
     for code in ("history.plot()", "def plot_seeds", "class CautiousDQN"):
