@@ -20,7 +20,7 @@ from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.ops.memory import Output
 from parl_dqn.core.paddle_private import parameters_of
-from parl_dqn.core.tensors import as_tensor
+from parl_dqn.core.tensors import as_tensor, on_host
 
 
 def _forward(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:
@@ -93,7 +93,7 @@ class Networks:
         return parameters_of(self._owner.optimizer)
 
     def _answer(self, model: paddle.nn.Layer, obs: paddle.Tensor) -> paddle.Tensor | None:
-        if not obs.place.is_cpu_place() or obs.dtype not in (paddle.float32, paddle.uint8):
+        if not on_host(obs) or obs.dtype not in (paddle.float32, paddle.uint8):
             return None
         if not paddle.is_grad_enabled():
             out = self._functions[id(model)](obs.numpy())

@@ -14,7 +14,7 @@ from parl_dqn.compiler.graph import Node, Unsupported
 from parl_dqn.compiler.ops.arithmetic import detach
 from parl_dqn.compiler.ops.memory import Input, Stored, constant, exact
 from parl_dqn.compiler.views import Buffer, Shape
-from parl_dqn.core.tensors import memory_of
+from parl_dqn.core.tensors import memory_of, on_host
 
 DTYPES = {
     name: getattr(paddle, name)
@@ -74,7 +74,7 @@ class Recording:
 
     def stored(self, tensor: paddle.Tensor, shaped: bool = True) -> Node:
         self.guards.memory(tensor, shaped)
-        if not tensor.place.is_cpu_place():
+        if not on_host(tensor):
             raise Unsupported("the model is not on the CPU")
         if tensor.dtype != paddle.float32 or not tensor.is_contiguous() or not tensor.data_ptr():
             raise Unsupported("a weight is not contiguous float32")
