@@ -10,8 +10,14 @@ import paddle
 
 from parl_dqn.core.paddle_private import cpu_generator
 
-# Paddle 2.6 can hand over its stream's seed, but not how far the stream has got since.
-SAVES_ONLY_A_SEED = paddle.__version__.startswith("2.")
+
+def _paddle_state() -> tuple[Any, ...]:
+    """The device, the seed, an offset and, from some builds, how far the stream has got."""
+    state = cpu_generator().get_state()
+    return state.__getstate__() if hasattr(state, "__setstate__") else (-1, state.current_seed(), 0)
+
+
+SAVES_ONLY_A_SEED = len(_paddle_state()) < 4  # Paddle 2.6, and every build for Windows or macOS
 
 
 def seed_globals(seed: int) -> None:
@@ -30,11 +36,10 @@ def reseed_paddle(times: int) -> None:
 
 def globals_state() -> dict[str, Any]:
     version, words, spare = random.getstate()
-    generator = cpu_generator().get_state().__getstate__()
     return {
         "python": [version, np.array(words), spare],
         "numpy": list(np.random.get_state()),
-        "paddle": [np.array(part) if type(part) is list else part for part in generator],
+        "paddle": [np.array(part) if type(part) is list else part for part in _paddle_state()],
     }
 
 
@@ -43,8 +48,8 @@ def load_globals_state(state: dict[str, Any]) -> None:
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(tuple(state["numpy"]))
     generator = cpu_generator()
-    if len(state["paddle"]) != len(generator.get_state().__getstate__()):
-        generator.manual_seed(state["paddle"][1])  # Paddle 2 and 3 have only the seed in common
+    if SAVES_ONLY_A_SEED or len(state["paddle"]) < 4:
+        generator.manual_seed(state["paddle"][1])
         return
     kind: Any = type(generator.get_state())
     restored = kind.__new__(kind)
