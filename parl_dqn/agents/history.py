@@ -34,6 +34,8 @@ class History:
             label: The line's name in the legend.
             window: Episodes in the running mean.
         """
+        from parl_dqn._common.fonts import font_families
+
         if ax is None:
             from matplotlib import pyplot
 
@@ -42,14 +44,20 @@ class History:
         ends = np.arange(1, len(totals))
         starts = np.maximum(ends - window, 0)
         means = (totals[ends] - totals[starts]) / (ends - starts)
-        (line,) = ax.plot(self.steps, means, label=label or "training")
+        (line,) = ax.plot(self.steps, means, label=_as_text(label or "training"))
         ax.plot(self.steps, self.returns, color=line.get_color(), alpha=0.15, linewidth=0.8)
         if self.eval_steps:
             name = None if label else "evaluation"
             ax.plot(self.eval_steps, self.eval_returns, "o", color=line.get_color(), label=name)
         ax.set(xlabel="environment steps", ylabel="return")
-        ax.legend()
+        ax.legend(prop={"family": font_families()})
         return ax
+
+
+def _as_text(label: str) -> str:
+    """Matplotlib reads `$a$` as maths, and leaves a label out if it begins with an underscore."""
+    text = str(label).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text
 
 
 @dataclass

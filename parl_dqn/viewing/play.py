@@ -12,6 +12,7 @@ from PIL import Image
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.own_files import require_replaceable
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.env.make import is_atari
 from parl_dqn.runs.factory import load_agent
@@ -25,6 +26,7 @@ _DEFAULT_FPS = 15
 _GIF_STEPS = 1000
 _GIF_FRAMES = 1000
 _GIF_FPS = 30
+_GIF_COMMENT = b"parl_dqn play"
 _GIF_SIDES = (160, 400)  # the least and the most pixels on the longer side
 _WINDOW_SIDES = (400, 1000)
 
@@ -130,6 +132,7 @@ class _Gif:
 
     def __init__(self, path: PathLike, fps: float) -> None:
         self._path = Path(path).expanduser()
+        require_replaceable(self._path, "a GIF", lambda data: _GIF_COMMENT in data)
         self._stride = math.ceil(fps / _GIF_FPS)
         self._milliseconds = round(1000 * self._stride / fps, -1)  # a GIF counts in hundredths
         self._frames: list[Image.Image] = []
@@ -148,10 +151,9 @@ class _Gif:
         if self._skipped is not None:  # how it ended is worth seeing
             self._keep(self._skipped)
         first, *rest = self._frames
+        options = {"duration": self._milliseconds, "loop": 0, "comment": _GIF_COMMENT}
         with atomic_write(self._path) as file:
-            first.save(
-                file, "GIF", save_all=True, append_images=rest, duration=self._milliseconds, loop=0
-            )
+            first.save(file, "GIF", save_all=True, append_images=rest, **options)
 
     def _keep(self, image: Image.Image) -> None:
         small = _fitted(image, *_GIF_SIDES)

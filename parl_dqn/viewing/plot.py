@@ -1,5 +1,6 @@
 """Learning curves from run folders. It needs neither Paddle nor a display."""
 
+import io
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -8,15 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import font_manager, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL import Image
 
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.fonts import font_families
+from parl_dqn._common.own_files import require_replaceable
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import Row, own_columns, read_metrics
+from parl_dqn.settings.stored import storable
 
 TITLES = {
     "return": "training return",
@@ -33,16 +38,7 @@ _NOT_COMPARED = {"seed", "checkpoint_seconds", "threads", "visualdl", "ray_addre
 _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
 _ALONE: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.7}  # a seed outside its band
 _LINE_LENGTH = 80
-# Matplotlib's own font has no Chinese, which folder names often do.
-_CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Microsoft YaHei",
-    "PingFang SC",
-    "WenQuanYi Micro Hei",
-    "WenQuanYi Zen Hei",
-    "SimHei",
-)
+_CREATOR = "parl_dqn plot"  # in each file's metadata, where all three formats keep it as text
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, values
 
@@ -91,14 +87,32 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     path = Path(path).expanduser()
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path} must end in one of {', '.join(_SUFFIXES)}")
+    require_replaceable_plot(path)
     with atomic_write(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+        figure.savefig(
+            file, format=path.suffix[1:].lower(), dpi=120, metadata={"Creator": _CREATOR}
+        )
+
+
+def require_replaceable_plot(path: Path) -> None:
+    require_replaceable(
+        path, "a plot", lambda data: _CREATOR.encode() in data or _is_unsigned_plot(path, data)
+    )
+
+
+def _is_unsigned_plot(path: Path, data: bytes) -> bool:
+    """Release 0.1 named no creator, so its pictures are known by their place and their measures."""
+    in_our_folder = any(path.with_name(name).exists() for name in ("settings.yaml", "sweep.md"))
+    if not (in_our_folder and path.name in ("plot.png", "sweep.png") and b"Matplotlib" in data):
+        return False
+    with Image.open(io.BytesIO(data)) as picture:
+        return picture.width in (840, 1200) and round(picture.info.get("dpi", [0])[0]) == 120
 
 
 def _read_groups(run_dirs: Iterable[PathLike]) -> list[_Group]:
     groups: list[_Group] = []
     for folder in (folder for path in run_dirs for folder in _runs_in(RunFolder(path))):
-        settings = {k: v for k, v in folder.read_settings() if k not in _NOT_COMPARED}
+        settings = {k: v for k, v in storable(folder.read_settings()) if k not in _NOT_COMPARED}
         rows = read_metrics(folder.metrics) if folder.metrics.exists() else []
         if not rows:
             continue
@@ -189,6 +203,4 @@ def _labels(groups: list[_Group]) -> list[str]:
 def _set_plain_text(artist: Any, text: str) -> None:
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
     text = textwrap.fill(text, _LINE_LENGTH)
-    installed = set(font_manager.get_font_names())
-    fonts = [*artist.get_fontfamily(), *(name for name in _CJK_FONTS if name in installed)]
-    artist.set(text=text, parse_math=False, usetex=False, fontfamily=fonts)
+    artist.set(text=text, parse_math=False, usetex=False, fontfamily=font_families())

@@ -136,3 +136,15 @@ def test_wrong_calls_name_their_cause(clock, tmp_path, capsys):
         assert main(["play", *arguments]) == 2
         assert cause in capsys.readouterr().err
     assert not (tmp_path / "a.gif").exists()
+
+
+def test_only_a_gif_of_ours_is_replaced(clock, tmp_path, capsys):
+    gif = tmp_path / "holiday.gif"
+    Image.new("P", (2, 2)).save(gif)
+    theirs = gif.read_bytes()
+    assert main(["play", clock, "--gif", str(gif)]) == 2
+    assert "would be overwritten" in capsys.readouterr().err and gif.read_bytes() == theirs
+    gif.unlink()
+    for steps in (1, 2):
+        play(clock, gif, max_steps=steps)
+    assert times(gif) == [0, 1, 2]

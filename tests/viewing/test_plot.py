@@ -1,10 +1,14 @@
+import io
 import subprocess
 import sys
 
 import pytest
 import yaml
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from PIL import Image
 
+from parl_dqn.agents.history import History
 from parl_dqn.cli import main
 from parl_dqn.runs.metrics import COLUMNS
 from parl_dqn.viewing.plot import plot_runs, save_figure
@@ -73,12 +77,12 @@ def test_no_point_is_lost_when_seeds_are_measured_at_other_steps(other, alone, t
 
 
 def test_odd_folder_names_stay_text(tmp_path):
-    names = ["_hidden", r"$\nosuch{$", "<b>&50%[x]"]
+    names = ["_hidden", "$a^{$", "&50%[x]"]
     runs = [write_run(tmp_path / name, {10: 1}, n_step=n) for n, name in enumerate(names, 1)]
     figure = plot_runs(runs, ["return"])
     save_figure(figure, tmp_path / "odd.svg")
     assert labels(figure) == names
-    assert "<b>" not in (tmp_path / "odd.svg").read_text()
+    assert "&50" not in (tmp_path / "odd.svg").read_text("utf-8")
 
 
 def test_runs_of_one_name_are_told_apart(tmp_path):
@@ -121,3 +125,44 @@ def test_the_command_draws_without_paddle(tmp_path):
 def test_a_run_without_an_environment_is_named_for_its_dataset(tmp_path):
     run = write_run(tmp_path / "a", {1: 2}, env=None, dataset="steps.npz")
     assert plot_runs([run]).get_suptitle() == "steps.npz"
+
+
+@pytest.mark.parametrize("name", ["plot.png", "curves.svg", "curves.pdf"])
+def test_only_a_plot_of_ours_is_replaced(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_run(tmp_path / "a", {10: 1})
+    write_run(tmp_path / "b", {10: 2})
+    out = ["--out", name] * (name != "plot.png")
+    Figure((10, 4)).savefig(name, dpi=120)
+    theirs = (tmp_path / name).read_bytes()
+    assert main(["plot", "a", "b", *out]) == 2
+    assert f"{name} would be overwritten" in capsys.readouterr().err
+    assert (tmp_path / name).read_bytes() == theirs
+    (tmp_path / name).unlink()
+    assert [main(["plot", "a", "b", *out]) for _ in range(2)] == [0, 0]
+
+
+def test_in_a_run_the_first_releases_plot_is_replaced_and_a_users_is_not(tmp_path):
+    run = write_run(tmp_path / "run", {10: 1})
+    Figure().savefig(run / "plot.png")
+    assert main(["plot", str(run)]) == 2
+    plot_runs([run]).savefig(run / "plot.png", dpi=120)
+    assert main(["plot", str(run)]) == 0
+
+
+def test_a_secret_that_an_old_run_has_stored_is_in_no_label(tmp_path):
+    for seed, size in [(0, 1), (1, 1), (0, 2), (1, 2)]:
+        arguments = {"api_key": "hunter2", "size": size}
+        write_run(tmp_path / f"{size}-{seed}", {10: 1}, seed=seed, env_args=arguments)
+    shown = labels(plot_runs([tmp_path]))
+    assert len(shown) == 2 and "size" in shown[0] and "hunter2" not in "".join(shown)
+
+
+@pytest.mark.parametrize("label", ["$5 to $10", r"$\nosuch{$", "_first"])
+def test_the_label_of_a_history_stays_text(label):
+    ax, picture = Figure().add_subplot(), io.StringIO()
+    History([1, 2], [3.0, 4.0], [1, 1]).plot(ax, label=label)
+    ax.legend(loc="upper left")  # as a user may do afterwards
+    with rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(picture, format="svg")
+    assert f"{label}</text>" in picture.getvalue()
