@@ -17,13 +17,16 @@ parser.add_argument("env", nargs="?", default="CartPole-v1", help="one with Box 
 parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
 
-graph = f"{args.prefix}.pdmodel"  # from Paddle 2
+folder, name = os.path.split(os.path.abspath(args.prefix))
+before = os.getcwd()
+os.chdir(folder)  # on Windows, Paddle may fail to open a path with Chinese in it
+graph = f"{name}.pdmodel"  # from Paddle 2
 if not os.path.exists(graph):
-    graph = f"{args.prefix}.json"
-config = inference.Config(graph, f"{args.prefix}.pdiparams")
+    graph = f"{name}.json"
+config = inference.Config(f"./{graph}", f"./{name}.pdiparams")
 config.disable_glog_info()
-config.disable_mkldnn()  # its fused kernels get some custom policies wrong
 predictor = inference.create_predictor(config)
+os.chdir(before)
 
 env = gymnasium.make(args.env)
 dtype = np.uint8 if env.observation_space.dtype == np.uint8 else np.float32

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,19 @@ import paddle
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.means import muted
+from parl_dqn._common.own_files import require_replaceable
 from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.policy import Policy
-from parl_dqn.deploy.graph import Normalizer, mask_place, names_of, normalizer_of, save_graph
-from parl_dqn.deploy.to_onnx import convert_to_onnx, require_onnx
+from parl_dqn.deploy.graph import (
+    Normalizer,
+    is_exported_graph,
+    mask_place,
+    names_of,
+    normalizer_of,
+    save_graph,
+)
+from parl_dqn.deploy.to_onnx import convert_to_onnx, is_onnx_export, require_onnx
 from parl_dqn.deploy.trials import Trial, random_trials, real_trials
 from parl_dqn.runs.factory import load_agent
 
@@ -90,15 +98,14 @@ def write_policy(
     as_onnx = format == "onnx"
     if as_onnx:
         require_onnx()
-    with TemporaryDirectory() as scratch, globals_untouched(), muted():
+    with _scratch_folder() as scratch, globals_untouched(), muted():
         files = list(save_graph(policy, normalizer, Path(scratch, "policy")))
         if as_onnx:
             files = [convert_to_onnx(*files)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
-        check = partial(_require_same_policy, policy, trials, files, normalizer is not None)
-        check(_onnx_runner if as_onnx else _paddle_runner)
-        if not as_onnx:
-            _warn_if_defaults_differ(check)
+        runners = [_onnx_runner] if as_onnx else [_plain_paddle_runner, _paddle_runner]
+        for load in runners:
+            _require_same_policy(policy, trials, files, normalizer is not None, load)
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
                 file = stack.enter_context(atomic_write(target))
@@ -106,6 +113,12 @@ def write_policy(
                     shutil.copyfileobj(content, file)
                 file.flush()
     return targets
+
+
+def _scratch_folder() -> TemporaryDirectory[str]:
+    """On Windows, Paddle misspells a path that is not ASCII, and a user's name is in TEMP."""
+    misspelt = os.name == "nt" and not gettempdir().isascii()
+    return TemporaryDirectory(dir=os.environ["PROGRAMDATA"] if misspelt else None)
 
 
 def _named(path: PathLike, name_in_folder: str) -> Path:
@@ -116,8 +129,7 @@ def _named(path: PathLike, name_in_folder: str) -> Path:
 
 def _onnx_targets(path: PathLike) -> list[Path]:
     target = _named(path, "policy.onnx")
-    if target.exists() and target.suffix != ".onnx":
-        raise InputError(f"{target} would be overwritten; choose another --out")
+    require_replaceable(target, "an ONNX export", is_onnx_export)
     return [target]
 
 
@@ -130,17 +142,18 @@ def _paddle_targets(path: PathLike, files: list[Path]) -> list[Path]:
     present = [file for end in _PADDLE_SUFFIXES if (file := Path(f"{prefix}{end}")).exists()]
     if present and present != targets:
         raise InputError(f"{present[0]} is in the way; choose another --out")
+    require_replaceable(targets[0], "an exported graph", is_exported_graph)
     return targets
 
 
 def _onnx_runner(file: Path) -> Runner:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
     return lambda inputs, outputs: session.run(list(outputs), inputs)
 
 
-def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner:
+def _paddle_runner(graph: Path, weights: Path, defaults: bool = True) -> Runner:
     config = paddle.inference.Config(str(graph), str(weights))
     config.disable_glog_info()
     if not defaults:
@@ -154,6 +167,9 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = False) -> Runner
         return [predictor.get_output_handle(name).copy_to_cpu() for name in outputs]
 
     return run
+
+
+_plain_paddle_runner = partial(_paddle_runner, defaults=False)
 
 
 def _require_same_policy(
@@ -187,21 +203,11 @@ def _require_same_policy(
             and np.array_equal(action, actions.for_env(actions.best(np.where(legal, q, -np.inf))))
         ):
             cause = "forward, q_values and predict must give the same values at every call"
-            if under_wrapper:
+            if load is _paddle_runner:  # and it was right without oneDNN
+                cause = "Paddle Inference's oneDNN kernels get it wrong, so use --format onnx"
+            elif under_wrapper:
                 cause = "a wrapper around NormalizeObservation changes the observations again"
             what = "real observations" if trial.real else f"a batch of {len(q)}"
             raise InputError(
                 f"the export differs from the agent on {what}, so it was not written; {cause}"
             )
-
-
-def _warn_if_defaults_differ(check: Callable[[Callable[..., Runner]], None]) -> None:
-    """oneDNN, which Paddle Inference 3 turns on, drops one of two scalings that follow a layer."""
-    try:
-        check(partial(_paddle_runner, defaults=True))
-    except InputError:
-        warnings.warn(
-            "Paddle Inference gets this policy wrong with oneDNN, which is on by default; "
-            "call config.disable_mkldnn() wherever it is loaded",
-            stacklevel=4,
-        )

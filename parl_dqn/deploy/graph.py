@@ -97,11 +97,18 @@ def save_graph(policy: Policy, normalizer: Normalizer | None, prefix: Path) -> t
         ) from error
     graph = prefix.with_suffix(".json")
     if graph.exists():
-        _name_json_outputs(graph, names_of(policy)[1])
+        _edit_json(graph, names_of(policy)[1])
     else:  # Paddle 2
         graph = prefix.with_suffix(".pdmodel")
         graph.write_bytes(with_named_outputs(graph.read_bytes(), names_of(policy)[1]))
     return graph, prefix.with_suffix(".pdiparams")
+
+
+def is_exported_graph(data: bytes) -> bool:
+    """Paddle numbers a graph's outputs, so one that has our names for them is ours."""
+    in_json = all(f'{{"#":"0.a_str","D":"{name}"}}'.encode() in data for name in OUTPUTS)
+    in_protobuf = all(b"\n\x01X\x12%c%s" % (len(n), n.encode()) in data for n in OUTPUTS)
+    return in_json or in_protobuf
 
 
 def _trace(policy: Policy, normalizer: Normalizer | None, prefix: Path, rewrite: bool) -> None:
@@ -212,16 +219,22 @@ def _no_log(self: Algorithm, name: str, value: object) -> None:
     pass
 
 
-# paddle.jit.save numbers the outputs and has no argument to name them.
+def _edit_json(graph: Path, names: tuple[str, ...]) -> None:
+    """paddle.jit.save numbers the outputs and has no argument to name them.
 
-
-def _name_json_outputs(graph: Path, names: tuple[str, ...]) -> None:
+    And oneDNN, which Paddle Inference 3 turns on, folds scalings into the layer before them and
+    keeps only the last. It leaves products alone, so scalings become products.
+    """
     program = json.loads(graph.read_bytes())
     operations = program["program"]["regions"][0]["blocks"][0]["ops"]
     for operation in operations:
-        if operation["#"].endswith(".fetch"):
+        if operation["#"].endswith((".fetch", ".scale")):
             attributes = {attribute["N"]: attribute["AT"] for attribute in operation["A"]}
-            attributes["name"]["D"] = names[attributes["col"]["D"]]
+            kind, shape, *_ = operation["O"][0]["TT"]["D"]
+            if "col" in attributes:
+                attributes["name"]["D"] = names[attributes["col"]["D"]]
+            elif attributes["bias"]["D"] == 0 and kind["#"].endswith("t_f32") and shape:
+                operation.update({"#": operation["#"].replace("scale", "multiply"), "A": []})
     graph.write_text(json.dumps(program, separators=(",", ":")))
 
 

@@ -1,9 +1,8 @@
 """From Paddle's saved graph to an ONNX file."""
 
-import faulthandler
-import multiprocessing
-import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,13 @@ from parl_dqn import __version__
 from parl_dqn._common.errors import InputError, import_extra
 
 MODEL_VERSION = 1
-_OPSET = 13
+_PRODUCER = "parl_dqn"
+# Given no file to write, paddle2onnx also skips an optimizer that runs pip by itself.
+_CONVERT = """
+import pathlib, sys, paddle2onnx
+graph, weights, file = sys.argv[1:]
+pathlib.Path(file).write_bytes(paddle2onnx.export(graph, weights, opset_version=13))
+"""
 
 
 def require_onnx() -> None:
@@ -30,14 +35,17 @@ def convert_to_onnx(graph: Path, weights: Path) -> Path:
     """Writes a file beside `graph`, and returns it."""
     import onnx
 
-    file, log = graph.with_suffix(".onnx"), graph.with_suffix(".log")
-    log.touch()
+    file = graph.with_suffix(".onnx")
     # paddle2onnx aborts its whole process at an operation that it does not know.
-    child = multiprocessing.Process(target=_convert, args=(graph, weights, file, log))
-    child.start()
-    child.join()
-    if child.exitcode != 0:
-        said = log.read_text(errors="replace").partition("C++ Traceback")[0]
+    child = subprocess.run(
+        [sys.executable, "-c", _CONVERT, graph.name, weights.name, file.name],
+        cwd=graph.parent,  # whose name it may not be able to spell; a core dump goes there too
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if child.returncode != 0:
+        said = child.stdout.decode(errors="replace").partition("C++ Traceback")[0]
         said = said.rpartition("model file...")[2]
         cause = " ".join(re.sub(r"\x1b\[[\d;]*m|\[[^]]*\]|--+", " ", said).split())[-300:]
         raise InputError(f"paddle2onnx cannot convert the policy, so use --format paddle: {cause}")
@@ -46,23 +54,19 @@ def convert_to_onnx(graph: Path, weights: Path) -> Path:
     _drop_unused_constants(model.graph)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    model.producer_name, model.producer_version = "parl_dqn", __version__
+    model.producer_name, model.producer_version = _PRODUCER, __version__
     model.model_version = MODEL_VERSION
     file.write_bytes(model.SerializeToString())
     return file
 
 
-def _convert(graph: Path, weights: Path, file: Path, log: Path) -> None:
-    import paddle2onnx
+def is_onnx_export(data: bytes) -> bool:
+    import onnx
 
-    faulthandler.disable()
-    os.chdir(graph.parent)  # where a core dump is cleared away with the rest
-    with log.open("wb") as output:
-        for descriptor in (1, 2):
-            os.dup2(output.fileno(), descriptor)
-    # Given no file to write, it also skips an optimizer that runs pip by itself.
-    content = paddle2onnx.export(str(graph), str(weights), opset_version=_OPSET)
-    file.write_bytes(content)
+    try:
+        return onnx.load_from_string(data).producer_name == _PRODUCER
+    except Exception:  # protobuf has an error class of its own
+        return False
 
 
 def _drop_unused_constants(graph: Any) -> None:

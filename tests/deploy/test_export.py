@@ -1,6 +1,6 @@
 import subprocess
 import sys
-import warnings
+import tempfile
 from pathlib import Path
 
 import gymnasium
@@ -60,6 +60,11 @@ class Inherited(Contrary):
 class ScaledTwice(DQN):
     def q_values(self, out):
         return -out * 2
+
+
+class SquashedTwice(DQN):
+    def q_values(self, out):
+        return paddle.nn.functional.sigmoid(paddle.tanh(out))
 
 
 class Branching(DQN):
@@ -161,6 +166,7 @@ POLICIES = {
     "own model on uint8": (lambda: DQN(OwnScaling()), pixels(6, 6)),
     "own q_values": (lambda: Categorical(Atoms()), VECTORS),
     "inherited predict": (lambda: Inherited(MLP(4, 3, (8,))), VECTORS),
+    "two scalings": (lambda: ScaledTwice(MLP(4, 3, (8,))), VECTORS),
     "if and len on tensors": (lambda: Branching(MLP(4, 3, (8,))), VECTORS),
     "bare algorithm": (Ensemble, VECTORS),
 }
@@ -217,13 +223,48 @@ def test_only_an_earlier_export_is_replaced(format, tmp_path):
     assert first != second
 
 
-def test_a_policy_that_the_default_runtime_gets_wrong_comes_with_a_warning(tmp_path):
-    policy, obs = policy_of(ScaledTwice(MLP(4, 3, (8,)))), np.ones((1, 4), np.float32)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def test_another_programs_model_is_not_replaced(format, tmp_path):
+    if format == "onnx":
+        theirs = pytest.importorskip("onnx").ModelProto(producer_name="pytorch")
+        (tmp_path / "policy.onnx").write_bytes(theirs.SerializeToString())
+    else:
+        inputs = [paddle.static.InputSpec([None, 4], "float32", "obs")]
+        paddle.jit.save(paddle.nn.Linear(4, 3), str(tmp_path / "policy"), inputs)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="would be overwritten"):
+        write_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path, format)
+    assert contents(tmp_path) == before
+
+
+def test_a_policy_that_the_default_runtime_gets_wrong_is_not_written(tmp_path):
+    policy, obs = policy_of(SquashedTwice(MLP(4, 3, (8,)))), np.ones((1, 4), np.float32)
+    try:
         files = write_policy(policy, tmp_path, "paddle")
-    wrong = not np.allclose(run(files, obs)[1], policy.alg.predict(obs).numpy(), atol=1e-5)
-    assert any("disable_mkldnn" in str(warning.message) for warning in caught) == wrong
+    except InputError as error:  # with Paddle 3.3
+        assert "oneDNN" in str(error) and not contents(tmp_path)
+    else:
+        np.testing.assert_allclose(run(files, obs)[1], policy.alg.predict(obs).numpy(), atol=1e-5)
+
+
+def test_the_temporary_folder_may_have_a_chinese_name(format, tmp_path, monkeypatch):
+    (tmp_path / "张三").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "张三"))
+    files = write_policy(policy_of(DQN(MLP(4, 3, ()))), tmp_path / "policy", format)
+    assert {*contents(tmp_path)} == {tmp_path / "张三", *files}
+
+
+@pytest.mark.slow
+def test_a_script_needs_no_main_guard_for_onnx(tmp_path):
+    pytest.importorskip("paddle2onnx")
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, parl_dqn\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "print('once', file=open('runs.txt', 'a'), flush=True)\n"
+        "parl_dqn.export_policy(parl_dqn.make_agent('CartPole-v1'), 'policy.onnx')\n"
+    )
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
+    assert (tmp_path / "runs.txt").read_text() == "once\n"
+    assert (tmp_path / "policy.onnx").exists()
 
 
 def test_an_operation_that_onnx_lacks_is_an_error_not_a_crash(tmp_path):
@@ -242,7 +283,7 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_the_example_plays_the_agents_episode_without_parl_dqn(format, tmp_path):
-    folder, out = str(tmp_path / "run"), str(tmp_path / "deploy" / f"v1.{format}")
+    folder, out = str(tmp_path / "run"), str(tmp_path / "部署" / f"v1.{format}")
     quick = ["--steps", "20", "--eval-episodes", "1", "--backend", "paddle"]
     assert main(["train", "CartPole-v1", "--out", folder, *quick]) == 0
     assert main(["export", folder, "--format", format, "--out", out]) == 0
