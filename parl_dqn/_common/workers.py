@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -23,6 +24,7 @@ Item = TypeVar("Item")
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SECONDS_TO_SAVE = 120
 _SECONDS_BETWEEN_SIGNALS = 0.2
+_MOST_ON_WINDOWS = 60  # it can wait for no more pipes at once
 
 
 class Workers(Protocol):
@@ -52,7 +54,7 @@ class LocalWorkers:
     """
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self._count = min(count, _MOST_ON_WINDOWS) if os.name == "nt" else count
         self._all: list[Worker] = []
 
     def map(
@@ -119,9 +121,15 @@ class Worker:
 
 
 def _serve(pipe: Any, lifeline: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, that is not inherited
     with open(os.devnull, "w") as nowhere:  # the terminal is the parent's
         for number in (1, 2):
             os.dup2(nowhere.fileno(), number)
+    # On Windows the old streams can write only to a console, or only in the local code page.
+    sys.stdout, sys.stderr = (
+        open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        for number in (1, 2)
+    )
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a signal would leave behind
     threading.Thread(target=_stop_when_cut, args=(lifeline,), daemon=True).start()
     with suppress(EOFError, OSError):

@@ -115,6 +115,11 @@ def plan_trials(
         for name, (flags, _, _) in variants.items():
             preset = preset_of_run(runs.get(name) or next(iter(runs.values())), name in runs)
             variants[name] = flags, resolve(flags, preset), None
+    if len({out / _safe(name) for name in variants}) < len(variants):
+        raise InputError(
+            "two variants would share a folder, as their values differ only in capitals, or in a "
+            "space and an underscore; sweep them into a folder each"
+        )
     return [
         Trial(
             name,

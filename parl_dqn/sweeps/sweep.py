@@ -12,12 +12,13 @@ from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.failures import Failure
 from parl_dqn._common.files import write_text
 from parl_dqn._common.machine import usable_cores
+from parl_dqn._common.own_files import require_replaceable
 from parl_dqn._common.signals import STOPS, Stopped, deferred
 from parl_dqn._common.workers import LocalWorkers, Workers
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.sweeps.kept_presets import keep_presets
 from parl_dqn.sweeps.plan import Trial, require_fitting_folder
-from parl_dqn.sweeps.table import markdown_table, score_text
+from parl_dqn.sweeps.table import is_report, report_text, score_text
 from parl_dqn.sweeps.trial import (
     OUTPUT_NAME,
     Scores,
@@ -26,6 +27,7 @@ from parl_dqn.sweeps.trial import (
     run_trial,
     stored_scores,
 )
+from parl_dqn.viewing.plot import plot_runs, require_replaceable_plot, save_figure
 
 TABLE_NAME = "sweep.md"
 PICTURE_NAME = "sweep.png"
@@ -52,6 +54,7 @@ def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | N
 def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -> int:
     """The exit code: 0, 1 if a run failed, or 128 + N after signal N. It closes `workers`."""
     require_sweep_folder(out)
+    _require_room_for_report(out)
     for trial in trials:
         require_fitting_folder(trial)
     outcomes: Outcomes = {trial.path: stored_scores(trial, episodes) for trial in trials}
@@ -85,6 +88,11 @@ def require_sweep_folder(out: Path) -> None:
         raise InputError(f"{out} holds a single run; choose another --out")
 
 
+def _require_room_for_report(out: Path) -> None:
+    require_replaceable(out / TABLE_NAME, "a sweep's table", is_report)
+    require_replaceable_plot(out / PICTURE_NAME)
+
+
 def check_each_variant(trials: Sequence[Trial], workers: Workers) -> None:
     """Only bad input refuses the sweep. Any other fault is met again, and logged, by its runs."""
     one_of_each = {trial.variant: trial for trial in trials}.values()
@@ -102,12 +110,10 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
         variants.setdefault(trial.variant, []).append(
             outcome if isinstance(outcome, Scores) else None
         )
-    text = (
-        f"{trials[0].settings.env}, return over {episodes} new episodes: "
-        f"interquartile mean of the runs [95% bootstrap interval]\n\n{markdown_table(variants)}"
-    )
-    write_text(out / TABLE_NAME, text)
+    text = report_text(str(trials[0].settings.env), episodes, variants)
     print(text, end="", flush=True)
+    _require_room_for_report(out)  # again, as hours may have passed
+    write_text(out / TABLE_NAME, text)
 
     scored = [trial for trial in trials if isinstance(outcomes[trial.path], Scores)]
     if scored:
@@ -122,8 +128,6 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
 
 
 def _draw(trials: Sequence[Trial], path: Path) -> None:
-    from parl_dqn.viewing.plot import plot_runs, save_figure
-
     figure = plot_runs([trial.path for trial in trials], ("return", "eval_return"))
     # Named as in the table: the plot's own labels list every setting that an algorithm brings.
     runs, labels = Counter(trial.variant for trial in trials), figure.legends[0].get_texts()

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from parl_dqn.sweeps.trial import Scores
 
 BASE = [word for word in SMALL if word not in ("--algo", "per")]
 OWN_ALGORITHMS = """
-import os, pathlib, signal, time
+import os, pathlib, time, psutil
 from parl_dqn import PERDQN
 
 class Raises(PERDQN):
@@ -33,7 +34,7 @@ class Raises(PERDQN):
 
 class Crashes(PERDQN):
     def after_update(self):
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
 
 class Dawdles(PERDQN):
     def after_update(self):
@@ -116,6 +117,58 @@ def test_the_table_counts_failed_runs_and_gives_one_run_no_interval():
     }
 
 
+@pytest.mark.parametrize(
+    ("scores", "shown"),
+    [
+        ((0.004, 0.0004), ["0.0040", "0.00040"]),
+        ((0.991, 0.994), ["0.991", "0.994"]),
+        ((500.01, 500.04), ["500.01", "500.04"]),
+        ((0.3, 0.1 + 0.2), ["0.30", "0.30"]),
+        ((3e-9, float("nan")), ["3.0e-09", "nan"]),
+    ],
+)
+def test_the_digits_tell_rows_apart(scores, shown):
+    text = markdown_table({name: [Scores(x, x, 1, 1, 1)] for name, x in zip("ab", scores)})
+    assert [row[1] for row in table(text).values()] == shown
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("dqn n_step=3 hidden=[8, 8]", "dqn n_step=3 hidden=[8, 8]"),
+        (r"envs\wrap.py:Shape", r"envs\wrap.py:Shape"),
+        ("*x* _y_ `z`", r"\*x\* \_y\_ \`z\`"),
+        ("<b>[a](b) $1$", r"\<b>[a]\(b) \$1\$"),
+        ("a\nb\\|c", r"a\nb\\\|c"),
+    ],
+)
+def test_a_name_stays_text_in_the_table(name, written):
+    _, _, row = markdown_table({name: [None]}).splitlines()
+    assert row.startswith(f"| {written} ")
+
+
+def test_variants_never_share_a_folder(tmp_path):
+    with pytest.raises(InputError, match="would share a folder"):
+        plan_trials({"env": "E"}, [], {"env_args.map": ["a b", "a_b"]}, [0], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["sweep.md", "sweep.png"])
+def test_a_users_own_report_is_not_replaced(in_process, home, capsys, name):
+    (home / "out").mkdir()
+    (home / "out" / name).write_text("mine")
+    assert sweep("--seeds 0") == 2
+    assert f"{name} would be overwritten" in capsys.readouterr().err
+    assert contents(home / "out") == {Path(name): b"mine"}
+
+
+def test_notes_under_the_table_are_not_lost(in_process, home):
+    assert [sweep("--seeds 0 --steps 10") for _ in range(2)] == [0, 0]
+    with open(home / "out/sweep.md", "a") as file:
+        file.write("\nToo short to tell.\n")
+    assert sweep("--seeds 0 --steps 10") == 2
+    assert "Too short" in (home / "out/sweep.md").read_text()
+
+
 def test_the_grid_has_each_combination_once_on_top_of_the_preset():
     varied = [["lr", "1e-3", "0.001", "2e-3"], ["hidden", "8,8"], ["replay-args.alpha", "0.5"]]
     given = {"env": "CartPole-v1", "replay_args": {"beta": 1}}
@@ -188,7 +241,6 @@ def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home,
         assert float(shown) == pytest.approx(np.mean(means), abs=0.051)
 
 
-@pytest.mark.slow
 @pytest.mark.slow
 def test_workers_find_an_environment_by_its_file_and_wrap_it(home, capfd):
     (home / "swept_game.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv")
@@ -275,6 +327,39 @@ def test_workers_are_reused_have_one_thread_and_outlast_a_crash(monkeypatch):
     }
 
 
+def test_a_worker_prints_through_streams_of_its_own_in_any_language(tmp_path, monkeypatch):
+    """A Windows console's streams fail once their descriptors lead elsewhere."""
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    code = (
+        "import pathlib, sys; from parl_dqn.sweeps.trial import _output_into\n"
+        "assert sys.stdout is not sys.__stdout__ and sys.stderr is not sys.__stderr__\n"
+        f"with _output_into(pathlib.Path({str(tmp_path / 'log')!r})):\n"
+        "    print('出'); print('错', file=sys.stderr)"
+    )
+    with closing(LocalWorkers(1)) as workers:
+        assert [result for _, result in workers.map(exec, [code])] == [None]
+    assert (tmp_path / "log").read_text("utf-8") == "出\n错\n"
+
+
+@pytest.mark.slow
+def test_sweep_plot_and_export_work_in_a_folder_with_a_space_and_chinese(tmp_path):
+    (here := tmp_path / "我的 实验").mkdir()
+    (here / "小车.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv")
+    flags = "--steps=30", "--seeds=0", "--episodes=1", "--eval-episodes=1", "--backend=paddle"
+    out = here / "第 一次"
+    for words in (
+        ["sweep", "小车.py:CartPoleEnv", *flags, "--out", out.name],
+        ["plot", out.name],
+        ["export", out / "double/seed0", "--out", out / "策略"],
+    ):
+        command = [sys.executable, "-m", "parl_dqn", *words]
+        result = subprocess.run(command, cwd=here, capture_output=True)
+        assert result.returncode == 0, result.stderr
+    assert (out / "sweep.md").read_text("utf-8").startswith("小车.py:CartPoleEnv, return")
+    assert {"sweep.png", "plot.png", "策略.pdiparams"} <= {path.name for path in out.iterdir()}
+    assert [*tmp_path.iterdir()] == [here]  # and none with a misspelt name
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 600
     while not condition():
@@ -297,11 +382,15 @@ def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_
     command = [sys.executable, "-m", "parl_dqn", "sweep", *BASE, "--out", "out", *flags.split()]
     (home / "dawdle").touch()
     steps = [0]
-    for send, number, code in (
-        (os.killpg, signal.SIGINT, 130),  # as a terminal sends it
-        (os.kill, signal.SIGTERM, 143),
-        (os.kill, signal.SIGKILL, -9),
-    ):
+    if os.name == "nt":  # where one process can only end another
+        ways = [(os.kill, signal.SIGTERM, 15)]
+    else:
+        ways = [
+            (os.killpg, signal.SIGINT, 130),  # as a terminal sends it
+            (os.kill, signal.SIGTERM, 143),
+            (os.kill, signal.SIGKILL, -9),
+        ]
+    for send, number, code in ways:
         (home / "training").unlink(missing_ok=True)
         with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as parent:
             wait_until(lambda p=parent: (home / "training").exists() or p.poll() is not None)
@@ -309,7 +398,7 @@ def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_
             send(parent.pid, number)
             said = parent.communicate()[1].decode().splitlines()[1:]
         assert parent.returncode == code and children
-        assert said == ["stopped; the same command goes on from here"] * (code > 0)
+        assert said == ["stopped; the same command goes on from here"] * (code > 128)
         wait_until(lambda them=children: all(map(has_ended, them)))
         (run,) = home.glob("out/*/seed0")
         assert summary(run)["status"] == "stopped" and summary(run)["steps"] > steps[-1]
@@ -325,7 +414,7 @@ def test_a_sweep_stopped_in_every_way_leaves_no_process_and_ends_as_an_unbroken_
 @pytest.mark.slow
 def test_a_sweep_carries_on_past_a_run_that_takes_its_process_with_it(home, capsys):
     assert sweep("--algos own_sweep:Crashes dqn --seeds 0 --workers 1") == 1
-    assert "own_sweep:Crashes, seed 0: failed: its process died (Killed" in capsys.readouterr().err
+    assert "own_sweep:Crashes, seed 0: failed: its process died (" in capsys.readouterr().err
     assert summary(home / "out/dqn/seed0")["status"] == "finished"
 
 

@@ -1,5 +1,4 @@
 import json
-import os
 import shlex
 import shutil
 import signal
@@ -10,6 +9,7 @@ import pytest
 from ray_support import command, own_task, two_nodes
 from run_support import InThisProcess, cli, contents, summary, weights
 
+from parl_dqn._common.workers import LocalWorkers
 from parl_dqn.settings.presets import PRESETS, resolve
 from parl_dqn.sweeps import search, trial
 from parl_dqn.sweeps.search import Candidate, search_space, suggest
@@ -72,7 +72,7 @@ def test_a_stopped_search_ends_as_an_unbroken_one(home, monkeypatch, capsys):
     def stopping(one):
         calls.append(one)
         if len(calls) in (3, 7):
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
         train(one)
 
     monkeypatch.setattr(trial, "_train", stopping)
@@ -85,6 +85,49 @@ def test_a_stopped_search_ends_as_an_unbroken_one(home, monkeypatch, capsys):
     assert tune("--trials 5") == 0 and len(calls) == 10
     assert tune("--trials 6") == 0
     assert trials(home / "out")[:5] == before and len(trials(home / "out")) == 6
+
+
+MORTAL = """
+import pathlib, psutil
+from parl_dqn import DoubleDQN
+
+class Mortal(DoubleDQN):
+    def after_update(self):
+        super().after_update()
+        for death in [*pathlib.Path().glob("death*")][:1]:
+            death.unlink()
+            psutil.Process().kill()
+"""
+
+
+@pytest.mark.slow
+def test_a_trial_whose_worker_is_killed_is_not_held_to_have_failed(home, monkeypatch, capsys):
+    (home / "mortal.py").write_text(MORTAL)
+    flags = "--trials 1 --algo mortal.py:Mortal --workers 1 --backend paddle"
+    assert tune(flags, "unbroken") == 0
+    monkeypatch.setattr("parl_dqn.sweeps.sweep.LocalWorkers", LocalWorkers)
+    monkeypatch.setattr("parl_dqn.sweeps.tune._TRIES", 2)
+    for number in range(3):
+        (home / f"death{number}").touch()
+    assert tune(flags) == 1
+    assert "the same command tries it again" in capsys.readouterr().err
+    assert tune(flags) == 0 and not [*home.glob("death*")]
+    assert trials(home / "out") == trials(home / "unbroken")
+
+
+def test_small_scores_are_told_with_their_digits(home, monkeypatch, capsys):
+    monkeypatch.setattr(trial, "_score", lambda *_: 0.00041)
+    assert tune("--trials 1") == 0
+    assert "trial 0, step 100: 0.00041 with" in capsys.readouterr().err
+
+
+def test_best_settings_that_were_edited_are_not_replaced(home, capsys):
+    assert tune("--trials 1") == 0
+    best = home / "out/best.yaml"
+    best.write_text(edited := best.read_text().replace("\nsteps: 400", "\nsteps: 9000"))
+    assert tune("--trials 2") == 2
+    assert "best.yaml would be overwritten" in capsys.readouterr().err
+    assert best.read_text() == edited
 
 
 def test_a_search_keeps_its_space_and_preset_under_a_later_release(home, monkeypatch):
