@@ -297,5 +297,6 @@ def _aistudio(args: Namespace) -> None:
 
     from parl_dqn.aistudio.bundle import write_bundle
 
-    out = write_bundle(settings, args.out, args.include, args.require)
-    print(f"wrote {out}; upload its contents, and start the task with: python run.py")
+    for place, source in write_bundle(settings, args.out, args.include, args.require).items():
+        print(f"packed {place.as_posix()} ({source.stat().st_size:,} bytes)")
+    print(f"wrote {args.out}; upload its contents, and start the task with: python run.py")

@@ -6,7 +6,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterable, Sequence
-from importlib.metadata import packages_distributions
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,11 @@ import parl_dqn
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.importing import import_named
-from parl_dqn._common.modules import is_installed, locations
-from parl_dqn.aistudio.limits import require_output_fits, require_upload_fits
-from parl_dqn.datasets.reading import is_npz, minari_folder
-from parl_dqn.env.games import pettingzoo_name
+from parl_dqn.aistudio.limits import require_installable, require_output_fits, require_upload_fits
+from parl_dqn.aistudio.own_code import own_code
+from parl_dqn.aistudio.tryout import play_a_little, require_start_elsewhere
 from parl_dqn.env.make import is_atari
-from parl_dqn.runs.factory import first_weights_file, take_first_weights
+from parl_dqn.runs.factory import first_weights_file, light_agent, take_first_weights
 from parl_dqn.settings.file import settings_text
 from parl_dqn.settings.schema import PARTS, Settings, validate
 from parl_dqn.settings.unused import unused_settings
@@ -41,46 +40,59 @@ REQUIREMENTS = (
 )
 _PACKAGE, _OWN_FILES = "parl_dqn.zip", "files.zip"  # run.py unpacks them
 _MOST_FILES = 10  # what one upload to a script task is said to take
-_FIRST_WEIGHTS = "first_weights.npz"
+_FIRST_WEIGHTS, _DATASET = "first_weights.npz", "dataset.npz"
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_bundle(
     settings: Settings, out: PathLike, include: Sequence[str] = (), require: Sequence[str] = ()
-) -> Path:
-    """Everything is checked first, since on the platform a mistake shows only after the queue."""
+) -> dict[Path, Path]:
+    """Returns the user's files that it packed, by their places in the task.
+
+    Everything is checked first, since on the platform a mistake shows only after the queue.
+    """
     out = Path(out).expanduser()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder; choose another --out")
     require = [_checked_requirement(text) for text in require]
     included = [_included(Path(path).expanduser()) for path in include]
 
-    loaded_before = set(sys.modules)
-    agent = require_output_fits(settings)
-    take_first_weights(agent)
+    require_installable(settings)
+
+    loaded_before, search_path = set(sys.modules), list(sys.path)
+    agent = light_agent(settings)
+    with closing(agent.env):
+        require_output_fits(settings, agent)
+        take_first_weights(agent)
+        play_a_little(agent)
     for line in unused_settings(settings, agent, in_a_run=True):
         warnings.warn(line, stacklevel=1)
-    modules, packages = _own_code(_named_modules(settings), set(sys.modules) - loaded_before)
+    modules, packages = own_code(
+        _named_modules(settings), sys.modules.keys() - loaded_before, search_path
+    )
     if settings.init_from is not None:
         included.append((Path(_FIRST_WEIGHTS), first_weights_file(settings.init_from)))
     if settings.dataset is not None:
-        there, data = _uploaded_dataset(settings.dataset)
-        included.append((Path(there), data))
-        require += ["minari[hdf5]>=0.5.4"] * data.is_dir()
-    requirements = dict.fromkeys([*REQUIREMENTS, *_extras(settings), *packages, *require])
+        included.append((Path(_DATASET), Path(settings.dataset).expanduser()))
+    listed = [*REQUIREMENTS, *_extras(settings), *require]
+    known = {re.split(r"[^\w.-]", line)[0].lower() for line in listed}
+    requirements = dict.fromkeys([*listed, *(p for p in packages if p.lower() not in known)])
     texts = {
         "settings.yaml": settings_text(_as_uploaded(settings)),
         "requirements.txt": "".join(f"{line}\n" for line in requirements),
     }
     scripts = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh"]
     taken = [*texts, _PACKAGE, _OWN_FILES]
-    files = _files_by_name([*((Path(s.name), s) for s in scripts + modules), *included], taken)
+    files = _files_by_name(
+        [*((Path(s.name), s) for s in scripts), *modules.items(), *included], taken
+    )
     package = _files_by_name([(Path("parl_dqn"), Path(parl_dqn.__file__).parent)], ())
     require_upload_fits([*files.values(), *package.values()])
+    own = {name: source for name, source in files.items() if source not in scripts}
+    require_start_elsewhere(own, texts["settings.yaml"], {})
 
     out.mkdir(parents=True, exist_ok=True)
     _zip(out / _PACKAGE, package)
-    own = {name: source for name, source in files.items() if source not in scripts}
     if len(files) + len(texts) + 1 > _MOST_FILES or any(len(name.parts) > 1 for name in own):
         _zip(out / _OWN_FILES, own)
         files = {Path(script.name): script for script in scripts}
@@ -88,7 +100,7 @@ def write_bundle(
         shutil.copyfile(source, out / name)
     for file_name, text in texts.items():
         write_text(out / file_name, text)
-    return out
+    return own
 
 
 def _zip(path: Path, files: dict[Path, Path]) -> None:
@@ -134,30 +146,8 @@ def _as_uploaded(settings: Settings) -> Settings:
     changes = {name: moved(getattr(settings, name)) for name in ("env", *PARTS)}
     changes["wrappers"] = [(moved(k), args) for k, args in map(wrapper_parts, settings.wrappers)]
     changes["init_from"] = settings.init_from and _FIRST_WEIGHTS
-    changes["dataset"] = settings.dataset and _uploaded_dataset(settings.dataset)[0]
+    changes["dataset"] = settings.dataset and _DATASET
     return validate({**dict(settings), **changes})
-
-
-def _uploaded_dataset(source: str) -> tuple[str, Path]:
-    """Its name there, and where it is here."""
-    if is_npz(path := Path(source).expanduser()):
-        return "dataset.npz", path
-    return "dataset", minari_folder(source)
-
-
-def _own_code(named: set[str], loaded: set[str]) -> tuple[list[Path], list[str]]:
-    """The modules to copy, with what they imported from beside them, and packages to install."""
-    copied, packages = [], []
-    for name in sorted(named - {"parl_dqn"}):
-        for path in locations(name):
-            if is_installed(path):
-                packages += packages_distributions().get(name, [])
-            else:
-                copied.append(path)
-    folders = {path.parent for path in copied}
-    tops = sorted(name for name in loaded if "." not in name)
-    imported = [path for name in tops for path in locations(name)]
-    return copied + [path for path in imported if path.parent in folders], packages
 
 
 def _extras(settings: Settings) -> list[str]:
@@ -167,10 +157,7 @@ def _extras(settings: Settings) -> list[str]:
         "ale-py>=0.12": is_atari(env_id),
         "opencv-python-headless": is_atari(env_id) and settings.env_args,  # Gymnasium's wrappers
         "minatar": env_id.startswith("MinAtar/"),
-        "pettingzoo>=1.28": pettingzoo_name(settings.env),
-        "pygame-ce": pettingzoo_name(settings.env),  # its games import that
         "gymnasium[box2d]": entry_point.startswith("gymnasium.envs.box2d"),
-        "ray>=2.61,<3": settings.actors,
         "visualdl": settings.visualdl,
     }
     return [requirement for requirement, is_needed in needed.items() if is_needed]
@@ -182,6 +169,8 @@ def _files_by_name(sources: list[tuple[Path, Path]], taken: Iterable[str]) -> di
         for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
             inner = file.relative_to(source)
             if not file.is_file() or any(p.startswith((".", "__pycache__")) for p in inner.parts):
+                continue
+            if not file.resolve().is_relative_to(source.resolve()):  # a link that nobody named
                 continue
             name = place / inner
             if str(name) in taken or not files.setdefault(name, file).samefile(file):

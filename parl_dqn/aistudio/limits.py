@@ -6,14 +6,31 @@ from pathlib import Path
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.algorithms import PQN
-from parl_dqn.runs.factory import light_agent
+from parl_dqn.datasets.reading import is_npz
+from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.settings.schema import Settings
 
+PYTHON = 3, 10  # the newest that its images have
 MAX_MINUTES = 71 * 60  # of 72 hours; the last is for an evaluation under way and the checkpoint
 _UPLOAD_BYTES, _UPLOAD_FILES, _OUTPUT_BYTES = 50 * 10**6, 10_000, 20 * 10**9
 _COPIES_OF_WEIGHTS = 6  # online, target, two moments, best; and a file of weights
 _BYTES_A_ROW = 200  # of metrics, with its line in the log
 _BYTES_AN_EPISODE = 24
+
+
+def require_installable(settings: Settings) -> None:
+    """The releases that we need of these packages are for Python 3.11 and newer."""
+    in_minari = settings.dataset is not None and not is_npz(Path(settings.dataset).expanduser())
+    for needed, package, advice in (
+        (pettingzoo_name(settings.env), "PettingZoo 1.28", "train this game elsewhere"),
+        (in_minari, "Minari 0.5.4", "give the dataset as a .npz file"),
+        (settings.actors, "Ray 2.61", "use --num-envs in place of --actors"),
+    ):
+        if needed:
+            raise InputError(
+                f"the task needs {package}, which cannot be installed on AI Studio's Python 3.10; "
+                f"{advice}"
+            )
 
 
 def require_upload_fits(files: Collection[Path]) -> None:
@@ -25,10 +42,8 @@ def require_upload_fits(files: Collection[Path]) -> None:
         )
 
 
-def require_output_fits(settings: Settings, ranks: int = 1) -> DQNAgent:
-    """Builds an agent to find out, which also shows that the settings work, and returns it."""
-    agent = light_agent(settings)
-    agent.env.close()
+def require_output_fits(settings: Settings, agent: DQNAgent, ranks: int = 1) -> None:
+    """`agent` is a light one, of those settings."""
     filled = min(settings.memory_size, settings.steps)
     if isinstance(agent.alg, PQN):  # it keeps one rollout, and this agent has one environment
         filled = agent.memory.max_size * settings.num_envs
@@ -43,4 +58,3 @@ def require_output_fits(settings: Settings, ranks: int = 1) -> DQNAgent:
             f"the output of {ranks} rank{'s' * (ranks > 1)} would grow to {size / 1e9:,.1f} GB, "
             f"but AI Studio keeps {_OUTPUT_BYTES / 1e9:.0f} GB; lower memory_size"
         )
-    return agent

@@ -26,6 +26,7 @@ def _run(argv: Sequence[str] | None) -> int:
     from parl_dqn._common.machine import usable_cores
     from parl_dqn.aistudio.earlier_run import take_up_earlier_run
     from parl_dqn.aistudio.limits import MAX_MINUTES, require_output_fits
+    from parl_dqn.runs.factory import light_agent
     from parl_dqn.runs.starting import go_on, start
 
     parser = Parser(prog="run.py", description="Train settings.yaml as an AI Studio task.")
@@ -47,7 +48,10 @@ def _run(argv: Sequence[str] | None) -> int:
         ranks_here = int(os.environ.get("PADDLE_LOCAL_SIZE", ranks))
         values["threads"] = max(1, usable_cores() // ranks_here)
     settings = validate(values)
-    require_output_fits(settings, ranks)
+    agent = light_agent(settings)
+    agent.env.close()
+    require_output_fits(settings, agent, ranks)
+    del agent
 
     output, data = _platform_folders(args.root)
     folder = RunFolder(output / f"seed{settings.seed}")

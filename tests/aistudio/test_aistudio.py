@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -273,12 +274,24 @@ def test_ranks_that_together_outgrow_the_output_are_refused(start, tmp_path, mon
     assert "output of 4 ranks" in capsys.readouterr().err
 
 
-def test_a_game_brings_what_it_imports(tmp_path):
-    pytest.importorskip("pettingzoo")
-    assert cli("aistudio", "pettingzoo:classic/tictactoe-v3", "--out", tmp_path) == 0
-    assert {"pettingzoo>=1.28", "pygame-ce"} <= {
-        *(tmp_path / "requirements.txt").read_text().split()
-    }
+@pytest.mark.parametrize(
+    ("flags", "package"),
+    [
+        ("pettingzoo:classic/tictactoe-v3", "PettingZoo"),
+        ("CartPole-v1 --dataset cartpole/expert-v0", "Minari"),
+        ("CartPole-v1 --actors 2", "Ray"),
+    ],
+)
+def test_what_the_platforms_python_cannot_install_is_refused(tmp_path, capsys, flags, package):
+    assert cli("aistudio", *flags.split(), "--out", tmp_path / "task") == 2
+    error = capsys.readouterr().err
+    assert package in error and "Python 3.10" in error and not (tmp_path / "task").exists()
+
+
+def test_the_pages_submit_line_pays_for_a_gpu_only_if_the_task_uses_it():
+    page = (Path(__file__).parents[2] / "docs/aistudio.md").read_text("utf-8")
+    (line,) = re.findall(r"^aistudio submit .*", page, re.MULTILINE)
+    assert "--device gpu" in line and "--payment coupon" in line
 
 
 def test_pqn_is_not_charged_for_a_replay_memory(tmp_path):
