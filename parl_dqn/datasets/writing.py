@@ -61,7 +61,7 @@ class Logging(gymnasium.Wrapper):
 
 
 def require_writable(out: Path, env: gymnasium.Env) -> None:
-    if out.exists() and (out.is_file() or any(out.iterdir())):
+    if out.exists() and (out.is_file() or out.suffix == ".npz" or any(out.iterdir())):
         raise InputError(f"{out} would be overwritten; choose another --out")
     if out.suffix != ".npz":
         import_extra("minari", "offline")
@@ -77,13 +77,15 @@ def write_dataset(out: Path, log: Logging, description: str) -> None:
         with atomic_write(out) as file:
             np.savez_compressed(file, **columns)
         return
+    out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent) as scratch:
-        (folder := Path(scratch, "dataset").absolute()).mkdir()
         name = re.sub(r"[^-\w]", "-", out.name, flags=re.ASCII)
         dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
-        _write_minari(folder / "data", log, {"dataset_id": dataset_id, "description": description})
-        folder.rename(out)
+        data = Path(scratch, "data")
+        _write_minari(data, log, {"dataset_id": dataset_id, "description": description})
+        out.mkdir(exist_ok=True)  # Windows renames nothing onto a folder, even an empty one
+        data.rename(out / "data")
 
 
 def _npz_columns(episode: LoggedEpisode, masks: bool) -> dict[str, Any]:
