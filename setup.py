@@ -35,7 +35,7 @@ setup(
         "pillow>=9.1",
         "psutil>=5.9",
         "pydantic>=2.7",
-        "PyYAML>=6",
+        "ruamel.yaml>=0.18",
         "setuptools",  # Paddle imports it without declaring it
         "tqdm>=4.60",
     ],
@@ -51,7 +51,7 @@ setup(
         "tune": ["optuna>=4"],
         "visualdl": ["visualdl>=2.5.3"],
         "dev": [
-            *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-PyYAML"),
+            *("pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "PyYAML"),
             *("nbclient", "ipykernel", "gymnasium[classic-control]"),  # to run the notebook
         ],
         "docs": ["mkdocs<2", "mkdocstrings-python", "pygments"],

@@ -2,11 +2,14 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
+
+from parl_dqn._common.secrets import without_secrets
 
 
 class InputError(ValueError):
@@ -16,7 +19,7 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         """One line, whatever a file or a library has put into it."""
-        return " ".join(line.strip() for line in super().__str__().splitlines())
+        return " ".join(map(str.strip, without_secrets(super().__str__()).splitlines()))
 
 
 class ActorsFailed(RuntimeError):
@@ -78,6 +81,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        target = f'".[{extra}]"' if os.name == "nt" else f"'.[{extra}]'"
         raise InputError(
-            f"{error.name} is not installed; in the parl_dqn folder, run: pip install '.[{extra}]'"
+            f"{error.name} is not installed; in the parl_dqn folder, run: pip install {target}"
         ) from None
+    except (ImportError, OSError) as error:  # such as a DLL that Windows cannot load
+        raise InputError(f"{module} is installed, but fails to load: {error}") from None

@@ -4,6 +4,7 @@ import traceback
 from dataclasses import dataclass, field
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.secrets import without_secrets
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,6 @@ class Failure:
 
 
 def failure_of(error: BaseException) -> Failure:
-    bad_input, text = isinstance(error, InputError), " ".join(str(error).split())
-    details = "".join(traceback.format_exception(error))
+    bad_input, text = isinstance(error, InputError), " ".join(without_secrets(str(error)).split())
+    details = without_secrets("".join(traceback.format_exception(error)))
     return Failure(text if bad_input else f"{type(error).__name__}: {text}", bad_input, details)

@@ -1,29 +1,40 @@
 """Importing what a setting names as `module:Name` or `file.py:Name`. Importing runs that code."""
 
 import hashlib
+import re
 import sys
+from functools import partial
 from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
+from parl_dqn._common.modules import is_installed
 from parl_dqn._common.own_folders import count_as_own, searching
+
+_ENV_LIBRARIES = "gymnasium", "gym", "pettingzoo"
+_OWN_CODE = "name a class or a function in a file of your own"
 
 
 def find_named(setting: str, text: str) -> Any:
     place, _, name = text.rpartition(":")
-    return member_of(setting, import_named(setting, place), name)
+    return member_of(setting, import_named(setting, place, name), name)
 
 
-def import_named(setting: str, place: str) -> ModuleType:
+def import_named(setting: str, place: str, name: str = "") -> ModuleType:
     """A file is imported once, however it is named, and finds its neighbours as a script does."""
+    place = place.replace("\\", "/")  # so that a run from Windows opens anywhere
     path = Path(place).expanduser()
     dotted = place.removesuffix(".py").removeprefix("./").replace("/", ".")
     is_module = all(part.isidentifier() for part in dotted.split("."))
     try:
         if place.endswith(".py") and path.is_file():
             return _import_file(path.resolve(), dotted if is_module else None)
+        if dotted.partition(".")[0] in sys.stdlib_module_names or dotted.endswith(".__main__"):
+            raise InputError(
+                f"{setting}: {place}:{name} is a part of Python, or a program; {_OWN_CODE}"
+            )
         if is_module:  # also a file's name on a cluster's node, which gets it as a module
             return _imported(dotted, Path.cwd())
     except ModuleNotFoundError as error:
@@ -39,6 +50,7 @@ def import_named(setting: str, place: str) -> ModuleType:
 
 def member_of(setting: str, module: ModuleType, name: str) -> Any:
     if callable(found := getattr(module, name, None)):
+        _require_related(setting, name, found)
         return found
     if module.__name__ == "__main__":
         raise InputError(
@@ -47,6 +59,36 @@ def member_of(setting: str, module: ModuleType, name: str) -> Any:
         )
     hint = suggestion(name, set(dir(module)) - {name})
     raise InputError(f"{setting}: {module.__name__} has no class {name}{hint}")
+
+
+def _require_related(setting: str, name: str, found: Any) -> None:
+    """Settings may come from a stranger, and choose the arguments too."""
+    while isinstance(found, partial):
+        found = found.func
+    module = sys.modules.get(getattr(found, "__module__", None) or "builtins")
+    top = getattr(module, "__name__", "").partition(".")[0]
+    file = getattr(module, "__file__", None)
+    foreign = is_installed(Path(file).resolve()) if file else top in sys.stdlib_module_names
+    if isinstance(found, type) and setting in ("env", "wrappers"):
+        fits = hasattr(found, "step") or (setting == "wrappers" and not foreign)
+    elif setting in ("env", "wrappers") and (foreign or top == "parl_dqn"):
+        about = f"{name} {getattr(found, '__annotations__', {}).get('return')}"
+        fits = _knows_environments(module) and bool(re.search("(?i)env|make|wrap", about))
+    else:  # the other parts must be classes, which their callers check
+        return
+    if not fits:
+        kind = "a wrapper" if setting == "wrappers" else "an environment"
+        raise InputError(f"{setting}: {name} does not seem to make {kind}; {_OWN_CODE}")
+
+
+def _knows_environments(module: Any) -> bool:
+    """Whether it imports such a library, or has a class that can be stepped."""
+    return any(
+        x.__name__.partition(".")[0] in _ENV_LIBRARIES
+        if isinstance(x, ModuleType)
+        else isinstance(x, type) and hasattr(x, "step") and hasattr(x, "reset")
+        for x in vars(module).values()
+    )
 
 
 def _import_file(path: Path, dotted: str | None) -> ModuleType:

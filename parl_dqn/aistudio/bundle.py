@@ -35,7 +35,7 @@ REQUIREMENTS = (
     "numpy>=1.26",
     "psutil>=5.9",
     "pydantic>=2.7",
-    "PyYAML>=6",
+    "ruamel.yaml>=0.18",
     "setuptools",
     "tqdm>=4.60",
 )

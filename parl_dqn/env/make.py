@@ -7,9 +7,12 @@ from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
+from parl_dqn._common.arguments import as_declared
 from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn._common.secrets import without_secrets
 from parl_dqn.env.games import TwoPlayerGame, is_pettingzoo
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.legacy import LegacyEnv, is_legacy
@@ -26,15 +29,25 @@ def make_env(
             import_extra("ale_py", "atari")
             from parl_dqn.env.atari import make_atari
 
-            return make_atari(env_id, **arguments)
+            return make_atari(env_id, **declared_by_id(env_id, arguments))
         if env_id.startswith("MinAtar/") and env_id not in gymnasium.registry:
             import_extra("minatar.gym", "minatar").register_envs()
-        env = gymnasium.make(env_id, **arguments)
+        env = gymnasium.make(env_id, **declared_by_id(env_id, arguments))
         return FreshStart(env) if type(env.unwrapped).__module__ == "minatar.gym" else env
     except InputError:
         raise
     except (gymnasium.error.Error, ModuleNotFoundError, TypeError, ValueError) as error:
+        error.args = (without_secrets(str(error)),)  # Gymnasium lists the arguments
         raise InputError(f"cannot make the environment {env_id}: {error}") from error
+
+
+def declared_by_id(env_id: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With the types that the id's class declares. An id without a version is the newest."""
+    name, specs = env_id.rpartition(":")[2], gymnasium.registry.values()
+    named = [spec for spec in specs if name in (spec.id, spec.id.rpartition("-v")[0])]
+    maker = max(named, key=lambda spec: spec.version or 0).entry_point if named else None
+    maker = load_env_creator(maker) if isinstance(maker, str) and arguments else maker
+    return as_declared(gymnasium.make, as_declared(maker, arguments))
 
 
 def is_env_object(env: Any) -> bool:

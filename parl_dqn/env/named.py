@@ -13,10 +13,12 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from parl_dqn._common.arguments import as_declared
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.importing import import_named, member_of
 from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import as_env, is_env_object, make_env
+from parl_dqn.env.working_folder import made_in_own_folder
 
 
 def env_from(given: Any) -> Any:
@@ -31,9 +33,10 @@ def make_named(name: Any, env_args: Mapping[str, Any], **options: Any) -> gymnas
         return _make_game(name, dict(env_args), options)
     found = name if callable(name) else _find(name)
     if callable(found):
-        return _made_by(found, dict(env_args), options)
+        arguments = as_declared(gymnasium.make, as_declared(found, env_args))
+        return made_in_own_folder(partial(_made_by, found, arguments, options))
     try:
-        return make_env(found, env_args, **options)
+        return made_in_own_folder(partial(make_env, found, env_args, **options))
     except InputError as error:
         if ":" in name or not isinstance(error.__cause__, gymnasium.error.UnregisteredEnv):
             raise
@@ -51,7 +54,7 @@ def _make_game(name: Any, arguments: dict[str, Any], options: Any) -> gymnasium.
         make = partial(pettingzoo.make, "aec", make)
     arguments |= {key: options[key] for key in options.keys() & {"render_mode"}}
     try:
-        game = make(**arguments)
+        game = make(**as_declared(make, arguments))
     except Exception as error:  # its registry has error classes of its own
         raise InputError(
             f"cannot make the game {name}: {' '.join(str(error).split()):.300}"
@@ -68,7 +71,7 @@ def _find(name: str) -> Any:
         raise InputError(f"env: name the class too, as in {choices}")
     if not place:
         return name
-    module = import_named("env", place)
+    module = import_named("env", place, last)
     # A module may register its class under the same name, with a time limit or arguments.
     owners = map(_owner, registered_as(last))
     is_id = any(not hasattr(module, last) or owner == _top(module.__name__) for owner in owners)

@@ -29,7 +29,7 @@ from parl_dqn.settings.parts import (
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, validate, values_of
 from parl_dqn.settings.sizes import require_batches_fit
-from parl_dqn.settings.stored import require_at_hand, with_stored_arguments
+from parl_dqn.settings.stored import at_hand, with_stored_arguments
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.offline import NoEnv
 
@@ -105,7 +105,7 @@ def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
 
 
 def build_agent(settings: Settings) -> DQNAgent:
-    require_at_hand(settings)
+    settings = at_hand(settings)
     if settings.actors:
         import_extra("ray", "ray")
     elif settings.ray_address is not None:

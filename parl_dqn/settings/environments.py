@@ -8,10 +8,11 @@ import gymnasium
 import psutil
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
+from parl_dqn._common.arguments import as_declared
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.importing import find_named, member_of
 from parl_dqn._common.machine import require_ram
-from parl_dqn.env.make import as_env, is_atari, is_env_object, make_env
+from parl_dqn.env.make import as_env, declared_by_id, is_atari, is_env_object, make_env
 from parl_dqn.env.named import make_named
 from parl_dqn.settings.schema import Settings, values_of
 from parl_dqn.settings.wrappers import wrapper_parts
@@ -38,7 +39,7 @@ def single_env(settings: Settings, **options: Any) -> Any:
         env = make_named(settings.env, settings.env_args, **options)
     for wrap, arguments in wrappers:
         try:
-            env = as_env(wrap(env, **arguments))
+            env = as_env(wrap(env, **as_declared(wrap, arguments)))
         except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
             name = getattr(wrap, "__name__", "one")
             raise InputError(f"wrappers: cannot apply {name}: {error}") from error
@@ -74,8 +75,9 @@ def _native_vector_env(settings: Settings) -> VectorEnv | None:
     named = spec and name.rpartition(":")[2] in (spec.id, spec.name)
     if not named or spec.vector_entry_point is None or spec.additional_wrappers:
         return None
+    arguments = declared_by_id(spec.id, settings.env_args)
     with suppress(TypeError):  # only the single one takes those env_args
-        return gymnasium.make_vec(spec.id, settings.num_envs, **settings.env_args)
+        return gymnasium.make_vec(spec.id, settings.num_envs, **arguments)
     return None
 
 

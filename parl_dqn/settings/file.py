@@ -9,10 +9,16 @@ from parl_dqn.settings.stored import storable
 from parl_dqn.settings.yaml_text import parse_yaml, setting_name, yaml_text
 from parl_dqn.state.archive import require_version
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 64 * 1024
 # What version 1 did, which had none of these settings.
-VERSION_1 = {"reward_scale": 1.0, "rules": 1, "center_images": False, "adam_epsilon": 1e-8}
+VERSION_1 = {
+    "reward_scale": 1.0,
+    "rules": 1,
+    "center_images": False,
+    "adam_epsilon": 1e-8,
+    "q_lambda": 0.65,
+}
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
@@ -35,6 +41,8 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} must have lines of the form 'name: value'")
     values = {setting_name(key): value for key, value in (parsed or {}).items()}
     require_version(path, version := values.pop("format_version", VERSION), VERSION)
+    if version < 3:  # a date had no tag
+        values |= {k: v for k, v in parse_yaml(data, path, dates=True).items() if k in values}
     values = VERSION_1 | values if version == 1 else values
     try:
         validate(values)
@@ -45,7 +53,13 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
 
 def settings_text(settings: Settings) -> str:
     """A file that `read_settings` reads back as it was."""
-    text = yaml_text({"format_version": VERSION, **dict(storable(settings))})
+    values = {name: _as_lists(value) for name, value in storable(settings)}
+    text = yaml_text({"format_version": VERSION, **values})
     if len(text.encode()) > MAX_BYTES:
         raise InputError(f"the settings are larger than the {MAX_BYTES // 1024} KiB they may be")
     return text
+
+
+def _as_lists(value: Any) -> Any:
+    """Our own tuples need no tag, as those in a user's arguments do."""
+    return [*map(_as_lists, value)] if type(value) is tuple else value

@@ -6,6 +6,7 @@ from typing import Any
 import paddle
 
 from parl_dqn import algorithms
+from parl_dqn._common.arguments import like
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
 from parl_dqn.agents.global_random import seed_globals
@@ -18,7 +19,7 @@ from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.memory import Proportional, RankBased, Uniform
 from parl_dqn.settings.networks import build_model
 from parl_dqn.settings.schema import ALGORITHMS, OF_PQN, Settings, values_of
-from parl_dqn.settings.user_classes import construct, find_class, like
+from parl_dqn.settings.user_classes import construct, find_class
 
 _SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
 

@@ -198,6 +198,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": 50_000_000,
         "algo": "dqn",
         "sticky_actions": 0.0,
+        "center_images": False,
         "batch_size": 32,
         "n_step": 1,
         "optimizer": "rmsprop",

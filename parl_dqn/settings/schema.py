@@ -10,9 +10,11 @@ import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from parl_dqn._common.errors import InputError, one_of, positive_number, suggestion
+from parl_dqn._common.arguments import unspelled
+from parl_dqn._common.errors import InputError, one_of, positive_number, suggestion, whole_number
 from parl_dqn._common.machine import MOST_THREADS
 from parl_dqn._common.means import column_name
+from parl_dqn._common.secrets import hide_secrets, remember_secrets, without_secrets
 from parl_dqn.settings.wrappers import wrapper_entries
 
 ALGORITHMS = {
@@ -46,13 +48,24 @@ OF_PQN = "q_lambda", "rollout_steps", "minibatches", "epochs"
 ELSEWHERE = {
     "learning_rate": "lr",
     "buffer_size": "memory_size",
-    "total_timesteps": "steps",
+    **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps", "max_steps"), "steps"),
+    "gradient_steps": "updates_per_learn",
+    "exploration_initial_eps": "epsilon_start",
+    "exploration_final_eps": "epsilon_end",
+    "exploration_fraction": "epsilon_decay_steps",
+    "n_envs": "num_envs",
+    "net_arch": "hidden",
+    "policy_kwargs": "model_args",
+    "env_kwargs": "env_args",
+    "eval_freq": "eval_every",
+    "n_eval_episodes": "eval_episodes",
     "learning_starts": "warmup_steps",
     "train_freq": "learn_every",
     "target_update_interval": "sync_every",
     "max_episode_steps": "env_args",
 }
 NOTE = re.compile(r"<[^<>]+ object>")  # what a run stores in place of an object
+_MOST_WRAPPERS = 100  # each is a level of Python's stack
 # Those that can change in mid-run: how long it goes on, and on what hardware.
 CHANGEABLE = (
     *("steps", "stop_return", "checkpoint_seconds", "visualdl"),
@@ -67,7 +80,7 @@ def _number(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if not isinstance(value, str):
-        return value
+        return unspelled(value)
     text = value.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value) else value
     try:
         return int(text) if text.isdigit() else float(text)
@@ -202,7 +215,7 @@ class Settings(pydantic.BaseModel):
     offline: bool = _about(False, "learn from the dataset alone; a step is then an update")
     pretrain_updates: Whole = _about(5000, "updates on the dataset before the first step")
 
-    q_lambda: Share = _about(0.65, "PQN: 0 learns from one-step targets, 1 from whole returns")
+    q_lambda: Share = _about(0.9, "PQN: 0 learns from one-step targets, 1 from whole returns")
     rollout_steps: Size = _about(32, "PQN: steps of each environment in a rollout")
     minibatches: Size = _about(8, "PQN: updates in a pass over a rollout")
     epochs: Size = _about(4, "PQN: passes over a rollout")
@@ -254,12 +267,15 @@ class Settings(pydantic.BaseModel):
     ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
 
     rules: Annotated[Literal[1, 2], Number] = _about(
-        2, "1 builds priorities, Dict networks and num_envs as for settings of format_version 1"
+        2, "set by a settings file of format_version 1, whose run it keeps as it was"
     )
 
     def __eq__(self, other: object) -> bool:
         """By the values alone, whichever of them were chosen."""
         return isinstance(other, Settings) and dict(self) == dict(other)
+
+    def __repr_str__(self, join_str: str) -> str:
+        return without_secrets(super().__repr_str__(join_str))  # type: ignore[misc]
 
     @pydantic.field_validator("env")
     @classmethod
@@ -281,6 +297,13 @@ class Settings(pydantic.BaseModel):
             raise InputError(f"{name} takes a class, such as {kind}, and not one that is built")
         return one_of(name, _OTHER_NAMES.get(word, word), (*PARTS[name], "module:Class"))
 
+    @pydantic.field_validator("wrappers")
+    @classmethod
+    def _few_wrappers(cls, value: tuple[Any, ...]) -> tuple[Any, ...]:
+        remember_secrets(value)  # only now do the arguments have their names
+        whole_number("the number of wrappers", len(value), 0, _MOST_WRAPPERS)
+        return value
+
     @pydantic.field_validator("device")
     @classmethod
     def _known_device(cls, value: str) -> str:
@@ -289,7 +312,7 @@ class Settings(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _none_as_typed(cls, values: Any) -> Any:
-        values = dict(values)
+        remember_secrets(values := dict(values))
         for name, value in values.items():
             if isinstance(value, str) and _lower(value) in ("none", "null"):
                 # Python's None would mean the environment's preset, the opposite of the word.
@@ -310,8 +333,9 @@ def first_difference(old: Settings, new: Settings) -> str | None:
     if bool(old.actors) != bool(new.actors):  # only their number can change
         return f"actors {old.actors}, not {new.actors}"
     for name, value in old:
-        if name not in (*CHANGEABLE, "preset") and value != getattr(new, name):
-            return f"{name} {value}, not {getattr(new, name)}"
+        other = getattr(new, name)
+        if name not in (*CHANGEABLE, "preset") and hide_secrets(value) != hide_secrets(other):
+            return f"{name} {hide_secrets(value)}, not {hide_secrets(other)}"
     return None
 
 

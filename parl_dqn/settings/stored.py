@@ -1,24 +1,31 @@
-"""Settings as a run keeps them: classes by their names, and no Python object at all."""
+"""Settings as a run keeps them: classes by their names, and no Python object and no secret."""
 
+import os
+import re
+from collections import OrderedDict
 from datetime import date, datetime
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from parl_dqn._common import secrets
+from parl_dqn._common.arguments import Spelled
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.named import is_shadowed
 from parl_dqn.settings.schema import NOTE, PARTS, Settings
 
 _NAMED = ("env", "wrappers", *PARTS)
+_PLAIN = str, int, float, bool, type(None), bytes, date, datetime
 
 
 def storable(settings: Settings) -> Settings:
-    return settings.model_copy(update={n: _stored(v, n in _NAMED) for n, v in settings})
+    values = {name: _stored(value, name in _NAMED) for name, value in settings}
+    return settings.model_copy(update=secrets.hide_secrets(values))
 
 
 def holds_objects(value: Any) -> bool:
-    return any(map(NOTE.fullmatch, _texts(_stored(value, False))))
+    return any(map(NOTE.fullmatch, _texts(secrets.hide_secrets(_stored(value, False)))))
 
 
 def with_stored_arguments(stored: Settings, given: dict[str, Any]) -> dict[str, Any]:
@@ -36,31 +43,49 @@ def without_objects(stored: Settings, given: dict[str, Any]) -> dict[str, Any]:
     plain = {name: value for name, value in given.items() if not holds_objects(value)}
     for name in given.keys() - plain.keys():
         if name.endswith("_args"):
-            others = {key: value for key, value in given[name].items() if not holds_objects(value)}
+            others = {k: v for k, v in given[name].items() if not holds_objects({k: v})}
             plain[name] = {**getattr(stored, name), **_stored(others, False)}
     return {**dict(stored), **plain}
 
 
-def require_at_hand(settings: Settings) -> None:
-    """For stored settings, which have only a note in place of an object."""
+def at_hand(settings: Settings) -> Settings:
+    """Stored settings have notes. A secret's is filled from a variable; an object's is refused."""
+    filled = {n: _with_secrets(v) for n, v in settings if secrets.NOTE in _texts(v)}
+    secrets.remember_secrets(filled)
+    settings = settings.model_copy(update=filled) if filled else settings
     for name, value in settings:
         for note in filter(NOTE.fullmatch, _texts(value)):
             raise InputError(
                 f"the run was given {note} in {name}, and does not store it; hand it over "
                 f"again in Python, as in resume(run_dir, {name}=...) or load_agent"
             )
+    return settings
+
+
+def _with_secrets(value: Any, name: str = "") -> Any:
+    if type(value) is dict:
+        return {key: _with_secrets(item, key) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_secrets, value))
+    if not (isinstance(value, str) and value == secrets.NOTE):
+        return value
+    if (variable := "PARL_DQN_" + re.sub(r"\W", "_", name).upper()) not in os.environ:
+        raise InputError(
+            f"{name} is named like a secret, so it was not stored; give it again, or set the "
+            f"environment variable {variable}"
+        )
+    return os.environ[variable]
 
 
 def _stored(value: Any, by_name: bool) -> Any:
-    if isinstance(value, dict):
+    """Only what reads back as an equal value of the same type. A namedtuple would not."""
+    if type(value) in (dict, OrderedDict):
         return {_stored(k, by_name): _stored(v, False) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_stored(v, by_name) for v in value)
+    if type(value) in (list, tuple, set):
+        return type(value)(_stored(v, by_name) for v in value)
     if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, PurePath):
-        return str(value)
-    if type(value) in (str, int, float, bool, type(None), bytes, date, datetime, set):
+        return _stored(value.item(), False)
+    if type(value) in _PLAIN or isinstance(value, PurePath | Spelled):
         return value
     name = getattr(value, "__qualname__", None)
     if by_name and name and name.isidentifier() and not is_shadowed(value):  # no local, no lambda
@@ -70,7 +95,7 @@ def _stored(value: Any, by_name: bool) -> Any:
 
 
 def _texts(value: Any) -> list[str]:
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, dict | list | tuple | set):
         parts = [*value, *value.values()] if isinstance(value, dict) else value
         return [text for part in parts for text in _texts(part)]
     return [value] if isinstance(value, str) else []

@@ -5,6 +5,7 @@ from typing import Any
 
 import paddle
 
+from parl_dqn._common.arguments import parameters_of
 from parl_dqn.algorithms import C51, PQN
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.env.make import is_atari
@@ -13,7 +14,7 @@ from parl_dqn.models.normalized import Normalized, network_of
 from parl_dqn.models.recurrent import Recurrent, state_size_of
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import OF_PQN, PARTS, Settings
-from parl_dqn.settings.user_classes import find_class, keywords_of
+from parl_dqn.settings.user_classes import find_class
 
 _IN_A_RUNS_FILE = 50  # it names all the settings of its version, chosen or not
 _OF_FIT = "eval_every", "eval_episodes", "eval_epsilon"
@@ -104,5 +105,5 @@ def _without_effect(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[
 
 
 def _not_taken(kind: type, keywords: dict[str, str]) -> tuple[list[str], str]:
-    names = [name for name, keyword in keywords.items() if keyword not in keywords_of(kind)]
+    names = [name for name, keyword in keywords.items() if keyword not in parameters_of(kind)]
     return names, f"{kind.__name__}.__init__ has no such argument"

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from parl_dqn._common.arguments import like, parameters_of
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn._common.importing import find_named
-from parl_dqn.settings.yaml_text import parse_yaml
 
 _MUST_HAVE = {"algo": "learn", "model": "forward", "replay": "prioritized", "exploration": "choose"}
 
@@ -30,12 +30,12 @@ def construct(
 
     An own setting may also be a class attribute, which the instance then gets a value of.
     """
-    names = keywords_of(kind)
+    names = parameters_of(kind)
     keywords = {name: value for name, value in offered.items() if name in names}
     attributes = {}
     for name, value in own.items():
         if name in names:
-            keywords[name] = like(names[name], name, value)
+            keywords[name] = like(names[name].default, name, value, names[name].annotation)
         elif hasattr(kind, name) and not callable(getattr(kind, name)):
             attributes[name] = like(getattr(kind, name), name, value)
         else:
@@ -49,25 +49,3 @@ def construct(
     for name, value in attributes.items():
         setattr(part, name, value)
     return part
-
-
-def like(default: Any, name: str, value: Any) -> Any:
-    """A number or a truth value that was put in quotes is still one, if the default is."""
-    if not (isinstance(value, str) and isinstance(default, int | float)):
-        return value
-    parsed = parse_yaml(value, name)
-    return parsed if isinstance(parsed, int | float) else value
-
-
-def keywords_of(kind: type) -> dict[str, Any]:
-    """The constructor's names and defaults, and its base's as long as **kwargs are passed on."""
-    names: dict[str, Any] = {}
-    for base in kind.__mro__[:-1]:
-        if "__init__" in vars(base):
-            parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
-            for p in parameters:
-                if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and p.name != "self":
-                    names.setdefault(p.name, p.default)
-            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
-                break
-    return names

@@ -13,7 +13,7 @@ _FORM = "wrappers takes names, each with its arguments: TimeLimit max_episode_st
 def wrapper_entries(value: Any) -> tuple[Any, ...]:
     """Each is a name or a class, alone or as the one key of a dict that has its arguments."""
     if isinstance(value, str):
-        value = shlex.split(value)
+        value = _split(value)
     elif isinstance(value, Mapping):
         value = [{kind: arguments} for kind, arguments in value.items()]
     entries: list[tuple[Any, dict[str, Any]]] = []
@@ -43,6 +43,13 @@ def wrapper_parts(entry: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _words(text: str) -> list[str]:
-    if len(words := shlex.split(text)) < 2:
+    if len(words := _split(text)) < 2:
         raise InputError(_FORM)
     return words
+
+
+def _split(text: str) -> list[str]:
+    """As a shell does, except that a backslash is part of a path."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    return [*lexer]

@@ -20,6 +20,7 @@ import gymnasium
 import numpy as np
 
 from parl_dqn._common.modules import is_users_class
+from parl_dqn._common.secrets import shows_secret
 
 State = dict[str, Any]
 
@@ -67,6 +68,8 @@ class Contents:
         self._left -= 1
         if self._left < 0 or depth > _DEEPEST:
             raise OverflowError
+        if type(value) is str and shows_secret(value):
+            return KEPT
         if type(value) in (bool, int, float, str, type(None)):
             return value
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":

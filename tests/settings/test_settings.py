@@ -74,7 +74,7 @@ def test_a_file_as_people_write_it_reads_as_the_clean_one(file, data):
         ("dueling: !!bool perhaps", "cannot be read as YAML"),
         ("hidden: " + "[" * 1000, "my.yaml"),
         ("- lr\n- 0.1\n", "'name: value'"),
-        ("format_version: 3", "format version 3"),
+        ("format_version: 4", "format version 4"),
         ("# 学习率\nlr: 0.1".encode("gbk"), "not UTF-8"),
     ],
     ids=lambda value: ascii(value)[:30],
