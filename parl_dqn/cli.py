@@ -295,8 +295,10 @@ def _aistudio(args: Namespace) -> None:
     if settings.env is None and not settings.offline:
         raise InputError("name an environment, as in: parl-dqn aistudio CartPole-v1")
 
-    from parl_dqn.aistudio.bundle import write_bundle
+    from parl_dqn.aistudio.bundle import secret_variables, write_bundle
 
     for place, source in write_bundle(settings, args.out, args.include, args.require).items():
         print(f"packed {place.as_posix()} ({source.stat().st_size:,} bytes)")
+    for variable in secret_variables(settings):
+        print(f"a secret was left out, so the task needs the environment variable {variable}")
     print(f"wrote {args.out}; upload its contents, and start the task with: python run.py")

@@ -1,11 +1,12 @@
 """Writing the folder that is uploaded."""
 
+import os
 import re
 import shutil
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import parl_dqn
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.importing import import_named
+from parl_dqn._common.secrets import holds_secret
 from parl_dqn.aistudio.limits import require_installable, require_output_fits, require_upload_fits
 from parl_dqn.aistudio.own_code import own_code
 from parl_dqn.aistudio.tryout import play_a_little, require_start_elsewhere
@@ -41,6 +43,7 @@ REQUIREMENTS = (
 _PACKAGE, _OWN_FILES = "parl_dqn.zip", "files.zip"  # run.py unpacks them
 _MOST_FILES = 10  # what one upload to a script task is said to take
 _FIRST_WEIGHTS, _DATASET = "first_weights.npz", "dataset.npz"
+_MOVED = "env", "init_from", "dataset", *PARTS  # the task finds these however they were written
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -58,6 +61,16 @@ def write_bundle(
     included = [_included(Path(path).expanduser()) for path in include]
 
     require_installable(settings)
+    for name, value in _arguments(dict(settings)):
+        if (
+            isinstance(value, str)
+            and "\\" in value
+            and name not in _MOVED
+            and os.path.exists(value)
+        ):
+            raise InputError(
+                f"{name} is a Windows path; for AI Studio, write a relative one with /"
+            )
 
     loaded_before, search_path = set(sys.modules), list(sys.path)
     agent = light_agent(settings)
@@ -81,26 +94,41 @@ def write_bundle(
         "settings.yaml": settings_text(_as_uploaded(settings)),
         "requirements.txt": "".join(f"{line}\n" for line in requirements),
     }
-    scripts = [_TEMPLATES / "run.py", _TEMPLATES / "run.sh"]
-    taken = [*texts, _PACKAGE, _OWN_FILES]
-    files = _files_by_name(
-        [*((Path(s.name), s) for s in scripts), *modules.items(), *included], taken
-    )
+    for name in ("run.py", "run.sh"):  # as text, since Git for Windows gives them CRLF
+        texts[name] = (_TEMPLATES / name).read_text("utf-8")
+    own = _files_by_name([*modules.items(), *included], [*texts, _PACKAGE, _OWN_FILES])
     package = _files_by_name([(Path("parl_dqn"), Path(parl_dqn.__file__).parent)], ())
-    require_upload_fits([*files.values(), *package.values()])
-    own = {name: source for name, source in files.items() if source not in scripts}
-    require_start_elsewhere(own, texts["settings.yaml"], {})
+    require_upload_fits([*own.values(), *package.values()])
+    require_start_elsewhere(own, texts["settings.yaml"], secret_variables(agent.settings))
 
     out.mkdir(parents=True, exist_ok=True)
     _zip(out / _PACKAGE, package)
-    if len(files) + len(texts) + 1 > _MOST_FILES or any(len(name.parts) > 1 for name in own):
+    if len(own) + len(texts) + 1 > _MOST_FILES or any(len(name.parts) > 1 for name in own):
         _zip(out / _OWN_FILES, own)
-        files = {Path(script.name): script for script in scripts}
-    for name, source in files.items():
-        shutil.copyfile(source, out / name)
-    for file_name, text in texts.items():
-        write_text(out / file_name, text)
+    else:
+        for place, source in own.items():
+            shutil.copyfile(source, out / place)
+    for name, text in texts.items():
+        write_text(out / name, text)
     return own
+
+
+def secret_variables(settings: Settings) -> dict[str, str]:
+    """The environment variables that stand in for the secrets, which are not uploaded."""
+    return {
+        "PARL_DQN_" + re.sub(r"\W", "_", name).upper(): str(value)
+        for name, value in _arguments(dict(settings))
+        if holds_secret(name, value)
+    }
+
+
+def _arguments(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Each name with its value, at any depth."""
+    if isinstance(value, dict):
+        yield from value.items()
+        value = [*value.values()]
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _arguments(item)
 
 
 def _zip(path: Path, files: dict[Path, Path]) -> None:

@@ -2,17 +2,19 @@
 
 import copy
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import atomic_write
+from parl_dqn._common.secrets import hide_secrets, shows_secret
 from parl_dqn.datasets.reading import MASKS
 from parl_dqn.env.actions import actions_of
 from parl_dqn.env.masks import KEY, MaskFinder
@@ -94,14 +96,20 @@ def _npz_columns(episode: LoggedEpisode, masks: bool) -> dict[str, Any]:
     return columns | ({MASKS: episode.masks[1:]} if masks else {})
 
 
+def _storable(spec: EnvSpec | None) -> EnvSpec | None:
+    if spec is None or not isinstance(spec.entry_point, str):  # which JSON cannot hold
+        return None
+    wrappers = tuple(replace(w, kwargs=hide_secrets(w.kwargs)) for w in spec.additional_wrappers)
+    spec = replace(spec, kwargs=hide_secrets(spec.kwargs), additional_wrappers=wrappers)
+    return None if shows_secret(repr(spec)) else spec  # passed on under another name, as in a URL
+
+
 def _write_minari(folder: Path, log: Logging, metadata: dict[str, Any]) -> None:
     import minari
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
 
-    space, spec = log.observation_space, log.env.spec
-    if spec is not None and not isinstance(spec.entry_point, str):  # which JSON cannot hold
-        spec = None
+    space, spec = log.observation_space, _storable(log.env.spec)
     empty: Any = create_empty_array
     storage = MinariStorage.new(folder, space, log.action_space, spec, jpeg_encoding=False)
     storage.update_metadata({**metadata, "minari_version": minari.__version__})

@@ -71,12 +71,6 @@ def export_policy(
     normalizer = normalizer_of(loop.source)
     with globals_untouched(0), muted():
         real = real_trials(loop.policy.greedy, loop.source)
-    if normalizer is not None and not real:
-        warnings.warn(
-            "a vector environment cannot show its raw observations, so the export is not checked "
-            "on them; it is wrong if a wrapper changes them after NormalizeObservation",
-            stacklevel=2,
-        )
     files = write_policy(loop.policy.greedy, path, format, normalizer, real)
     if any(trial.masked for trial in real):
         warnings.warn(

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import paddle
+from gymnasium import ObservationWrapper
 from gymnasium.spaces import flatdim
 from gymnasium.vector import VectorObservationWrapper
 
@@ -18,7 +19,7 @@ from parl_dqn.agents.policy import Policy
 from parl_dqn.algorithms import DQN
 from parl_dqn.core import Algorithm
 from parl_dqn.core.paddle_private import with_named_outputs
-from parl_dqn.env.layers import layers_of
+from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.masks import KEY, holds_mask
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.models.inputs import pixels_layer
@@ -49,13 +50,25 @@ def normalizer_of(source: Source) -> Normalizer | None:
             "there are no statistics for NormalizeObservation, so an export would be wrong; "
             "train for some more steps, which gathers and saves them"
         )
-    outer = takewhile(lambda layer: "obs_rms" not in vars(layer), layers_of(source.env))
+    layers = layers_of(source.env)
+    outer = [*takewhile(lambda layer: "obs_rms" not in vars(layer), layers)]
     changed = any(isinstance(layer, VectorObservationWrapper) for layer in outer)
     if changed or shape is None or math.prod(shape) % moments.mean.size:
         raise InputError("a wrapper around NormalizeObservation changes the observations again")
+    # A single environment is played to find that out. Here only the classes can tell.
+    if single_env_in(source.env) is None and (outer == layers or any(map(_may_change_obs, outer))):
+        raise InputError(
+            "this vector environment does not show what becomes of NormalizeObservation's output, "
+            "so an export cannot be checked; export an agent of a single one, with these weights"
+        )
     epsilon = next((w.epsilon for w in source.statistics.holders("obs_rms")), 1e-8)
     values = moments.mean, 1 / np.sqrt(moments.var + epsilon)
     return Normalizer(*(np.resize(value, shape).astype(np.float32) for value in values))
+
+
+def _may_change_obs(layer: Any) -> bool:
+    known = type(layer).__module__.startswith("gymnasium.")
+    return not known or isinstance(layer, ObservationWrapper)
 
 
 def mask_place(policy: Policy) -> list[int]:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.secrets import hide_secrets
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.presets import Preset, current_preset, resolve
 from parl_dqn.settings.schema import Settings, first_difference
+from parl_dqn.settings.wrappers import wrapper_entries
 from parl_dqn.settings.yaml_text import key_and_value
 from parl_dqn.sweeps.kept_presets import preset_of_run, read_presets
 
@@ -75,15 +77,26 @@ def parse_varied(groups: Sequence[Sequence[str]], **refused: str) -> dict[str, S
         setting, dot, key = word.partition(".")
         setting = setting.lower().replace("-", "_")
         if not values or "=" in word:
-            raise InputError(f"--vary takes a name and values, as in --vary lr 1e-3 1e-4: {word}")
+            name = word.partition("=")[0]  # the rest may be a secret
+            raise InputError(f"--vary takes a name and values, as in --vary lr 1e-3 1e-4: {name}")
         if setting in refused:
             raise InputError(f"--vary cannot take {setting}; {refused[setting]}")
         if setting.endswith("_args") != bool(key):
             raise InputError(f"--vary takes a setting, or a key as in replay_args.alpha: {word}")
         if setting + dot + key in varied:
             raise InputError(f"--vary names {word} twice")
+        if any(_holds_secret(setting + dot + key, text) for text in values):
+            raise InputError(
+                f"--vary {word} would write a secret into folder names and the table; give the "
+                "secret as a setting of all runs"
+            )
         varied[setting + dot + key] = values
     return varied
+
+
+def _holds_secret(name: str, text: str) -> bool:
+    value = wrapper_entries(text) if name == "wrappers" else with_choice({}, {name: text})
+    return hide_secrets(value) != value
 
 
 def plan_trials(

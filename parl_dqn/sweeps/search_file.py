@@ -6,7 +6,7 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
-from parl_dqn.settings.file import parse_settings
+from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import first_difference, validate
 from parl_dqn.state.archive import require_version
 from parl_dqn.sweeps.search import Candidate, Space
@@ -39,6 +39,8 @@ class Search:
             raise InputError(f"cannot read {path}: {error}") from None
         if difference:
             raise InputError(f"{out} holds a search with {difference}; choose another --out")
+        # Release 0.1 kept secrets in them.
+        stored.settings = settings_text(validate(parse_settings(stored.settings, path)))
         return stored
 
     def _difference(self, new: "Search") -> str | None:

@@ -111,9 +111,9 @@ def _report(trials: Sequence[Trial], outcomes: Outcomes, out: Path, episodes: in
             outcome if isinstance(outcome, Scores) else None
         )
     text = report_text(str(trials[0].settings.env), episodes, variants)
-    print(text, end="", flush=True)
     _require_room_for_report(out)  # again, as hours may have passed
     write_text(out / TABLE_NAME, text)
+    print(text, end="", flush=True)
 
     scored = [trial for trial in trials if isinstance(outcomes[trial.path], Scores)]
     if scored:

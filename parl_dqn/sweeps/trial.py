@@ -3,14 +3,16 @@
 import json
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.failures import failure_of
 from parl_dqn._common.files import write_text
+from parl_dqn._common.secrets import hide_secrets, remember_secrets
 from parl_dqn.settings.schema import CHANGEABLE, PARTS, Settings, values_of
 from parl_dqn.state.archive import require_version
 from parl_dqn.sweeps.plan import SCORES_NAME, Trial
@@ -37,6 +39,7 @@ def check_trial(trial: Trial) -> list[str]:
     """
     from parl_dqn.runs.training import Run
 
+    remember_secrets(dict(trial.settings))  # which unpickling has not done
     run = Run(trial.settings, trial.folder)
     if not trial.folder.checkpoint.exists():
         run.prepare()
@@ -59,6 +62,7 @@ def import_own_code(settings: Settings) -> None:
 
 def run_trial(trial: Trial, episodes: int) -> Scores:
     """Does whatever is left of training and scoring."""
+    remember_secrets(dict(trial.settings))
     trial.path.mkdir(parents=True, exist_ok=True)
     with _output_into(trial.path / OUTPUT_NAME):
         if not _is_trained(trial):
@@ -102,7 +106,8 @@ def _train(trial: Trial) -> None:
 
     (trial.path / SCORES_NAME).unlink(missing_ok=True)
     if trial.folder.settings.exists():
-        summary = go_on(trial.folder, **values_of(trial.settings, *CHANGEABLE)).summary
+        changes = values_of(trial.settings, *CHANGEABLE) | _with_secrets(trial.settings)
+        summary = go_on(trial.folder, **changes).summary
     else:
         summary = start(trial.settings, trial.folder).summary
     if summary["status"] == "stopped":
@@ -113,7 +118,7 @@ def _score(trial: Trial, weights: str, episodes: int) -> float:
     from parl_dqn.runs.factory import load_agent
 
     settings = trial.settings
-    agent = load_agent(trial.path, weights)
+    agent = load_agent(trial.path, weights, **_with_secrets(settings))
     result = agent.evaluate(
         agent.env,
         episodes,
@@ -123,6 +128,11 @@ def _score(trial: Trial, weights: str, episodes: int) -> float:
     )
     agent.env.close()
     return result.mean
+
+
+def _with_secrets(settings: Settings) -> dict[str, Any]:
+    """Those settings that the run's folder does not have in full."""
+    return {name: value for name, value in settings if hide_secrets(value) != value}
 
 
 @contextmanager
@@ -136,8 +146,8 @@ def _output_into(path: Path) -> Iterator[None]:
             yield
         except InterruptedError:
             raise
-        except Exception:
-            traceback.print_exc(file=file)
+        except Exception as error:
+            file.write(failure_of(error).details)
             raise
         finally:
             for number, copy in before.items():

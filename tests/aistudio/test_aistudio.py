@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from gymnasium.envs.classic_control import CartPoleEnv
 from run_support import (
     SMALL,
+    at_env_step,
     cli,
     contents,
-    forked,
     outcome,
-    signal_at_env_step,
     summary,
     train,
     weights,
@@ -30,6 +30,7 @@ from parl_dqn.aistudio import task
 from parl_dqn.aistudio.bundle import REQUIREMENTS
 
 SCRIPT_TASK = "root/paddlejob/workspace"
+as_on_the_platform = pytest.mark.skipif(os.name == "nt", reason="run.py is for Linux")
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +61,15 @@ def stopped(tmp_path_factory, unbroken):
     """The outputs of two earlier tasks, by the step at which they stopped."""
     outputs = {step: tmp_path_factory.mktemp("output") for step in (60, 137)}
     for step, output in outputs.items():
-        forked(lambda n=step, o=output: signal_at_env_step(n, signal.SIGTERM) or train(o / "seed0"))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(CartPoleEnv, "step", CartPoleEnv.step)  # to be put back
+            at_env_step(step, lambda: signal.raise_signal(signal.SIGTERM))
+            assert train(output / "seed0") == 143
     return outputs
 
 
 @pytest.mark.slow
+@as_on_the_platform
 def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch):
     author, out = tmp_path / "author", tmp_path / "task with spaces"
     (author / "maps").mkdir(parents=True)
@@ -101,6 +106,7 @@ def test_the_folder_runs_by_itself_with_the_users_own_code(tmp_path, monkeypatch
 
 
 @pytest.mark.slow
+@as_on_the_platform
 def test_files_from_anywhere_go_along_with_the_weights_to_start_from(tmp_path, monkeypatch):
     author, out = tmp_path / "author", tmp_path / "task"
     author.mkdir()
@@ -165,6 +171,14 @@ def test_a_task_for_a_gpu_and_a_game_can_be_written_anywhere(tmp_path):
     assert yaml.safe_load((tmp_path / "settings.yaml").read_text())["device"] == "gpu"
     ale, scipy = (tmp_path / "requirements.txt").read_text().split()[-2:]
     assert ale.startswith("ale-py") and scipy == "scipy>=1.11"
+
+
+def test_the_scripts_have_linuxs_line_ends_wherever_they_were_checked_out(tmp_path, monkeypatch):
+    for name in ("run.py", "run.sh"):
+        (tmp_path / name).write_bytes(b"one\r\ntwo\r\n")
+    monkeypatch.setattr("parl_dqn.aistudio.bundle._TEMPLATES", tmp_path)
+    assert cli("aistudio", *SMALL, "--out", tmp_path / "task") == 0
+    assert (tmp_path / "task/run.sh").read_bytes() == b"one\ntwo\n"
 
 
 def test_run_py_keeps_to_the_syntax_of_python_3_7(bundle):
@@ -260,7 +274,8 @@ def test_each_rank_trains_its_own_seed_into_its_own_folder(start, tmp_path, monk
     monkeypatch.setenv("OUTPUT_PATH", str(tmp_path / "kept"))
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "4")
     monkeypatch.setenv("PADDLE_TRAINER_ID", "3")
-    assert forked(start)[0] == 0
+    code = "from parl_dqn.aistudio.task import main; raise SystemExit(main())"
+    subprocess.run([sys.executable, "-c", code, "--root", tmp_path], check=True)  # it sets threads
     train(tmp_path / "alone", "--seed", 3)
     assert [path.name for path in (tmp_path / "kept").iterdir()] == ["seed3"]
     assert weights(tmp_path / "kept/seed3") == weights(tmp_path / "alone")

@@ -81,13 +81,19 @@ def test_a_task_is_refused_until_the_file_that_it_opens_is_included(write, capsy
     write({"packed_sim.py": SIM.format(top="", step=step), "data/train.csv": ""})
     for table, flags in (
         ("data/train.csv", ()),
-        (Path("data/train.csv").absolute(), ("--include", "data")),
+        (Path("data/train.csv").absolute().as_posix(), ("--include", "data")),
     ):
         assert pack("packed_sim.py:Env", "--env-args", f"table={table}", *flags) == 2
         (line,) = capsys.readouterr().err.splitlines()
         assert "train.csv" in line and "--include" in line and not Path("../task").exists()
     assert pack("packed_sim.py:Env", "--env-args", "table=data/train.csv", "--include", "data") == 0
     assert packed() == ["data/train.csv", "packed_sim.py"]
+
+
+def test_a_path_that_only_windows_can_follow_is_refused(write, capsys):
+    write({"packed_win.py": SIM.format(top="", step=""), r"data\train.csv": ""})
+    assert pack("packed_win.py:Env", "--env-args", r"table=data\train.csv") == 2
+    assert "table is a Windows path" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="it cannot run here either")

@@ -105,8 +105,29 @@ def test_a_vector_wrappers_statistics_are_exported_unless_another_follows_it(tmp
     env = wrappers.vector.NormalizeObservation(SyncVectorEnv([lambda: Prices(**DEAR)] * 2))
     agent = make_agent(env, **QUICK)
     agent.fit(1500, progress=False)
-    with pytest.warns(UserWarning, match="not checked on them"):
-        act = exported(agent, tmp_path)
+    act = exported(agent, tmp_path)
     assert act(np.float32([[3010, 2990], [2990, 3010]])).tolist() == [0, 1]
     with pytest.raises(InputError, match="changes the observations again"):
         exported(make_agent(wrappers.vector.TransformObservation(env, np.negative)), tmp_path)
+
+
+def test_what_a_vector_environment_may_hide_is_refused_and_a_single_one_exports(tmp_path):
+    def make():
+        return wrappers.TransformObservation(
+            wrappers.NormalizeObservation(Prices(**DEAR)), np.negative, None
+        )
+
+    agent = make_agent(wrappers.vector.RecordEpisodeStatistics(SyncVectorEnv([make] * 2)))
+    agent.fit(20, progress=False)
+    with pytest.raises(InputError, match="export an agent of a single one"):
+        exported(agent, tmp_path)
+    agent.save(tmp_path / "weights.npz")
+    single = make_agent(wrappers.NormalizeObservation(Prices(**DEAR)))
+    single.restore(tmp_path / "weights.npz")
+    assert exported(single, tmp_path)(np.float32([[3010, 2990]])).shape == (1,)
+
+
+def test_an_export_holds_no_secret(tmp_path):
+    run = quick_run(lambda api_key: Prices(), tmp_path / "run", env_args={"api_key": "hunter2"})
+    files = export_policy(run.agent, tmp_path / "policy", "paddle")
+    assert not any(b"hunter2" in file.read_bytes() for file in files)

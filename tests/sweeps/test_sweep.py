@@ -270,6 +270,54 @@ def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, 
     assert scores(run)["steps"] == summary(run)["steps"] == 700
 
 
+GUARDED = """
+import os
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Env(CartPoleEnv):
+    def __init__(self, api_key, size=1):
+        super().__init__()
+        assert api_key == "hunter" + "2"
+        self.key = api_key
+
+    def step(self, action):
+        if os.path.exists("down"):
+            raise ConnectionError(f"no answer to ?key={self.key}")
+        return super().step(action)
+"""
+
+
+@pytest.mark.slow
+def test_a_sweep_uses_a_secret_and_never_shows_it(home, capfd):
+    (home / "swept_api.py").write_text(GUARDED)
+    flags = "swept_api.py:Env --env-args api_key=hunter2 --vary env_args.size 1 2 --seeds 0 "
+    flags += "--episodes 1 --workers 1 --backend paddle --lr-decay-steps 9 --out out --steps"
+    (home / "down").touch()
+    assert cli("sweep", *flags.split(), 20) == 1
+    (home / "down").unlink()
+    assert cli("sweep", *flags.split(), 30) == 0
+    assert [scores(run)["steps"] for run in home.glob("out/*/seed0")] == [30, 30]
+    said = "".join(capfd.readouterr())
+    assert "no answer" in said and "hunter2" not in said
+    files = contents(home / "out")
+    assert not [path for path, data in files.items() if b"hunter2" in bytes(path) + data]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "env_args.api_key hunter2 hunter3",
+        "env_args.api_key=hunter2",
+        "env_args.headers '{authorization: hunter2}'",
+        "wrappers 'mine:Guard password=hunter2'",
+    ],
+)
+def test_a_secret_cannot_be_varied(in_process, home, capsys, flags):
+    assert sweep(f"--vary {flags}") == 2
+    error = capsys.readouterr().err
+    assert "--vary" in error and "hunter" not in error and not (home / "out").exists()
+
+
 def test_a_failed_run_is_reported_and_tried_again(in_process, home, capsys):
     assert sweep("--algos own_sweep:Raises dqn --seeds 0") == 1
     output = capsys.readouterr()

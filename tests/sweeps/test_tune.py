@@ -115,6 +115,16 @@ def test_a_trial_whose_worker_is_killed_is_not_held_to_have_failed(home, monkeyp
     assert trials(home / "out") == trials(home / "unbroken")
 
 
+def test_a_search_writes_no_secret_and_goes_on_with_it(home, capsys):
+    (home / "tuned_api.py").write_text(
+        "def guard(env, api_key):\n    assert api_key == 'hunter' + '2'\n    return env\n"
+    )
+    for count in (1, 2):
+        assert tune(f"--trials {count} --wrappers tuned_api.py:guard api_key=hunter2") == 0
+    assert "hunter2" not in "".join(capsys.readouterr())
+    assert not any(b"hunter2" in data for data in contents(home / "out").values())
+
+
 def test_small_scores_are_told_with_their_digits(home, monkeypatch, capsys):
     monkeypatch.setattr(trial, "_score", lambda *_: 0.00041)
     assert tune("--trials 1") == 0
@@ -200,7 +210,7 @@ def test_a_folder_with_another_search_is_left_alone(home, capsys):
 
 def test_without_optuna_it_says_what_to_install(home, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    assert tune("") == 2 and "pip install '.[tune]'" in capsys.readouterr().err
+    assert tune("") == 2 and ".[tune]" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

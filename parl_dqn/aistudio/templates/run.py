@@ -5,7 +5,6 @@ Old images have Python 3.7, which must get as far as being told so: keep to its 
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import subprocess
@@ -95,6 +94,10 @@ def unpack(name: str, visibly: bool) -> Path | None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        refuse("a task runs on Linux. To train here: parl-dqn train --config settings.yaml")
+    import fcntl
+
     started = time.time()
     require_at_least("Python", sys.version.split()[0], LEAST_PYTHON)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # nobody is there to answer a question
