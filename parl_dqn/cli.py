@@ -45,9 +45,9 @@ def _parser() -> Parser:
 
     resume = command("resume", _resume, "go on with a run; --steps sets a new total")
     resume.add_argument("dir", metavar="DIR")
-    add_setting_flags(resume, CHANGEABLE)
+    add_setting_flags(resume, shown := (*CHANGEABLE, "dataset"))
     # So that it can say how to go on with another lr, and not only that there is no such flag.
-    add_setting_flags(resume, Settings.model_fields.keys() - {"env", *CHANGEABLE}, hidden=True)
+    add_setting_flags(resume, Settings.model_fields.keys() - {"env", *shown}, hidden=True)
     for sub in (train, resume):
         sub.add_argument("--max-minutes", type=float, metavar="M", help="then save and stop")
 

@@ -9,6 +9,7 @@ import sys
 from itertools import count
 
 import numpy as np
+import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
 import parl_dqn
@@ -90,6 +91,8 @@ def signal_at_env_step(number, signal):
 
 def forked(command):
     """The exit code and output of `command` in a process of its own, which has Paddle loaded."""
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
 

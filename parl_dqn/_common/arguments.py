@@ -118,7 +118,7 @@ def _converted(value: Any, kind: type | None, item_kind: type | None = None) -> 
     if kind in (tuple, list) and type(value) is str:  # (2, 2) or 2,2
         words = re.findall(r"[^\s,()]+", value)
         if words and all(map(_NUMBER.fullmatch, words)) and value.count("(") <= 1:
-            return kind(_converted(word, item_kind or float) for word in words)
+            return kind(_converted(word, item_kind or int) for word in words)
     if kind in (tuple, list) and type(value) is list and (kind is tuple or item_kind is str):
         return kind(_converted(item, item_kind) for item in value)
     return unspelled(value)

@@ -1,12 +1,17 @@
 """Every change to how signals are handled."""
 
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from parl_dqn._common.places import users_line
+
 STOPS = signal.SIGINT, signal.SIGTERM
+_SECONDS_OF_SILENCE = 0.5
 
 
 def hangups() -> list[int]:
@@ -39,6 +44,7 @@ def deferred(*numbers: int, raising: bool = False) -> Iterator[list[int]]:
     `raising` is for code that waits, and looks at no list: the first signal raises `Stopped`.
     """
     received: list[int] = []
+    reminder = threading.Timer(_SECONDS_OF_SILENCE, _say_what_it_waits_for)
 
     def note(number: int, frame: Any) -> None:
         if number == signal.SIGINT and (number in received or (raising and received)):
@@ -46,6 +52,18 @@ def deferred(*numbers: int, raising: bool = False) -> Iterator[list[int]]:
         received.append(number)
         if raising and len(received) == 1:
             raise Stopped(number)
+        if len(received) == 1:
+            reminder.start()
 
-    with handled_by(note, *numbers):
-        yield received
+    try:
+        with handled_by(note, *numbers):
+            yield received
+    finally:
+        reminder.cancel()
+
+
+def _say_what_it_waits_for() -> None:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    if frame and (line := users_line(traceback.walk_stack(frame))):
+        with suppress(OSError, ValueError):  # the terminal may be closed
+            print(f"waiting for {line}; Ctrl-C again breaks it off", file=sys.stderr, flush=True)

@@ -14,6 +14,7 @@ from parl_dqn.agents.global_random import globals_state, load_globals_state
 from parl_dqn.agents.history import History
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.own_state import load_own_state, own_state
+from parl_dqn.agents.saved_settings import changed_since_built
 from parl_dqn.sources.plain import PlainSource
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
@@ -24,7 +25,8 @@ def agent_state(loop: Loop) -> dict[str, Any]:
     agent = loop.agent
     return {
         "kind": _kind(loop),
-        **_small_state(loop),
+        **(small := _small_state(loop)),
+        **changed_since_built(agent.settings, small),
         **{name: part.state_dict() for name, part in _stepping_parts(loop).items()},
         "history": {name: np.array(getattr(agent.history, name)) for name in _HISTORY},
         "memory": agent.memory.state_dict(),

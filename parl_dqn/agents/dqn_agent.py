@@ -24,6 +24,7 @@ from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.players import Players
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.rollouts import RolloutLearner, rollout_size
+from parl_dqn.agents.saved_settings import settings_after_loading
 from parl_dqn.agents.sequences import SequenceLearner
 from parl_dqn.agents.weights import load_weights, missing_wrapper, weights_of
 from parl_dqn.algorithms.noise import is_noisy
@@ -39,11 +40,26 @@ from parl_dqn.memory.replay import fit_to_agent, hold_branches
 from parl_dqn.sources.offline import NoEnv, OfflineSource
 from parl_dqn.sources.source import Source
 from parl_dqn.sources.vector import source_for
-from parl_dqn.state.archive import read_archive, write_archive
+from parl_dqn.state.archive import read_archive, require_replaceable, write_archive
 
 _DEFAULT_MEMORY_SIZE = 100_000
 _MOST_EPISODES = 2**20
 _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
+
+
+class _Fixed:
+    """An attribute that the agent's parts are built around. Reading it is as quick as any."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        if "_dqn_loop" in vars(agent) and value != vars(agent)[self._name]:
+            raise InputError(
+                f"agent.{self._name} cannot change once the agent is built; build a new one, and "
+                "give it the weights with save and restore"
+            )
+        vars(agent)[self._name] = value
 
 
 class DQNAgent(Agent):
@@ -80,6 +96,8 @@ class DQNAgent(Agent):
         *("steps", "training", "seed", "n_step", "batch_size", "warmup_steps", "learn_every"),
         *("updates_per_learn", "clip_rewards", "terminal_on_life_loss"),
     )
+    alg: Any = _Fixed()
+    n_step: Any = _Fixed()
 
     def __init__(
         self,
@@ -337,8 +355,9 @@ class DQNAgent(Agent):
         """Writes everything that training depends on.
 
         Args:
-            path: The file. It is replaced only once the new one is whole.
+            path: The file. An earlier one of this kind is replaced, once the new one is whole.
         """
+        require_replaceable(path, "checkpoint", {"agent"})
         write_archive(path, "checkpoint", {"agent": agent_state(self._dqn_loop)})
 
     def load_checkpoint(self, path: PathLike) -> None:
@@ -350,8 +369,10 @@ class DQNAgent(Agent):
         loop = self._dqn_loop
         loop.follow_env()
         state = read_archive(path, "checkpoint").get("agent", {})
+        settings = settings_after_loading(self.settings, state, path)
         with stepping_as_saved(loop, state):
             load_agent_state(loop, state, path)
+        self.settings = settings
         while loop.source.displaced:
             loop.catch_up()
         loop.source.stand_by()

@@ -108,7 +108,7 @@ def _read_npz(path: Path) -> Dataset:
                 columns[name] = archive[found]
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the dataset {path}: {cause}") from None
     for name, column in columns.items():

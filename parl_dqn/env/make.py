@@ -45,7 +45,7 @@ def declared_by_id(env_id: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """With the types that the id's class declares. An id without a version is the newest."""
     name, specs = env_id.rpartition(":")[2], gymnasium.registry.values()
     named = [spec for spec in specs if name in (spec.id, spec.id.rpartition("-v")[0])]
-    maker = max(named, key=lambda spec: spec.version or 0).entry_point if named else None
+    maker: Any = max(named, key=lambda spec: spec.version or 0).entry_point if named else None
     maker = load_env_creator(maker) if isinstance(maker, str) and arguments else maker
     return as_declared(gymnasium.make, as_declared(maker, arguments))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError, Terminated, positive_number
 from parl_dqn._common.files import PathLike
+from parl_dqn._common.shell import called_from, from_python, option
 from parl_dqn.runs.exit_codes import exit_code
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.presets import resolve
@@ -29,6 +30,7 @@ class RunResult:
         return str(self.path)
 
 
+@called_from("python")
 def train(
     env: Any,
     out: PathLike | None = None,
@@ -54,7 +56,8 @@ def train(
     deadline = _deadline(max_minutes)
     resolved = resolve(settings if env is None else {**settings, "env": env})
     if resolved.env is None and not resolved.offline:
-        raise InputError("name an environment, as in: parl-dqn train CartPole-v1")
+        call = 'train("CartPole-v1")' if from_python() else "parl-dqn train CartPole-v1"
+        raise InputError(f"name an environment, as in: {call}")
     folder = RunFolder(out) if out else RunFolder.fresh(resolved)
     folder.require_unused()
 
@@ -64,6 +67,7 @@ def train(
     return _result(starting.start(resolved, folder, deadline, extras))
 
 
+@called_from("python")
 def resume(
     run_dir: PathLike,
     *,
@@ -81,8 +85,9 @@ def resume(
         on_row: As in `train`.
         max_minutes: As in `train`.
         eval_env: As in `train`.
-        **changes: `steps` (the new total) and the other settings that may change in mid-run; and
-            any environment, class or other object that `train` was given, since a run stores none.
+        **changes: `steps` (the new total) and the other settings that may change in mid-run;
+            `dataset`, if it has moved; and any environment, class, other object or secret that
+            `train` was given, since a run stores none.
     """
     deadline, folder = _deadline(max_minutes), RunFolder(run_dir)
     validate({**dict(folder.read_settings()), **changes})
@@ -107,4 +112,4 @@ def _result(run: Any) -> RunResult:
 def _deadline(minutes: float | None) -> float:
     if minutes is None:
         return math.inf
-    return time.monotonic() + 60 * positive_number("--max-minutes", minutes)
+    return time.monotonic() + 60 * positive_number(option("max_minutes"), minutes)

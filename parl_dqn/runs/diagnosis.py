@@ -115,9 +115,8 @@ class Diagnosis:
         early = early or self._loop.state is not None  # it may go by its state alone
         if early or (obs == obs[0]).all() or not rewards_of(self._agent.memory)[0].any():
             return None
-        with globals_untouched(), muted():  # one at a time, for which the backend has a plan
-            q = np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
-        if q.min() >= 0 and np.allclose(q.sum(1), 1, rtol=0, atol=1e-5) and np.ptp(q, axis=0).any():
+        q = self._q_values(obs)
+        if _sum_to_one(q) and np.ptp(q, axis=0).any() and self._has_softmax(obs):
             return "the Q-values always sum to 1, but they may be any numbers; remove the softmax"
         if np.ptp(q, axis=0).max() > 1e-6 * np.abs(q).max():
             return None
@@ -125,6 +124,17 @@ class Diagnosis:
             "the network gives the same Q-values for every observation, as it does when its ReLUs "
             "have stopped firing; lower lr"
         )
+
+    def _has_softmax(self, obs: np.ndarray) -> bool:
+        """Learnt values may sum to 1 too, but not for observations that were never seen."""
+        try:
+            return _sum_to_one(self._q_values(np.where(obs, 0, 3).astype(obs.dtype)))
+        except Exception:  # a user's model may take only what the environment gives
+            return False
+
+    def _q_values(self, obs: np.ndarray) -> np.ndarray:
+        with globals_untouched(), muted():  # one at a time, for which the backend has a plan
+            return np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
 
     def _scale_of_rewards(self) -> str | None:
         scale, (returns, steps) = self._loop.learner.reward_scale, rewards_of(self._agent.memory)
@@ -165,6 +175,10 @@ class Diagnosis:
 
     def _observations(self) -> np.ndarray:
         return spread_observations(self._agent.memory, _OBSERVATIONS)
+
+
+def _sum_to_one(q: np.ndarray) -> bool:
+    return bool(q.min() >= 0 and np.allclose(q.sum(1), 1, rtol=0, atol=1e-5))
 
 
 def _inputs_of_layers(model: Any, obs: np.ndarray) -> list[np.ndarray]:

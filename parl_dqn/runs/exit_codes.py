@@ -2,25 +2,32 @@
 
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from parl_dqn._common.errors import ActorsFailed, InputError, RunFailed, Terminated
+from parl_dqn._common.places import users_line
+from parl_dqn._common.secrets import without_secrets
+from parl_dqn._common.shell import called_from
 from parl_dqn.runs.log import notice
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), called_from("shell"):
             warnings.showwarning = lambda message, *_: print(notice(message), file=sys.stderr)
             return command() or 0
     except Terminated as end:
         return end.args[0]
     except (InputError, OSError, MemoryError, ActorsFailed, RunFailed) as error:
         cause = " ".join(str(error).split("\n")).strip() or "out of memory"
-        print(f"parl-dqn: error: {cause}", file=sys.stderr)
+        line = users_line(reversed([*traceback.walk_tb(error.__traceback__)]))
+        if line and isinstance(error, OSError | MemoryError):
+            cause = f"{type(error).__name__}: {cause} (from {line})"
+        print(f"parl-dqn: error: {without_secrets(cause)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) and not error.in_mid_run else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -9,6 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
+from parl_dqn._common.shell import called_from
 from parl_dqn.agents.compatibility import encoder_for, storage_for
 from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
 from parl_dqn.agents.global_random import globals_untouched
@@ -28,7 +29,7 @@ from parl_dqn.settings.parts import (
 )
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, validate, values_of
-from parl_dqn.settings.sizes import require_batches_fit
+from parl_dqn.settings.sizes import require_batches_fit, require_sizes_fit
 from parl_dqn.settings.stored import at_hand, with_stored_arguments
 from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.offline import NoEnv
@@ -77,6 +78,7 @@ def first_weights_file(init_from: str) -> Path:
     return source.weights_file("best") if source.path.is_dir() else source.path
 
 
+@called_from("python")
 def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQNAgent:
     """A run's policy, on the CPU and with a small, empty memory. To train on, use `resume`.
 
@@ -109,7 +111,7 @@ def build_agent(settings: Settings) -> DQNAgent:
     if settings.actors:
         import_extra("ray", "ray")
     elif settings.ray_address is not None:
-        raise InputError("ray_address is where actors run, so it needs actors, as in --actors 8")
+        raise InputError("ray_address is where actors run, so it needs actors; set their number")
     if settings.offline and settings.actors:
         raise InputError("offline, no environment is stepped, so actors would have nothing to do")
     if settings.offline and settings.dataset is None:
@@ -117,6 +119,7 @@ def build_agent(settings: Settings) -> DQNAgent:
     dataset = None if settings.dataset is None else read_dataset(settings.dataset)
     set_up_process(settings)
     env = _env_for(settings, dataset)
+    require_sizes_fit(settings, spaces_of(env)[0])
     alg = build_algorithm(settings, env)
     encoder, source, least_window = encoder_for(alg.model, spaces_of(env)[0]), env, 0
     require_batches_fit(settings, alg, encoder)

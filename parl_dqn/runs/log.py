@@ -11,12 +11,13 @@ from unittest.mock import patch
 
 from tqdm import tqdm
 
+from parl_dqn._common.secrets import without_secrets
 from parl_dqn.runs.folder import RunFolder
 
 
 def notice(message: object) -> str:
     """A warning as one plain line. Gymnasium's come in colours."""
-    return "notice: " + re.sub(r"\x1b\[[\d;]*m(WARN: )?", "", str(message))
+    return "notice: " + re.sub(r"\x1b\[[\d;]*m(WARN: )?", "", without_secrets(str(message)))
 
 
 class Log:
@@ -26,13 +27,13 @@ class Log:
     def say(self, message: object) -> None:
         # Neither a closed terminal nor a full disk is a reason to lose a run over a log line.
         with suppress(OSError, UnicodeError):
-            tqdm.write(str(message), sys.stdout)
+            tqdm.write(without_secrets(str(message)), sys.stdout)
             sys.stdout.flush()
         self.keep(message)
 
     def keep(self, message: object) -> None:
         with suppress(OSError, UnicodeError), self._folder.log.open("a", encoding="utf-8") as file:
-            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {without_secrets(str(message))}\n")
 
     @contextmanager
     def taking_warnings(self) -> Iterator[None]:

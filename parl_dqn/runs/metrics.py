@@ -6,9 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from parl_dqn._common.errors import InputError
-from parl_dqn._common.files import write_text
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.metrics_file import Cells, MetricsFile, read_numbers
 
 COLUMNS = (
     "step",
@@ -29,8 +28,7 @@ class Metrics:
     """The rows also travel in the checkpoint, so a resume can neither lose nor double one."""
 
     def __init__(self, folder: RunFolder, info_keys: Sequence[str] = ()) -> None:
-        self._folder = folder
-        self._lines = [",".join(COLUMNS) + "\n"]
+        self._folder, self._file, self._rows = folder, MetricsFile(), list[Cells]()
         self._before: dict[str, Any] = {}  # the running totals at the last row
         self._own: dict[str, str] = {}  # the column of each of the user's numbers
         self._add_columns([f"info:{key}" for key in info_keys])
@@ -39,13 +37,17 @@ class Metrics:
     def last_step(self) -> int:
         return self._before.get("step", 0)
 
+    @property
+    def rows(self) -> list[Row]:
+        names = self._columns()
+        return [{n: float(row[n]) if row.get(n) else None for n in names} for row in self._rows]
+
     def empty_info_keys(self, keys: Sequence[str]) -> list[str]:
         """Those that have had no value so far."""
-        rows = [*csv.DictReader(self._lines)]
-        return [key for key in keys if not any(row[self._own[f"info:{key}"]] for row in rows)]
+        return [k for k in keys if not any(row.get(self._own[f"info:{k}"]) for row in self._rows)]
 
-    def write_all(self) -> None:
-        write_text(self._folder.metrics, "".join(self._lines))
+    def write(self) -> None:
+        self._folder.write("metrics", lambda to: self._file.write(to, self._columns(), self._rows))
 
     def add_row(
         self, agent: Any, totals: dict[str, Any], seconds: float, eval_return: float | None
@@ -68,66 +70,42 @@ class Metrics:
             "steps_per_second": _ratio(change["step"], change["seconds"]),
             "seconds": seconds,
         }
-        widened = self._add_columns(own)
+        self._add_columns(own)
         for name, column in self._own.items():
             row[column] = _ratio(*own.get(name, (0, 0)))
         self._before = now
-        self._lines.append(",".join(map(_cell, row.values())) + "\n")
-        if widened:
-            self.write_all()
-        else:
-            with self._folder.metrics.open("a", encoding="utf-8", newline="") as file:
-                file.write(self._lines[-1])
+        self._rows.append({name: _cell(value) for name, value in row.items()})
+        self.write()
         return row
 
-    def _add_columns(self, names: Iterable[str]) -> bool:
+    def _columns(self) -> list[str]:
+        return [*COLUMNS, *self._own.values()]
+
+    def _add_columns(self, names: Iterable[str]) -> None:
         """`names` are as "info:score" and "log:penalty". The first word shows only in a clash."""
-        new = [name for name in names if name not in self._own]
-        for name in new:
+        for name in [name for name in names if name not in self._own]:
             kind, _, column = name.partition(":")
-            while column in (*COLUMNS, *self._own.values()):
+            while column in self._columns():
                 column = f"{kind}_{column}"
-            self._own[name], (header, *rows) = column, self._lines
-            self._lines = [f"{header[:-1]},{column}\n", *(f"{row[:-1]},\n" for row in rows)]
-        return bool(new)
+            self._own[name] = column
 
     def state_dict(self) -> dict[str, Any]:
-        return {"lines": self._lines, "before": self._before, "own": [*self._own.items()]}
+        names = self._columns()
+        table = [names, *([row.get(name, "") for name in names] for row in self._rows)]
+        lines = [",".join(cells) + "\n" for cells in table]
+        return {"lines": lines, "before": self._before, "own": [*self._own.items()]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._lines, self._before = state["lines"], state["before"]
+        self._rows, self._before = [*csv.DictReader(state["lines"])], state["before"]
         self._own = dict(state.get("own", ()))
 
 
 def read_metrics(path: Path) -> list[Row]:
-    """The complete rows; a run that is still going may be in the middle of the last one."""
-    try:
-        rows = csv.DictReader(filter(None, path.read_text(encoding="utf-8-sig").splitlines()))
-        header = rows.fieldnames or COLUMNS
-        if separator := next((mark for mark in ";\t" if mark in header[0]), None):
-            raise ValueError(f"its columns are separated by {separator!r}, not by commas")
-        if missing := [name for name in COLUMNS if name not in header]:
-            raise ValueError(f"it has no column {missing[0]}")
-        names = [*COLUMNS, *(name for name in header if name and name not in COLUMNS)]
-        whole = (row for row in rows if row[COLUMNS[-1]])
-        return [{name: _number(name, row[name]) for name in names} for row in whole]
-    except UnicodeError:
-        raise InputError(f"cannot read the metrics in {path}: it is not UTF-8 text") from None
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"cannot read the metrics in {path}: {error}") from None
+    return read_numbers(path, COLUMNS)
 
 
 def own_columns(row: Row) -> list[str]:
     return [name for name in row if name not in COLUMNS]
-
-
-def _number(name: str, cell: str | None) -> float | None:
-    try:
-        return float(cell) if cell else None
-    except ValueError:
-        if name in COLUMNS:
-            raise ValueError(f"{name} is {cell!r:.40}, not a number") from None
-        return None  # somebody's remarks, in a column of their own
 
 
 def _epsilon(agent: Any) -> float | None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
+from parl_dqn._common.secrets import hide_secrets
+from parl_dqn._common.shell import option
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.training import Extras, Run
-from parl_dqn.settings.flags import as_flags
 from parl_dqn.settings.schema import Settings, first_difference, validate
 from parl_dqn.settings.stored import with_stored_arguments, without_objects
 
@@ -18,8 +19,7 @@ def start(
     """`deadline` is on the clock of `time.monotonic`."""
     run = Run(settings, folder, extras)  # before any file is made, so that bad input leaves nothing
     run.prepare()
-    with run.agent, folder.locked():
-        folder.require_unused()
+    with run.agent, folder.claim():
         write_text(folder.settings, run.settings_text)
         run.go(deadline)
     return run
@@ -31,13 +31,11 @@ def go_on(
     """From the checkpoint, or from the start if there is none yet."""
     stored = folder.read_settings()
     named = validate(without_objects(stored, changes))
-    if difference := first_difference(stored, named):
-        flags = as_flags(
-            {n: v for n, v in changes.items() if getattr(named, n) != getattr(stored, n)}
-        )
+    if difference := first_difference(stored, named, but="dataset" * bool(stored.dataset)):
+        new = {n: v for n, v in changes.items() if getattr(named, n) != getattr(stored, n)}
         raise InputError(
             f"the run was trained with {difference}, which cannot change in mid-run; start a new "
-            f"one with init_from: {folder.restart_command(*flags)}"
+            f"one with init_from: {folder.restart_command(**hide_secrets(new))}"
         )
     settings = validate({**dict(named), **with_stored_arguments(stored, changes)})
     with folder.locked():
@@ -45,9 +43,11 @@ def go_on(
             folder.require_nothing_to_lose()
         run = Run(settings, folder, extras, named)
         run.load() if folder.checkpoint.exists() else run.prepare()
+        run.best.take_file_if_better()
         if named.steps < run.agent.steps:
             raise InputError(
-                f"the run is at step {run.agent.steps:,} already; --steps is the new total"
+                f"the run is at step {run.agent.steps:,} already; "
+                f"{option('steps')} is the new total"
             )
         with run.agent:  # first, so that the address of a cluster that is not there is not kept
             if named != stored:

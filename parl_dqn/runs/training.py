@@ -3,7 +3,9 @@
 import signal
 import sys
 import time
+import traceback
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -13,8 +15,8 @@ import numpy as np
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import Diverged, InputError, RunFailed
-from parl_dqn._common.files import write_text
 from parl_dqn._common.means import muted
+from parl_dqn._common.secrets import without_secrets
 from parl_dqn._common.signals import STOPS, deferred, hangups
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.compatibility import evaluation_env
@@ -26,11 +28,13 @@ from parl_dqn.agents.scaling import spread_observations
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.make import is_env_object
+from parl_dqn.memory.replay import sample_slots
+from parl_dqn.runs.best import Best
 from parl_dqn.runs.board import Board
 from parl_dqn.runs.diagnosis import Diagnosis
 from parl_dqn.runs.earlier_selves import COLUMN, EarlierSelves
 from parl_dqn.runs.factory import build_agent, take_first_weights
-from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.folder import FolderLost, RunFolder
 from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.environments import single_env
@@ -42,6 +46,7 @@ from parl_dqn.sources.offline import NoEnv
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
+_ROWS_AT_ONCE = 256
 
 
 class Extras(NamedTuple):
@@ -98,12 +103,12 @@ class Run:
         self._log = Log(folder)
         self._metrics = Metrics(folder, settings.log_info)
         self._diagnosis = Diagnosis(self._loop, settings, self._metrics)
-        self._best: dict[str, Any] = {"step": None, "return": None, "weights": None}
+        self.best = Best(folder)
         self._started = time.monotonic()
         self.summary: dict[str, Any] = {}
 
     def _env_to_evaluate_on(self) -> gymnasium.Env:
-        settings, given = self.settings, self._extras.eval_env
+        settings, given = self.agent.settings, self._extras.eval_env
         if given is not None:
             changes = {"env": given, "env_args": {}}
             return evaluation_env(
@@ -127,15 +132,19 @@ class Run:
         if "run" not in state:
             raise InputError(f"{path} is an agent's checkpoint, not a run's")
         began_with = validate(parse_settings(state["run"]["settings"], path))
-        if difference := first_difference(began_with, self._stored):
+        if difference := first_difference(began_with, self._stored, but="dataset"):
             raise InputError(
                 f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
             )
+        logged = np.arange(len(self.agent.memory))  # all that it holds yet is the dataset
+        if len(logged) != state["agent"]["memory"].get("pinned", 0):
+            raise self._other_data(began_with)
+        given = self._checksum(logged) if began_with.dataset != self._stored.dataset else None
         load_agent_state(self._loop, state["agent"], path)
+        if given is not None and given != self._checksum(logged):
+            raise self._other_data(began_with)
         self._metrics.load_state_dict(state["run"]["metrics"])
-        self._best = best = state["run"]["best"]
-        if best["weights"] is not None:
-            best["weights"] = _copied(best["weights"])
+        self.best.load_state_dict(state["run"]["best"])
         if self._selves:
             self._selves.weights = [_copied(weights) for weights in state["run"]["selves"]]
         self._started = time.monotonic() - state["run"]["seconds"]
@@ -147,24 +156,36 @@ class Run:
             cause = "an error broke a step off, so training goes on from new episodes"
             self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
 
+    def _checksum(self, slots: np.ndarray) -> int:
+        total = 0
+        for part in np.array_split(slots, len(slots) // _ROWS_AT_ONCE + 1):
+            for column in sample_slots(self.agent.memory, part)[:5]:
+                total = zlib.crc32(column.tobytes(), total)
+        return total
+
+    def _other_data(self, began_with: Settings) -> InputError:
+        return InputError(
+            f"the dataset {self._stored.dataset} does not hold the steps that the run was trained "
+            f"on, which were in {began_with.dataset}"
+        )
+
     def go(self, deadline: float) -> None:
-        with (
-            deferred(*STOPS, *hangups()) as signals,
-            self.folder.followed(),
-            self._log.taking_warnings(),
-        ):
+        with deferred(*STOPS, *hangups()) as signals, self._log.taking_warnings():
             self._eval_env.signals = signals
             try:
                 self._begin()
                 cause = "time limit"
-                with suppress(_Interrupted), self._saving_after_an_error():
+                with suppress(_Interrupted), self._saving_after_an_error(signals):
                     cause = "callback" if self._train(deadline, signals) else cause
-                self._save()
+                with deferred(signal.SIGINT) as more:  # an impatient Ctrl-C must not lose it all
+                    self._save()
+                signals += more
                 with suppress(_Interrupted):
                     if self._is_done():
                         self._finish()
-                        return
-                self._stop(signal.Signals(signals[0]).name if signals else cause)
+                if self.summary["status"] == "running":
+                    self._stop(signal.Signals(signals[0]).name if signals else cause)
+                self.folder.finish_writing()
             except BaseException as error:
                 self._fail(error)
                 if isinstance(error, SystemExit):  # whose code may well be 0
@@ -176,10 +197,14 @@ class Run:
                 self._board.close()
 
     @contextmanager
-    def _saving_after_an_error(self) -> Iterator[None]:
+    def _saving_after_an_error(self, signals: list[int]) -> Iterator[None]:
         """Where the agent is whole. Otherwise the last checkpoint is the better one."""
         try:
             yield
+        except KeyboardInterrupt:  # a second Ctrl-C, as when the environment hangs
+            if not self._loop.whole:
+                raise
+            signals.append(signal.SIGINT)
         except (Exception, SystemExit) as error:
             if self._loop.whole and not isinstance(error, _Interrupted | Diverged):
                 try:
@@ -192,22 +217,22 @@ class Run:
         if isinstance(error, InputError):
             error.in_mid_run = self.agent.steps > 0
         self._log.keep(f"failed at step {self.agent.steps:,}: {error!r}")
+        if not isinstance(error, InputError):
+            self._log.keep("".join(traceback.format_exception(error)).rstrip())
         if isinstance(error, Diverged):
             # The last weights may be finite, and yet far gone.
-            command = self.folder.restart_command(
-                "--lr", f"{self.settings.lr / 10:g}", or_last=False
-            )
+            lower = float(f"{self.settings.lr / 10:g}")
+            command = self.folder.restart_command(or_last=False, lr=lower)
             self._log.say(f"training diverged; try again with a lower rate: {command}")
-        elif not isinstance(error, InputError):
+        elif not isinstance(error, InputError | FolderLost):
             self._log.say(f"when it is mended, go on with: {self.folder.resume_command}")
         with suppress(OSError):
-            self._summarize("failed", error=f"{type(error).__name__}: {error}")
+            self._summarize("failed", error=without_secrets(f"{type(error).__name__}: {error}"))
 
     def _begin(self) -> None:
-        # What was written after the checkpoint will be earned again, so it is taken back.
-        self._metrics.write_all()
-        self._board.open()
-        self._write_best()
+        self._metrics.write()  # rows from after the checkpoint will be earned again
+        self._board.open(self._metrics.rows)
+        self.best.write()
         self._summarize("running")
         settings, alg = self._stored, self.agent.alg
         backend = self._backend = self._loop.policy.greedy.adapter.describe_backend()
@@ -251,20 +276,16 @@ class Run:
                 bar.show(agent.steps, agent.history, final=True)
         return called_off
 
-    def _mend_folder(self) -> None:
-        if self.folder.make_again_if_deleted():
-            write_text(self.folder.settings, self.settings_text)
-            self._metrics.write_all()
-            self._write_best()
-            self._board.close()
-            self._board.open()
-            self._log.say(notice(f"{self.folder.path} had gone, so it was written again"))
-
     def _add_row(self) -> None:
-        self._mend_folder()
         agent, settings = self.agent, self.settings
         due = agent.steps % settings.eval_every == 0 or agent.steps == settings.steps
-        eval_return = self._evaluate_and_keep_best() if due else None
+        eval_return = None
+        if due:
+            self._require_finite_weights()
+            eval_return = self._score() if self._can_evaluate else None
+            if self.best.is_beaten_by(agent.steps, eval_return):
+                self.best.take(agent.steps, eval_return, weights_of(self._loop))
+                self.best.write()
         if settings.offline:
             self._look_at_q()
         totals = self._loop.policy.totals.state_dict()
@@ -285,9 +306,10 @@ class Run:
         policy.totals.best_q += float(best.sum())
 
     def _is_done(self) -> bool:
-        goal, best = self.settings.stop_return, self._best["return"]
-        reached = goal is not None and best is not None and best >= goal
-        return reached or self._metrics.last_step >= self.settings.steps
+        goal, best, step = self.settings.stop_return, self.best, self._metrics.last_step
+        reached = goal is not None and best.score is not None and best.score >= goal
+        # After a kill, the best weights may be from a step that it has yet to reach again.
+        return (reached and step >= (best.step or 0)) or step >= self.settings.steps
 
     def _evaluate(self, seed: int | None = None) -> Evaluation:
         settings = self.settings
@@ -299,16 +321,7 @@ class Run:
             max_steps=settings.eval_max_steps,
         )
 
-    def _evaluate_and_keep_best(self) -> float | None:
-        self._require_finite_weights()
-        if not self._can_evaluate:  # the latest weights are then the best that it knows of
-            self._best = {
-                "step": self.agent.steps,
-                "return": None,
-                "weights": weights_of(self._loop),
-            }
-            self._write_best()
-            return None
+    def _score(self) -> float:
         agent, result = self.agent, self._evaluate()
         if self._selves and (score := self._selves.play(self._eval_env)) is not None:
             self._loop.policy.totals.own.add(f"log:{COLUMN}", score, 1)
@@ -316,16 +329,7 @@ class Run:
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")
         self._diagnosis.after_evaluation(result)
-        # Of equal scores the later wins: it has seen more of the environment.
-        if self._best["return"] is None or result.mean >= self._best["return"]:
-            weights = weights_of(self._loop)
-            self._best = {"step": agent.steps, "return": result.mean, "weights": weights}
-            self._write_best()
         return result.mean
-
-    def _write_best(self) -> None:
-        if self._best["weights"] is not None:
-            write_archive(self.folder.best, "weights", self._best["weights"])
 
     def _require_finite_weights(self) -> None:
         for name, array in self.agent.alg.model.state_dict().items():
@@ -333,20 +337,19 @@ class Run:
                 raise Diverged(f"the weight {name} is NaN or infinite")
 
     def _save(self) -> None:
-        self._mend_folder()
         self._require_finite_weights()
         run = {
             "eval_env": self._extras.eval_env is not None,
             "broken off": self._loop.source.broken_off,
             "settings": self.settings_text,
             "metrics": self._metrics.state_dict(),
-            "best": self._best,
+            "best": self.best.state_dict(),
             "seconds": self._seconds(),
             **({"selves": self._selves.weights} if self._selves else {}),
         }
-        state = {"agent": agent_state(self._loop), "run": run}
-        write_archive(self.folder.checkpoint, "checkpoint", state)
-        write_archive(self.folder.last, "weights", weights_of(self._loop))
+        state, weights = {"agent": agent_state(self._loop), "run": run}, weights_of(self._loop)
+        self.folder.write("checkpoint", lambda path: write_archive(path, "checkpoint", state))
+        self.folder.write("last", lambda path: write_archive(path, "weights", weights))
         self._summarize("running")
 
     def _stop(self, cause: str) -> None:
@@ -359,15 +362,21 @@ class Run:
 
     def _finish(self) -> None:
         took = f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s"
+        if not self._loop.policy.totals.updates:
+            took += (
+                ", and nothing was learnt: no update was made (warmup_steps is "
+                f"{self.agent.warmup_steps:,}), so raise steps"
+            )
         if not self._can_evaluate:
             self._log.say(f"{took}; there is no environment to score the policy in")
             self._summarize("finished")
             return
         # The score that picked the best weights flatters them, so they play new episodes.
-        with trying(self._loop, self._best["weights"] or weights_of(self._loop)):
+        with trying(self._loop, self.best.weights or weights_of(self._loop)):
             result = self._evaluate(seed=self.settings.seed)
         against = " against random play" if self._selves else ""
-        self._log.say(f"{took}; the best policy scores {result}{against}")
+        policy = "best" if self._loop.policy.totals.updates else "untrained"
+        self._log.say(f"{took}; the {policy} policy scores {result}{against}")
         status = "finished" if self.agent.steps >= self.settings.steps else "solved"
         self._summarize(status, eval_mean=result.mean, eval_std=result.std)
 
@@ -376,8 +385,9 @@ class Run:
             "status": status,
             "steps": self.agent.steps,
             "seconds": round(self._seconds(), 3),
-            "eval_mean": self._best["return"],
-            "best_step": self._best["step"],
+            "eval_mean": self.best.score,
+            "best_step": self.best.step,
+            "updates": self._loop.policy.totals.updates,
             "reward_scale": self._loop.learner.reward_scale or 1.0,
             "backend": getattr(self.agent.alg, "backend", "paddle"),
             "parl_dqn": __version__,

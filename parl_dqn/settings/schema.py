@@ -328,13 +328,13 @@ def values_of(settings: Settings, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
 
 
-def first_difference(old: Settings, new: Settings) -> str | None:
+def first_difference(old: Settings, new: Settings, but: str = "") -> str | None:
     """Why a run that began with `old` cannot go on with `new`, if it cannot."""
     if bool(old.actors) != bool(new.actors):  # only their number can change
         return f"actors {old.actors}, not {new.actors}"
     for name, value in old:
         other = getattr(new, name)
-        if name not in (*CHANGEABLE, "preset") and hide_secrets(value) != hide_secrets(other):
+        if name not in (*CHANGEABLE, "preset", but) and hide_secrets(value) != hide_secrets(other):
             return f"{name} {hide_secrets(value)}, not {hide_secrets(other)}"
     return None
 

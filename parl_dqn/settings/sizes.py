@@ -4,12 +4,25 @@ import math
 from typing import Any
 
 import paddle
+from gymnasium.spaces import Box
 
 from parl_dqn._common.machine import require_ram
 from parl_dqn.algorithms import PQN, QRDQN
-from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.models.recurrent import state_size_of
+from parl_dqn.settings.algorithm_presets import is_pqn
 from parl_dqn.settings.schema import Settings
+
+
+def require_sizes_fit(settings: Settings, space: Any) -> None:
+    """Before the network is built, which for so many inputs would itself take long."""
+    if settings.history > 1 and isinstance(space, Box) and not is_image(space):
+        rows = settings.memory_size * (not is_pqn(settings.algo) and not settings.offline)
+        what = f"a replay memory of {rows:,} stacks of {settings.history:,} observations"
+        require_ram(what, 2 * 4 * rows * math.prod(space.shape), "history or memory_size")
+    if settings.recurrent:  # the GRU's own weights, their target copy, gradients and moments
+        size = settings.state_size
+        require_ram(f"a GRU of {size:,} units", 5 * 4 * 3 * size**2, "state_size")
 
 
 def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncoder) -> None:
@@ -27,8 +40,8 @@ def require_batches_fit(settings: Settings, alg: Any, encoder: ObservationEncode
     rows = settings.batch_size
     if state_size_of(alg.model):
         rows, remedy = (
-            rows * (settings.sequence_length + settings.n_step),
-            "batch_size or sequence_length",
+            rows * (settings.sequence_length + settings.burn_in + settings.n_step),
+            "batch_size, sequence_length or burn_in",
         )
     require_ram(f"a batch of {settings.batch_size:,}", rows * each, remedy)
     if settings.actors:

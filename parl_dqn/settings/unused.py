@@ -45,7 +45,8 @@ def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]
     if len(chosen) >= _IN_A_RUNS_FILE:
         usual = usual_values(settings)
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
-        chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end"}  # an algorithm may set these
+        # An algorithm may set these.
+        chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end", "q_lambda"}
     return [
         f"{name} has no effect: {why}"
         for names, why in _without_effect(settings, agent, in_a_run)

@@ -3,10 +3,11 @@
 import functools
 import json
 import math
+import os
 import struct
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,14 @@ State = dict[str, Any]  # nested dicts and lists of JSON values and NumPy arrays
 VERSIONS = {"checkpoint": 2, "weights": 1}
 _MANIFEST = "manifest.json"
 _ARRAY = "$array"
-_MAP_FROM_BYTES, _LARGEST_MANIFEST = 1 << 24, 1 << 28
+_MAP_FROM_BYTES, _LARGEST_PACKED_MANIFEST = 1 << 24, 1 << 28
 
 
-def write_archive(path: PathLike, kind: str, state: State) -> None:
-    """Streams each array from where it lies, so saving needs no second copy in RAM."""
+def write_archive(path: PathLike, kind: str, state: State, facts: State | None = None) -> None:
+    """Streams each array from where it lies, so saving needs no second copy in RAM.
+
+    `facts` are about the state, and are not needed to use it.
+    """
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def store(value: Any) -> Any:
@@ -39,6 +43,7 @@ def write_archive(path: PathLike, kind: str, state: State) -> None:
             return {_ARRAY: name}
 
         manifest = {"format": f"parl_dqn {kind}", "version": VERSIONS[kind], "state": state}
+        manifest |= {"facts": facts} if facts else {}
         archive.writestr(_MANIFEST, json.dumps(manifest, default=store))
 
 
@@ -62,15 +67,7 @@ def read_archive(path: PathLike, kind: str) -> State:
     A file of an earlier version comes back in the form of the newest.
     """
     with _refusing_damage(path, kind), zipfile.ZipFile(path) as archive:
-        packed = [info for info in archive.infolist() if info.compress_type != zipfile.ZIP_STORED]
-        if archive.getinfo(_MANIFEST).file_size > _LARGEST_MANIFEST:
-            raise ValueError("its manifest is too large")
-        require_ram(f"unpacking {path}", sum(info.file_size for info in packed), "its compression")
-        text = archive.read(_MANIFEST)
-        manifest = json.loads(text)
-        if manifest["format"] != f"parl_dqn {kind}":
-            raise InputError(f"{path} is a {manifest['format']} file, not a {kind} file")
-        require_version(path, manifest["version"], VERSIONS[kind])
+        text, manifest = _read_manifest(path, kind, archive)
         if (member := archive.testzip()) is not None:
             raise ValueError(f"wrong checksum in {member}")
 
@@ -85,6 +82,34 @@ def read_archive(path: PathLike, kind: str) -> State:
         if (kind, manifest["version"]) == ("checkpoint", 1):
             return version1.upgrade_checkpoint(state)
         return state
+
+
+def read_facts(path: PathLike, kind: str) -> State:
+    with _refusing_damage(path, kind), zipfile.ZipFile(path) as archive:
+        return dict(_read_manifest(path, kind, archive)[1].get("facts", {}))
+
+
+def require_replaceable(path: PathLike, kind: str, keys: set[str]) -> None:
+    """Only an archive of that kind whose state has those keys may be written over."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    with suppress(InputError), _refusing_damage(path, kind), zipfile.ZipFile(path) as archive:
+        if _read_manifest(path, kind, archive)[1]["state"].keys() == keys:
+            return
+    raise InputError(f"{path} is another kind of file, and would be lost; choose another path")
+
+
+def _read_manifest(path: PathLike, kind: str, archive: zipfile.ZipFile) -> tuple[bytes, State]:
+    packed = [info for info in archive.infolist() if info.compress_type != zipfile.ZIP_STORED]
+    if any(i.filename == _MANIFEST and i.file_size > _LARGEST_PACKED_MANIFEST for i in packed):
+        raise ValueError("its manifest is too large")
+    require_ram(f"unpacking {path}", sum(info.file_size for info in packed), "its compression")
+    text = archive.read(_MANIFEST)
+    manifest = json.loads(text)
+    if manifest["format"] != f"parl_dqn {kind}":
+        raise InputError(f"{path} is a {manifest['format']} file, not a {kind} file")
+    require_version(path, manifest["version"], VERSIONS[kind])
+    return text, manifest
 
 
 def require_version(path: PathLike, version: Any, newest: int) -> None:

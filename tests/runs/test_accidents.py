@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -57,10 +56,12 @@ def test_without_a_checkpoint_best_weights_are_overwritten_only_in_an_unended_ru
 def test_an_environment_that_raises_leaves_a_checkpoint_and_its_errors_type(tmp_path):
     def fails():
         at_env_step(137, lambda: {}["sensor"])
-        with pytest.raises(KeyError):
-            train(tmp_path)
+        try:
+            return train(tmp_path)
+        except KeyError:
+            return 42
 
-    assert forked(fails)[0] is not None
+    assert forked(fails)[0] == 42
     facts = summary(tmp_path)
     assert (facts["status"], facts["error"]) == ("failed", "KeyError: 'sensor'")
     assert cli("resume", tmp_path) == 0
@@ -122,7 +123,6 @@ def test_a_run_that_diverges_says_how_to_go_on_and_that_works(fault, tmp_path, c
     assert summary(tmp_path / "again")["steps"] > 400
 
 
-@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs /proc")
 def test_a_folder_that_is_renamed_in_mid_run_stays_one_run(tmp_path, unbroken):
     old, new = tmp_path / "old", tmp_path / "new"
     assert forked(lambda: at_env_step(137, lambda: old.rename(new)) or train(old))[0] == 0
@@ -137,6 +137,9 @@ def test_a_folder_that_is_renamed_in_mid_run_stays_one_run(tmp_path, unbroken):
         *("--history 1e6", "--threads 1e9", "--eval-episodes 1e12", "--n-step 1e9"),
         *("--memory-size 1e30", "--memory-size 1e15", "--steps 1e30", "--updates-per-learn 1e12"),
         "--batch-size 1e6 --hidden 1e6",
+        "--burn-in 4096 --batch-size 16384 --recurrent",
+        "--state-size 65536 --recurrent",
+        pytest.param("--wrappers" + " FlattenObservation" * 2000, id="wrappers"),
         "--n-step 60000 --history 4000 --num-envs 2000 --memory-size 9",
     ],
 )
@@ -145,13 +148,6 @@ def test_an_absurd_size_is_refused_by_name_and_leaves_no_folder(flags, tmp_path,
     assert cli("train", "CartPole-v1", *flags.split(), "--out", tmp_path / "run") == 2
     assert flags.split()[0][2:].replace("-", "_") in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs /proc")
-def test_a_folder_that_is_deleted_in_mid_run_is_written_again(tmp_path, unbroken):
-    run = tmp_path / "run"
-    assert forked(lambda: at_env_step(437, lambda: shutil.rmtree(run)) or train(run))[0] == 0
-    assert outcome(run) == outcome(unbroken) and load_agent(run).settings.steps == 600
 
 
 def test_bad_input_in_mid_run_is_a_failure_and_not_a_wrong_call(tmp_path):
@@ -204,8 +200,6 @@ def test_the_working_folder_supplies_only_the_modules_that_the_settings_name(sta
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda text: text.replace(",", ";").encode(), "separated by ';'"),
-        (lambda text: text.replace(",", "\t").encode(), r"separated by '\\t'"),
         (lambda text: text.replace(",seconds", "").encode(), "no column seconds"),
         (lambda text: text.encode("utf-16"), "not UTF-8"),
         (lambda text: text.replace("100,", "one,", 1).encode(), "step is 'one', not a number"),

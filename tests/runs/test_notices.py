@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import paddle
 import pytest
 from run_support import notices, quick_run
@@ -29,6 +30,26 @@ class Dead(Own):
 class Soft(Own):
     def forward(self, obs):
         return paddle.nn.functional.softmax(self.fc(obs))
+
+
+class Quiz(gymnasium.Env):
+    """One of two questions. The right answer pays 1, so the true values sum to 1."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.question = int(self.np_random.integers(2))
+        return self.question, {}
+
+    def step(self, action):
+        return 0, float(action == self.question), True, False, {}
+
+
+def test_values_that_have_learnt_to_sum_to_one_are_no_softmax(tmp_path):
+    run = quick_run(Quiz, tmp_path, 3000, lr_end=0, loss="mse")
+    assert run.agent.alg.predict(np.eye(2)).numpy().sum(1) == pytest.approx(1, abs=1e-5)
+    assert notices(run) == []
 
 
 class Greedy(DQN):

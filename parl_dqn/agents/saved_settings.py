@@ -1,0 +1,59 @@
+"""A checkpoint brings its own gamma, lr and the like. They must not overrule a user's unseen."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.files import PathLike
+
+_OF_AGENT = (
+    *("batch_size", "warmup_steps", "learn_every", "updates_per_learn", "clip_rewards"),
+    *("terminal_on_life_loss", "seed"),
+)
+_OF_ALGORITHM = (
+    *("gamma", "double", "max_grad_norm", "sync_every", "tau"),
+    *("q_lambda", "rollout_steps", "minibatches", "epochs"),
+)
+_PLACES = {
+    **{name: ("attributes", name) for name in _OF_AGENT},
+    **{name: ("algorithm", "attributes", name) for name in _OF_ALGORITHM},
+    **{f"epsilon_{name}": ("exploration", name) for name in ("start", "end", "decay_steps")},
+    "lr": ("algorithm", "parts", "lr schedule", "start"),
+    "lr_end": ("algorithm", "parts", "lr schedule", "end"),
+    "reward_scale": ("scales", "reward_scale"),
+}
+_KEY = "built with"
+
+
+def changed_since_built(settings: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """To add to the state: the first value of each setting that has another by now."""
+    built = {name: old for name, old, now in _pairs(settings, state) if old != now}
+    return {_KEY: built} if built else {}
+
+
+def settings_after_loading(settings: Any, state: dict[str, Any], path: PathLike) -> Any:
+    """`agent.settings` with the checkpoint's values. One that the user chose must be the same."""
+    changes = {}
+    for name, own, saved in _pairs(settings, state):
+        if (saved := state.get(_KEY, {}).get(name, saved)) != own:
+            if name in settings.model_fields_set and name != "seed":  # the streams are saved
+                raise InputError(
+                    f"{path} was trained with {name} {saved}, not {own}; leave {name} out, or "
+                    "take only the weights, with init_from or restore"
+                )
+            changes[name] = saved
+    if not changes:
+        return settings
+    return type(settings).model_construct(settings.model_fields_set, **dict(settings) | changes)
+
+
+def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Each name with its value in the settings and in the state. None and "auto" take any."""
+    for name, keys in _PLACES.items() if hasattr(settings, "model_fields_set") else ():
+        with suppress(LookupError, TypeError):
+            value: Any = state
+            for key in keys:
+                value = value[key]
+            if isinstance(own := getattr(settings, name), int | float) and value is not None:
+                yield name, own, value
