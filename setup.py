@@ -24,7 +24,7 @@ setup(
     long_description_content_type="text/markdown",
     packages=find_packages(include=["parl_dqn", "parl_dqn.*"]),
     package_data={"parl_dqn": ["py.typed", "aistudio/templates/run.*"]},
-    python_requires=">=3.10",
+    python_requires=">=3.10,<3.14",
     install_requires=[
         *paddle_requirement(),
         "filelock>=3.12",

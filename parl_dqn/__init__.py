@@ -7,7 +7,7 @@ line, the memory and the environments work without waiting for Paddle.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from parl_dqn._common.errors import InputError

@@ -17,6 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 # These cannot run inside a test.
 ELSEWHERE = {
     "python3 -m venv": ".ci/run runs it",
+    "python -m venv": ".ci/windows runs it",
     "mkdocs build": ".ci/run runs it",
     ".ci/platform": "it is a test itself",
     "aistudio submit": "it needs an account",

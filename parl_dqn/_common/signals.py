@@ -15,8 +15,8 @@ _SECONDS_OF_SILENCE = 0.5
 
 
 def hangups() -> list[int]:
-    """A closed terminal's signal, unless it is ignored, as under nohup."""
-    number = getattr(signal, "SIGHUP", None)
+    """A closed terminal's signal, or Windows' Ctrl-Break; unless it is ignored, as under nohup."""
+    number = getattr(signal, "SIGHUP", None) or getattr(signal, "SIGBREAK", None)
     return [number] if number and signal.getsignal(number) is signal.SIG_DFL else []
 
 

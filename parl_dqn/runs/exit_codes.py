@@ -1,5 +1,6 @@
 """How a command ends: 2 for a wrong call, 1 when a run fails, and 128 + N after signal N."""
 
+import io
 import signal
 import sys
 import traceback
@@ -16,6 +17,8 @@ from parl_dqn.runs.log import notice
 
 def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' pipes may lack a folder's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), called_from("shell"):
             warnings.showwarning = lambda message, *_: print(notice(message), file=sys.stderr)
