@@ -5,7 +5,6 @@ import shutil
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -97,8 +96,7 @@ def write_policy(
         if as_onnx:
             files = [convert_to_onnx(*files)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
-        runners = [_onnx_runner] if as_onnx else [_plain_paddle_runner, _paddle_runner]
-        for load in runners:
+        for load in (_onnx_runner,) if as_onnx else (_plain_paddle_runner, _paddle_runner):
             _require_same_policy(policy, trials, files, normalizer is not None, load)
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
@@ -163,7 +161,8 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = True) -> Runner:
     return run
 
 
-_plain_paddle_runner = partial(_paddle_runner, defaults=False)
+def _plain_paddle_runner(graph: Path, weights: Path) -> Runner:
+    return _paddle_runner(graph, weights, defaults=False)
 
 
 def _require_same_policy(

@@ -102,7 +102,8 @@ def require_replaceable_plot(path: Path) -> None:
 
 def _is_unsigned_plot(path: Path, data: bytes) -> bool:
     """Release 0.1 named no creator, so its pictures are known by their place and their measures."""
-    in_our_folder = any(path.with_name(name).exists() for name in ("settings.yaml", "sweep.md"))
+    signs = "settings.yaml", "sweep.md", "presets.json"  # of a run, a sweep or a search
+    in_our_folder = any(path.with_name(name).exists() for name in signs)
     if not (in_our_folder and path.name in ("plot.png", "sweep.png") and b"Matplotlib" in data):
         return False
     with Image.open(io.BytesIO(data)) as picture:

@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -88,8 +89,8 @@ def test_odd_folder_names_stay_text(tmp_path):
 def test_runs_of_one_name_are_told_apart(tmp_path):
     runs = [write_run(tmp_path / str(n) / "run", {10: 1}, n_step=n) for n in (1, 2)]
     assert [label.replace("\n", "")[-5:] for label in labels(plot_runs(runs, ["return"]))] == [
-        "1/run",
-        "2/run",
+        f"1{os.sep}run",
+        f"2{os.sep}run",
     ]
 
 
