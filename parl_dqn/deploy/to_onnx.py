@@ -17,7 +17,9 @@ _PRODUCER = "parl_dqn"
 _CONVERT = """
 import pathlib, sys, paddle2onnx
 graph, weights, file = sys.argv[1:]
-pathlib.Path(file).write_bytes(paddle2onnx.export(graph, weights, opset_version=13))
+partial = pathlib.Path("partial")
+partial.write_bytes(paddle2onnx.export(graph, weights, opset_version=13))
+partial.rename(file)
 """
 
 
@@ -44,10 +46,11 @@ def convert_to_onnx(graph: Path, weights: Path) -> Path:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
-    if child.returncode != 0:
+    if not file.exists():  # the exit code does not tell: on Windows it may crash as it exits
         said = child.stdout.decode(errors="replace").partition("C++ Traceback")[0]
         said = said.rpartition("model file...")[2]
         cause = " ".join(re.sub(r"\x1b\[[\d;]*m|\[[^]]*\]|--+", " ", said).split())[-300:]
+        cause = cause or f"its process ended with code {child.returncode}"
         raise InputError(f"paddle2onnx cannot convert the policy, so use --format paddle: {cause}")
 
     model = onnx.load_from_string(file.read_bytes())
