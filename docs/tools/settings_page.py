@@ -24,7 +24,6 @@ SECTION_AT = {
     "eval_every": "Evaluation and logs",
     "backend": "The machine",
     "actors": "Actors on Ray",
-    "rules": "Earlier versions",
 }
 START = """<!-- Written by docs/tools/settings_page.py -->
 
@@ -62,7 +61,8 @@ def lines() -> Iterator[str]:
     for name, field in Settings.model_fields.items():
         if name in SECTION_AT:
             yield f"\n## {SECTION_AT[name]}\n\n| Setting | Default | Meaning |\n| --- | --- | --- |"
-        yield f"| `{name}` | {shown(field.default)} | {field.description} |"
+        if name != "rules":  # no user sets it, and formats.md describes it
+            yield f"| `{name}` | {shown(field.default)} | {field.description} |"
     yield BY_HAND
     for kind, prefix in ((DQN, ""), (DQNAgent, ""), (EpsilonGreedy, "epsilon_")):
         for argument in inspect.signature(kind).parameters.values():

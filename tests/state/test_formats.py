@@ -12,6 +12,7 @@ import paddle
 import pytest
 from run_support import cli, rows, summary
 from samples import agents, own_envs
+from samples.arguments import ARGUMENTS
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
 from parl_dqn import InputError, ReplayMemory, load_agent
@@ -168,6 +169,21 @@ def test_a_run_on_an_own_environment_keeps_its_network_scales_and_priorities(
 def test_a_sweeps_kept_presets_open(name):
     (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], V2 / name)
     assert trial.settings == trial.folder.read_settings()
+
+
+def test_settings_of_version_3_keep_their_arguments_types():
+    settings = RunFolder(V1.with_name("v3") / "run").read_settings()
+    assert repr(settings.env_args) == repr({**ARGUMENTS, "api_key": "<secret object>"})
+
+
+def test_a_run_folder_of_version_3_resumes(tmp_path, monkeypatch):
+    monkeypatch.setenv("PARL_DQN_API_KEY", "any")
+    run = shutil.copytree(V1.with_name("v3") / "run", tmp_path / "run")
+    facts = json.loads((V1.with_name("v3") / "facts.json").read_text())
+    assert q_values(load_agent(run), RUN_OBS) == pytest.approx(facts["best"], rel=1e-4, abs=1e-6)
+    assert cli("resume", run, "--steps", 160) == 0
+    q = q_values(load_agent(run, "last"), RUN_OBS)
+    assert q == pytest.approx(facts["run at 160"], rel=1e-4, abs=1e-6)
 
 
 def test_a_checkpoints_frames_are_the_environments():

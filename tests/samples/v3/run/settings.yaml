@@ -1,0 +1,87 @@
+format_version: 3
+env: samples.arguments:make_env
+env_args:
+  goal: !tuple [2, 2]
+  code: '000001'
+  country: 'NO'
+  day: !date 2020-01-02
+  time: !datetime 2020-01-02T10:30:00
+  data: !path data/train.csv
+  api_key: '<secret object>'
+wrappers: []
+init_from: null
+preset: default
+steps: 120
+seed: 0
+num_envs: 1
+algo: double
+algo_args: {}
+double: null
+gamma: 0.99
+loss: huber
+optimizer: adam
+adam_epsilon: 1.0e-08
+lr: 0.0005
+lr_end: null
+lr_decay_steps: null
+max_grad_norm: 10.0
+sync_every: 100
+tau: 1.0
+v_min: null
+v_max: null
+model: auto
+model_args: {}
+dueling: false
+noisy: false
+layer_norm: false
+recurrent: false
+state_size: 64
+hidden: [4]
+convs: null
+replay: auto
+replay_args: {}
+memory_size: 50
+batch_size: 4
+n_step: 3
+warmup_steps: 20
+learn_every: 4
+updates_per_learn: 1
+sequence_length: 32
+burn_in: 8
+dataset: null
+offline: false
+pretrain_updates: 5000
+q_lambda: 0.9
+rollout_steps: 32
+minibatches: 8
+epochs: 4
+exploration: epsilon
+exploration_args: {}
+epsilon_start: 1.0
+epsilon_end: 0.02
+epsilon_decay_steps: 10000
+normalize_obs: false
+center_images: true
+reward_scale: auto
+clip_rewards: false
+terminal_on_life_loss: false
+history: 1
+action_repeat: 4
+sticky_actions: null
+eval_every: 100
+eval_episodes: 2
+eval_epsilon: 0.0
+eval_max_steps: null
+stop_return: null
+log_every: 1000
+log_info: []
+checkpoint_seconds: 300.0
+visualdl: false
+backend: auto
+device: cpu
+threads: null
+actors: 0
+actor_batch: 64
+publish_every: 50
+ray_address: null
+rules: 2
