@@ -23,8 +23,9 @@ def read_cells(path: Path) -> tuple[list[str], list[Cells]]:
         raise ValueError("it is not UTF-8 text")
     separator = max(",;\t", key=text.partition("\n")[0].count)
     rows = csv.DictReader(io.StringIO(text), delimiter=separator, restkey="", restval="")
-    cells = [{name: str(cell) for name, cell in row.items() if cell} for row in rows]
-    return [*(rows.fieldnames or ())], [*filter(None, cells)]
+    rows.fieldnames = header = [name.strip() for name in rows.fieldnames or ()]
+    cells = [{n: str(cell) for n, cell in row.items() if str(cell).strip()} for row in rows]
+    return header, [*filter(None, cells)]
 
 
 def number_in_cell(cell: str) -> float | None:

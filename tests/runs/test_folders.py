@@ -223,9 +223,10 @@ def test_any_other_edit_is_kept_in_a_copy(edit, tmp_path, unbroken):
         lambda lines: [lines[0], *reversed(lines[1:])],
         lambda lines: [line.replace(",", "\t") for line in lines],
         lambda lines: [line.replace(",", ";") for line in lines],
+        lambda lines: [line.replace(",", ", ") for line in lines],
         lambda lines: [line.replace(",", ";").replace(".", ",") for line in lines],
     ],
-    ids=["sorted", "tabs", "semicolons", "decimal commas"],
+    ids=["sorted", "tabs", "semicolons", "spaces", "decimal commas"],
 )
 def test_metrics_from_a_spreadsheet_read_as_ours(edit, unbroken, tmp_path):
     lines = (unbroken / "metrics.csv").read_text().splitlines()
