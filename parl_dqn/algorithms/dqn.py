@@ -36,14 +36,14 @@ from parl_dqn.algorithms.optimizers import (
     gradient_norm,
     require_steppable,
 )
-from parl_dqn.algorithms.predicting import on_backend
+from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
 from parl_dqn.algorithms.samples import Samples
 from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.tensors import as_tensor
-from parl_dqn.models.inputs import is_single_observation, require_batch_for, to_model_input
+from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
 
 
 class DQN(Algorithm):
@@ -73,6 +73,7 @@ class DQN(Algorithm):
     cosines: int | None = None
     lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
     _dqn_branches: tuple[int, ...] | None = None
+    _dqn_agents_shapes: Shapes | None = None  # None until a DQNAgent takes it
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
@@ -112,7 +113,7 @@ class DQN(Algorithm):
         self.last_priority = np.zeros(0, np.float32)
 
         self.model = model
-        self.target_model = _frozen_copy(model) if self.has_target_network else model
+        self.target_model = copy.deepcopy(model) if self.has_target_network else model
         self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
         if is_own(self.learn):
             require_steppable(scheduler_of(self.optimizer))
@@ -166,16 +167,17 @@ class DQN(Algorithm):
     def predict(self, obs: Any) -> paddle.Tensor:
         """The Q-values: [B, A] for a batch, and [A] for one observation.
 
+        As in PARL, it follows the model's mode, which `train()` and `eval()` switch.
+
         Args:
             obs: A tensor or an array.
         """
         obs = to_model_input(self.model, obs)
-        single = is_single_observation(self.model, obs.shape)
-        obs = obs.unsqueeze(0) if single else obs
-        require_batch_for(self.model, obs.shape)
-        with evaluating(self.model):
-            q = returned("q_values", self.q_values(self.model(obs)), obs.shape[0], None)
-        return q.squeeze(0) if single else q
+        if (shape := single_shape(self.model, obs.shape, self._dqn_agents_shapes)) is not None:
+            return q_of_one(self, obs, shape)
+        if self._dqn_agents_shapes is None and not is_own(self.model.forward):
+            return q_of_either(self, obs)
+        return q_of_batch(self, obs)
 
     def sample(self, obs: Any) -> paddle.Tensor:
         """`predict` under fresh noise, if the model has noisy layers.
@@ -254,12 +256,19 @@ class DQN(Algorithm):
         """The backend in use: "fused" or "paddle"."""
         return self._backend.name()
 
+    def _dqn_join_agent(self, shapes: Shapes) -> None:
+        """Targets are made in evaluation mode from now on. PARL's follow each network's mode."""
+        self._dqn_agents_shapes = shapes
+        if self.target_model is not self.model:
+            for layer in self.target_model.sublayers(include_self=True):
+                layer.training = False
 
-def _frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
-    target = copy.deepcopy(model)
-    for layer in target.sublayers(include_self=True):
-        layer.training = False
-    return target
+
+def target_of(alg: DQN, batch: Batch) -> paddle.Tensor:
+    if alg._dqn_agents_shapes is None:
+        return alg.td_target(batch)
+    with evaluating(alg.model):
+        return alg.td_target(batch)
 
 
 def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
@@ -267,8 +276,8 @@ def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
     samples = samples_of(alg, arrays)
     batch, size = samples.batch, len(samples.batch)
     with samples.shown():
-        with paddle.no_grad(), evaluating(alg.model):
-            target = batch.reward if arrays.discount is None else alg.td_target(batch)
+        with paddle.no_grad():
+            target = batch.reward if arrays.discount is None else target_of(alg, batch)
             target = samples.shared(returned_target(target, size))
         losses, priorities = returned_pair(alg.td_loss(samples.out, batch, target), size)
     weight = batch.importance_weights().astype(losses.dtype)

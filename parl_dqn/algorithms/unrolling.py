@@ -10,8 +10,8 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.batch import Arrays, Batch
-from parl_dqn.algorithms.predicting import predict_tensor
 from parl_dqn.algorithms.stand_ins import StandIn, standing_in
+from parl_dqn.core.model import evaluating
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.recurrent import stepped, unrolled
 
@@ -74,5 +74,6 @@ class _InState(StandIn):
 def predict_in_state(alg: Any, obs: Any, state: Any) -> paddle.Tensor:
     """`alg.predict(obs)`, and beside it the next state: [B, A + state_size]."""
     model = _InState(alg.model, paddle.to_tensor(state))
-    with standing_in(alg, model=model), paddle.no_grad():
-        return paddle.concat([predict_tensor(alg, obs), model.next_state], axis=1)
+    with paddle.no_grad(), evaluating(alg.model), standing_in(alg, model=model):
+        q = alg.predict(to_model_input(alg.model, obs))
+        return paddle.concat([q, model.next_state], axis=1)

@@ -1,17 +1,19 @@
 """The base class of networks."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 import paddle
+from paddle import nn
 
 from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, number_in, positive_number
 from parl_dqn.core.paddle_private import layers_of
 
 NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its weights
+_BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm
 
 
 class Model(paddle.nn.Layer):
@@ -91,10 +93,19 @@ def sync_weights(source: paddle.nn.Layer, target: paddle.nn.Layer, decay: float)
         paddle.assign(new, old)
 
 
-@contextmanager
-def evaluating(model: paddle.nn.Layer) -> Iterator[None]:
+def evaluating(model: paddle.nn.Layer) -> AbstractContextManager[None]:
     """Turns dropout and batch-norm updates off, then gives each layer its own mode back."""
-    training = [vars(layer) for layer in layers_of(model) if layer.training]
+    return _in_evaluation_mode(layers_of(model))
+
+
+def using_running_statistics(model: paddle.nn.Layer) -> AbstractContextManager[None]:
+    """`evaluating`, for the batch-norm layers alone."""
+    return _in_evaluation_mode([x for x in layers_of(model) if isinstance(x, _BATCH_NORMS)])
+
+
+@contextmanager
+def _in_evaluation_mode(layers: list[paddle.nn.Layer]) -> Iterator[None]:
+    training = [vars(layer) for layer in layers if layer.training]
     for attributes in training:  # a layer's own __setattr__ is slow
         attributes["training"] = False
     try:

@@ -1,6 +1,6 @@
 """Handing observations to any model, ours or a user's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -8,6 +8,13 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
 from parl_dqn.models.images import Pixels
+
+
+class Shapes(NamedTuple):
+    """Of one observation."""
+
+    from_env: tuple[int, ...] | None  # None where more than a reshape lies between the two
+    for_model: tuple[int, ...]
 
 
 def pixels_layer(model: paddle.nn.Layer) -> Pixels | None:
@@ -34,6 +41,11 @@ def require_batch_for(model: paddle.nn.Layer, shape: Any) -> None:
         )
 
 
-def is_single_observation(model: paddle.nn.Layer, shape: Any) -> bool:
-    fits = tuple(shape) == getattr(model, "obs_shape", None)
-    return len(shape) == 1 or (fits and is_own(model.forward))
+def single_shape(model: paddle.nn.Layer, shape: Any, known: Shapes | None) -> Any:
+    """The shape in which the model takes it, if that is known to be a single observation."""
+    shape = tuple(shape)
+    if len(shape) == 1 or (shape == getattr(model, "obs_shape", None) and is_own(model.forward)):
+        return shape
+    if known is not None and shape[1:] != known.for_model and shape in known:
+        return known.for_model
+    return None

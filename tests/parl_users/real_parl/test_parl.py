@@ -64,6 +64,43 @@ def test_our_losses_are_parls_step_for_step_under_parls_agent(parl, program, nam
     assert ours(twins(program)[1], "fused") == pytest.approx(expected, rel=2e-5)
 
 
+@pytest.mark.parametrize("name", ["DQN", "DDQN"])
+def test_a_model_with_batch_norm_gives_parls_losses_and_statistics(parl, program, name):
+    class Normed(parl.Model):
+        def __init__(self):
+            super().__init__()
+            paddle.seed(0)
+            self.hidden = paddle.nn.Linear(4, 8, bias_attr=False)
+            self.norm, self.out = paddle.nn.BatchNorm1D(8), paddle.nn.Linear(8, 2)
+
+        def forward(self, obs):
+            return self.out(self.norm(self.hidden(3 * obs + 5)))
+
+    theirs, ours = (getattr(x.algorithms, name)(Normed(), 0.9, 1e-3) for x in (parl, parl_dqn))
+    expected = losses(program, theirs)
+    assert losses(program, as_parl_algorithm(ours)) == pytest.approx(expected, rel=1e-4)
+    np.testing.assert_allclose(ours.model.norm._mean, theirs.model.norm._mean, atol=1e-4)
+    obs = paddle.randn([5, 4])
+    np.testing.assert_allclose(ours.predict(obs), theirs.predict(obs), atol=1e-4)
+
+
+def test_a_layer_that_is_noisy_in_training_mode_explores_as_under_parl(parl):
+    class Noisy(parl.Model):
+        def __init__(self):
+            super().__init__()
+            paddle.seed(0)
+            self.out = paddle.nn.Linear(4, 2)
+
+        def forward(self, obs):
+            return self.out(obs) + (paddle.randn([2]) if self.training else 0)
+
+    def actions(library):
+        alg = library.algorithms.DQN(Noisy(), 0.9, 1e-3)
+        return [int(alg.predict(paddle.zeros([4])).argmax()) for _ in range(30)]
+
+    assert actions(parl_dqn) == actions(parl) and set(actions(parl)) == {0, 1}
+
+
 def test_the_example_trains_alike_on_both_libraries(parl, program):
     def run(module):
         np.random.seed(0)
