@@ -75,13 +75,15 @@ def random_actions(
         return (rng.random((rows, *actions.shape)) * (actions.branches or actions.count)).astype(
             np.int64
         )
-    legal = actions.choices(mask, False)
-    require_legal_action(legal)
-    so_far = legal.cumsum(1)
-    chosen = (so_far > (rng.random(len(legal)) * so_far[:, -1])[:, None]).argmax(1)
-    return chosen.reshape(rows, *actions.shape)
+    require_legal_action(actions, mask)
+    chosen = []
+    for legal in actions.tables(mask, False):
+        so_far = legal.cumsum(1)
+        chosen.append((so_far > (rng.random(len(legal)) * so_far[:, -1])[:, None]).argmax(1))
+    return actions.joined(chosen)
 
 
-def require_legal_action(mask: np.ndarray) -> None:
-    if not mask.any(1).all():
-        raise InputError("the action mask allows no action, but the episode has not ended")
+def require_legal_action(actions: Actions, mask: np.ndarray) -> None:
+    for legal in actions.tables(mask, False):
+        if not legal.any(1).all():
+            raise InputError("the action mask allows no action, but the episode has not ended")

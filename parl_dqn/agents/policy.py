@@ -52,7 +52,7 @@ class Policy:
         q = q if len(obs) == count else q[:count]
         if mask is None:
             return q
-        require_legal_action(self.actions.choices(mask, False))
+        require_legal_action(self.actions, mask)
         return np.where(mask, q, -np.inf)
 
 
@@ -75,13 +75,14 @@ class ExploringPolicy:
                 greedy.q_values(obs, state=state)
             return random_actions(len(obs), actions, mask, self.rng)
         q = greedy.q_values(obs, mask, greedy.adapter.noisy, state)
-        if actions.branches:  # each explores by itself
-            q, mask = actions.choices(q, -np.inf), actions.choices(_or_all(mask, q), False)
+        if not actions.branches:
+            return self._choose(q, mask, step)
+        mask = np.ones(q.shape, bool) if mask is None else mask  # padding is never legal
+        tables = zip(actions.tables(q, -np.inf), actions.tables(mask, False))
+        return actions.joined([self._choose(*table, step) for table in tables])
+
+    def _choose(self, q: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
         chosen, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
         self.totals.decisions += len(chosen)
         self.totals.best_q += best_q
-        return chosen.reshape(len(obs), -1) if actions.branches else chosen
-
-
-def _or_all(mask: np.ndarray | None, q: np.ndarray) -> np.ndarray:
-    return np.ones(q.shape, bool) if mask is None else mask
+        return chosen

@@ -37,12 +37,13 @@ from parl_dqn.algorithms.optimizers import (
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
-from parl_dqn.algorithms.samples import Samples
+from parl_dqn.algorithms.samples import samples_of
 from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.tensors import as_tensor
+from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
 
 
@@ -256,6 +257,9 @@ class DQN(Algorithm):
         """The backend in use: "fused" or "paddle"."""
         return self._backend.name()
 
+    def _dqn_set_branches(self, branches: tuple[int, ...]) -> None:
+        self._dqn_branches, self._dqn_groups = branches, branch_groups(branches)
+
     def _dqn_join_agent(self, shapes: Shapes) -> None:
         """Targets are made in evaluation mode from now on. PARL's follow each network's mode."""
         self._dqn_agents_shapes = shapes
@@ -264,24 +268,28 @@ class DQN(Algorithm):
                 layer.training = False
 
 
-def target_of(alg: DQN, batch: Batch) -> paddle.Tensor:
-    if alg._dqn_agents_shapes is None:
-        return alg.td_target(batch)
-    with evaluating(alg.model):
-        return alg.td_target(batch)
+def _target(alg: DQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
+    return (returned_target(alg.td_target(batch), len(batch)),)
+
+
+def _losses(alg: DQN, batch: Batch, out: paddle.Tensor, target: paddle.Tensor) -> Any:
+    return returned_pair(alg.td_loss(out, batch, target), len(batch))
 
 
 def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
     """The weighted mean of the samples' losses, and their replay priorities."""
     samples = samples_of(alg, arrays)
-    batch, size = samples.batch, len(samples.batch)
-    with samples.shown():
-        with paddle.no_grad():
-            target = batch.reward if arrays.discount is None else target_of(alg, batch)
-            target = samples.shared(returned_target(target, size))
-        losses, priorities = returned_pair(alg.td_loss(samples.out, batch, target), size)
-    weight = batch.importance_weights().astype(losses.dtype)
-    return (samples.mean(losses) * weight).mean(), samples.mean(priorities)
+    with paddle.no_grad():
+        if arrays.discount is None:
+            target = samples.whole.reward
+        elif alg._dqn_agents_shapes is None:
+            (target,) = samples.run(_target)
+        else:
+            with evaluating(alg.model):
+                (target,) = samples.run(_target)
+    losses, priorities = samples.run(_losses, target)
+    weight = samples.whole.importance_weights().astype(losses.dtype)
+    return (losses * weight).mean(), priorities
 
 
 @paddle.enable_grad()
@@ -302,16 +310,12 @@ def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
     return result
 
 
-def samples_of(alg: DQN, arrays: Arrays, with_out: bool = True) -> Samples:
-    return Samples(alg, arrays, alg._dqn_branches, with_out)
-
-
 def set_branches(alg: Any, branches: Sequence[int]) -> None:
     if not isinstance(alg, DQN):
         raise InputError(
             f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
         )
-    alg._dqn_branches = tuple(whole_number("each branch", count) for count in branches)
+    alg._dqn_set_branches(tuple(whole_number("each branch", count) for count in branches))
 
 
 def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:

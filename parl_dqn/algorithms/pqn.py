@@ -7,10 +7,11 @@ import paddle
 
 from parl_dqn._common.errors import InputError, number_in, whole_number
 from parl_dqn._common.ownership import is_own
-from parl_dqn.algorithms.batch import Arrays
+from parl_dqn.algorithms.batch import Arrays, Batch
 from parl_dqn.algorithms.batch_kernels import blend_returns
 from parl_dqn.algorithms.checks import returned
-from parl_dqn.algorithms.dqn import DQN, machinery_of, samples_of
+from parl_dqn.algorithms.dqn import DQN, machinery_of
+from parl_dqn.algorithms.samples import samples_of
 from parl_dqn.core.model import evaluating
 
 
@@ -69,7 +70,8 @@ class PQN(DQN):
 
 def _targets(alg: PQN, arrays: Arrays) -> paddle.Tensor:
     with paddle.no_grad(), evaluating(alg.model):
-        samples = samples_of(alg, arrays, with_out=False)
-        with samples.shown():
-            target = returned("td_target", alg.td_target(samples.batch), len(samples.batch))
-        return samples.mean(target)
+        return samples_of(alg, arrays, with_out=False).run(_target)[0]
+
+
+def _target(alg: PQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
+    return (returned("td_target", alg.td_target(batch), len(batch)),)

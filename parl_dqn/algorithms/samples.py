@@ -1,5 +1,6 @@
 """A batch as the hooks see it: a sample for each step of a sequence, and for each branch."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import paddle
@@ -17,46 +18,71 @@ from parl_dqn.algorithms.tensor_batch import TensorBatch, Tensors
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
 from parl_dqn.models.inputs import require_batch_for, to_model_input
 
+Hook = Callable[..., Sequence[paddle.Tensor]]
+_NETWORKS = "model", "target_model"
+
+
+def samples_of(alg: Any, arrays: Arrays, with_out: bool = True) -> "Samples":
+    """With `with_out=False`, only one row is run, to count the actions."""
+    require_batch_for(alg.model, arrays.obs.shape)
+    return (Samples if alg._dqn_branches is None else BranchSamples)(alg, arrays, with_out)
+
 
 class Samples:
-    """`out` is the model's for `batch.obs`. The hooks must run within `with samples.shown()`.
+    """Runs hooks on the transitions in `whole`, with the model's output for their observations."""
 
-    Unless it is `with_out`, that may have a single row, which shows the number of actions.
-    """
+    def __init__(self, alg: Any, arrays: Arrays, with_out: bool) -> None:
+        self.alg, self.stand_ins = alg, {}
+        self.whole: Batch
+        if arrays.state is None:
+            self.whole = (TensorBatch if isinstance(arrays, Tensors) else Batch)(arrays, alg.model)
+        else:
+            self.whole = batch = SequenceBatch(arrays, alg.model)
+            self.stand_ins = {name: UnrolledModel(getattr(alg, name), batch) for name in _NETWORKS}
+        self.run_model(with_out)
 
-    def __init__(
-        self, alg: Any, arrays: Arrays, branches: tuple[int, ...] | None, with_out: bool
-    ) -> None:
-        model = alg.model
-        require_batch_for(model, arrays.obs.shape)
-        self.alg, self.each = alg, len(branches) if branches else 1
-        plain = TensorBatch if isinstance(arrays, Tensors) else Batch
-        whole = (plain if arrays.state is None else SequenceBatch)(arrays, model)
-        self.batch = batch = BranchBatch(whole, branches) if branches else whole
-        self.stand_ins: dict[str, Any] = {}
-        if type(batch) is not plain:
-            for name in ("model", "target_model"):
-                network = getattr(alg, name)
-                if isinstance(whole, SequenceBatch):
-                    network = UnrolledModel(network, whole)
-                if isinstance(batch, BranchBatch):
-                    network = BranchedModel(network, batch)
-                self.stand_ins[name] = network
+    def run_model(self, with_out: bool) -> None:
+        model, batch = self.alg.model, self.whole
+        if self.stand_ins:
             self.out = self.stand_ins["model"](batch.obs)
         else:  # on a tensor of its own, which the model may change in place
-            self.out = model(to_model_input(model, arrays.obs if with_out else arrays.obs[:1]))
+            obs = batch.arrays.obs
+            self.out = model(to_model_input(model, obs if with_out else obs[:1]))
+        batch.set_action_count(self.count_actions(self.out, len(batch) if with_out else None))
+
+    def count_actions(self, out: paddle.Tensor, rows: int | None) -> int:
         with paddle.no_grad():
-            q = returned("q_values", alg.q_values(self.out), len(batch) if with_out else None, None)
-        if not branches:
-            batch.set_action_count(q.shape[1])
+            return returned("q_values", self.alg.q_values(out), rows, None).shape[1]
 
-    def shown(self) -> Any:
-        return standing_in(self.alg, **self.stand_ins)
+    def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
+        """`hook(alg, batch, out, *columns)`. Columns and results have a row for each transition."""
+        with standing_in(self.alg, **self.stand_ins):
+            return hook(self.alg, self.whole, self.out, *columns)
 
-    def shared(self, target: paddle.Tensor) -> paddle.Tensor:
-        """The branches of a transition all get the mean of their targets."""
-        return target if self.each == 1 else for_each_branch(self.mean(target), self.each)
 
-    def mean(self, column: paddle.Tensor) -> paddle.Tensor:
-        """From a row for each sample to one for each transition."""
-        return column if self.each == 1 else mean_of_branches(column, self.each)
+class BranchSamples(Samples):
+    """Each branch gets its transition's columns, and a result is the mean over the branches."""
+
+    def run_model(self, with_out: bool) -> None:
+        alg = self.alg
+        self.batches = [BranchBatch(self.whole, alg._dqn_branches, g) for g in alg._dqn_groups]
+        models = self.branched("model")
+        self.outs = [model(batch.obs) for model, batch in zip(models, self.batches)]
+        self.count_actions(self.outs[0], len(self.batches[0]))
+
+    def branched(self, name: str) -> list[BranchedModel]:
+        network = self.stand_ins[name] if self.stand_ins else getattr(self.alg, name)
+        outputs: dict[Any, Any] = {}
+        return [BranchedModel(network, batch, outputs) for batch in self.batches]
+
+    def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
+        alg, shares = self.alg, []
+        models, targets = self.branched("model"), self.branched("target_model")
+        for batch, out, model, target in zip(self.batches, self.outs, models, targets):
+            size = batch.group.size
+            with standing_in(alg, model=model, target_model=target):
+                results = hook(alg, batch, out, *[for_each_branch(x, size) for x in columns])
+            shares.append(
+                [mean_of_branches(x, size) * (size / len(batch.branches)) for x in results]
+            )
+        return [sum(parts[1:], parts[0]) for parts in zip(*shares)]

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.env.branch_groups import branch_groups
 
 
 def actions_of(space: spaces.Space) -> "Actions":
@@ -57,12 +58,20 @@ class Actions:
     def allows(self, masks: np.ndarray, indices: Any) -> bool:
         return bool(masks[np.arange(len(masks)), indices].all())
 
-    def choices(self, values: Any, padding: Any) -> Any:
-        """Q-values or masks [N, count], or None, as a row for each choice that is to be made."""
-        return values
+    def tables(self, values: np.ndarray, padding: Any) -> list[np.ndarray]:
+        """Q-values or masks [N, count], as tables with a row for each choice to be made."""
+        return [values]
+
+    def joined(self, chosen: list[np.ndarray]) -> np.ndarray:
+        """From an index for each row of those tables to the actions, [N, *shape]."""
+        return chosen[0]
+
+    def choices(self, values: np.ndarray, padding: Any) -> np.ndarray:
+        """The best value of each choice, as a column."""
+        return np.concatenate([table.max(1) for table in self.tables(values, padding)])[:, None]
 
     def best(self, q: np.ndarray) -> np.ndarray:
-        return self.choices(q, -np.inf).argmax(1).reshape(-1, *self.shape)
+        return q.argmax(1)
 
     def mask(self, mask: Any) -> np.ndarray | None:
         """One environment's mask as a batch, [1, count]."""
@@ -87,7 +96,7 @@ class BranchedActions(Actions):
         super().__init__(space, int(sizes.sum()), first)
         self.branches, self.shape = tuple(sizes.tolist()), sizes.shape
         self._sizes, self._starts = sizes, sizes.cumsum() - sizes
-        self._real = np.arange(sizes.max()) < sizes[:, None]
+        self._groups = branch_groups(self.branches)
 
     def kind(self) -> dict[str, Any]:
         return {"number of actions": list(self.branches), "first action": self.first.tolist()}
@@ -110,12 +119,18 @@ class BranchedActions(Actions):
     def allows(self, masks: np.ndarray, indices: Any) -> bool:
         return bool(masks[np.arange(len(masks))[:, None], indices + self._starts].all())
 
-    def choices(self, values: Any, padding: Any) -> Any:
-        if values is None:
-            return None
-        rows = np.full((len(values), *self._real.shape), padding, values.dtype)
-        rows[:, self._real] = values
-        return rows.reshape(-1, rows.shape[2])
+    def tables(self, values: np.ndarray, padding: Any) -> list[np.ndarray]:
+        padded = np.concatenate([values, np.full_like(values[:, :1], padding)], axis=1)
+        return [padded.take(group.places, 1).reshape(-1, group.width) for group in self._groups]
+
+    def joined(self, chosen: list[np.ndarray]) -> np.ndarray:
+        actions = np.empty((len(chosen[0]) // self._groups[0].size, *self.shape), np.int64)
+        for group, indices in zip(self._groups, chosen):
+            actions[:, group.branches] = indices.reshape(-1, group.size)
+        return actions
+
+    def best(self, q: np.ndarray) -> np.ndarray:
+        return self.joined([table.argmax(1) for table in self.tables(q, -np.inf)])
 
     def masks(self, given: Any) -> np.ndarray:
         """Each may also be given branch by branch, as Gymnasium's `sample` takes it."""

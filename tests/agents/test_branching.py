@@ -1,5 +1,7 @@
 """MultiDiscrete and MultiBinary actions."""
 
+import tracemalloc
+
 import gymnasium
 import numpy as np
 import paddle
@@ -23,6 +25,7 @@ from parl_dqn import (
 from parl_dqn.deploy.export import _paddle_runner
 
 SIZES, PARTS = (2, 4, 3), (slice(0, 2), slice(2, 6), slice(6, 9))
+UNEVEN = 2, 60, 3, 2, 40, 4, 2
 
 
 class SoftDQN(DQN):
@@ -37,12 +40,12 @@ class Curious(DQN):
         return batch.reward + batch.next_obs.sum(axis=1) + batch.discount * ahead
 
 
-def a_batch():
+def a_batch(sizes=SIZES):
     rng = np.random.default_rng(0)
     obs, next_obs = rng.normal(size=(2, 6, 5)).astype(np.float32)
-    mask = rng.random((6, 9)) < 0.5
-    mask[:, [1, 3, 6]] = True
-    return obs, rng.integers(SIZES, size=(6, 3)), rng.normal(size=6), next_obs, mask
+    mask = rng.random((6, sum(sizes))) < 0.5
+    mask[:, np.cumsum(sizes) - 1] = True
+    return obs, rng.integers(sizes, size=(6, len(sizes))), rng.normal(size=6), next_obs, mask
 
 
 def soft(target, online, legal):
@@ -58,22 +61,64 @@ def soft(target, online, legal):
         (SoftDQN, soft),
     ],
 )
-def test_each_branch_learns_toward_the_mean_of_the_branches_values(kind, value, backend):
+@pytest.mark.parametrize("sizes", [SIZES, (3, 3), UNEVEN])
+def test_each_branch_learns_toward_the_mean_of_the_branches_values(kind, value, backend, sizes):
     paddle.seed(0)
-    alg = kind(MLP(5, 9), gamma=0.9, branches=SIZES, backend=backend)
-    alg.target_model.set_weights(MLP(5, 9).get_weights())
-    obs, action, reward, next_obs, mask = a_batch()
+    alg = kind(MLP(5, sum(sizes)), gamma=0.9, branches=sizes, backend=backend)
+    alg.target_model.set_weights(MLP(5, sum(sizes)).get_weights())
+    obs, action, reward, next_obs, mask = a_batch(sizes)
+    parts = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes))]
     terminal, weight = np.arange(6) == 2, np.linspace(0.5, 1, 6)
     q, online = alg.predict(obs).numpy(), alg.predict(next_obs).numpy()
     target = alg.target_model(paddle.to_tensor(next_obs)).numpy()
-    errors = np.zeros((6, 3))
+    errors = np.zeros(action.shape)
     for i in range(6):
-        ahead = np.mean([value(target[i, p], online[i, p], mask[i, p]) for p in PARTS])
-        for branch, part in enumerate(PARTS):
+        ahead = np.mean([value(target[i, p], online[i, p], mask[i, p]) for p in parts])
+        for branch, part in enumerate(parts):
             errors[i, branch] = q[i, part][action[i, branch]] - reward[i] - 0.9 * ahead * (i != 2)
     loss = alg.learn(obs, action, reward, next_obs, terminal, weight=weight, next_mask=mask)
     assert loss.item() == pytest.approx(np.mean(weight * (errors**2).mean(1)), rel=1e-5)
     np.testing.assert_allclose(alg.last_priority, np.abs(errors).mean(1), rtol=1e-5)
+    assert backend == "paddle" or alg._backend.describe() == "fused"
+
+
+def test_one_wide_branch_pads_no_narrow_one_and_the_networks_still_run_once():
+    sizes, seen, runs = (2,) * 300 + (300,), [], []
+
+    class Measuring(DoubleDQN):
+        def td_loss(self, out, batch, target):
+            seen.append(out.shape)
+            return super().td_loss(out, batch, target)
+
+    model = MLP(5, sum(sizes))
+    model.register_forward_pre_hook(lambda _, given: runs.append(len(given[0])))
+    obs, action, reward, next_obs, _ = a_batch(sizes)
+    Measuring(model, branches=sizes, backend="paddle").learn(obs, action, reward, next_obs, [0] * 6)
+    assert seen == [[6 * 300, 2], [6, 300]] and runs == [6, 6, 6]
+
+
+def test_acting_takes_memory_by_the_sum_of_the_sizes():
+    sizes = [2] * 500 + [20_000]
+    env = Knobs(sizes, [0] * len(sizes))
+    env.observation_space, mask = gymnasium.spaces.Box(0, 1, (2,)), np.ones(sum(sizes), bool)
+    agent = DQNAgent(DQN(MLP(2, sum(sizes), hidden=()), backend="paddle"), env, warmup_steps=0)
+    agent.sample([0, 1])
+    tracemalloc.start()
+    agent.sample([0, 1], mask), agent.predict([0, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * sum(sizes)
+
+
+@pytest.mark.parametrize("algo", ["double", "qrdqn", "pqn"])
+def test_branches_of_unlike_sizes_each_get_their_own_legal_action(algo):
+    options = {"env_args": {"sizes": UNEVEN, "start": [0] * len(UNEVEN), "masks": "flat"}}
+    agent = make_agent(Knobs, algo=algo, warmup_steps=20, num_envs=2, **options)
+    agent.fit(70, progress=False)  # the environment refuses an illegal action
+    obs = agent.env.single_observation_space.sample()
+    q = agent.alg.predict(agent._dqn_loop.source.encoder(obs)).numpy()
+    best = [part.argmax() for part in np.split(q, np.cumsum(UNEVEN)[:-1])]
+    assert agent.predict(obs).tolist() == best and agent.alg._backend.describe() == "fused"
 
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
