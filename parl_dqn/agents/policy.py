@@ -9,7 +9,7 @@ from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
-from parl_dqn.algorithms.dqn import DQN, set_branches
+from parl_dqn.algorithms.dqn import join_agent, set_branches
 from parl_dqn.env.actions import actions_of
 from parl_dqn.models.inputs import Shapes
 
@@ -27,9 +27,8 @@ class Policy:
             set_branches(alg, self.actions.branches)
         self.alg, self.adapter = alg, Adapter(alg)
         self.encoder = encoder_for(alg.model, observations)
-        if isinstance(alg, DQN):
-            from_env = None if self.encoder.axes else observations.shape
-            alg._dqn_join_agent(Shapes(from_env, self.encoder.shape))
+        from_env = None if self.encoder.axes else observations.shape
+        join_agent(alg, Shapes(from_env, self.encoder.shape))
         settle_input_scale(alg, observations)
         require_fit(self.adapter, self.encoder, self.actions)
 

@@ -37,7 +37,7 @@ from parl_dqn.algorithms.optimizers import (
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
-from parl_dqn.algorithms.samples import samples_of
+from parl_dqn.algorithms.samples import BranchSamples, Samples
 from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
@@ -308,6 +308,17 @@ def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
     finally:
         alg.optimizer.clear_grad(set_to_zero=False)
     return result
+
+
+def samples_of(alg: DQN, arrays: Arrays, with_out: bool = True) -> Samples:
+    if alg._dqn_branches is None:
+        return Samples(alg, arrays, with_out)
+    return BranchSamples(alg, arrays, alg._dqn_branches, alg._dqn_groups)
+
+
+def join_agent(alg: Any, shapes: Shapes) -> None:
+    if isinstance(alg, DQN):
+        alg._dqn_join_agent(shapes)
 
 
 def set_branches(alg: Any, branches: Sequence[int]) -> None:

@@ -10,8 +10,7 @@ from parl_dqn._common.ownership import is_own
 from parl_dqn.algorithms.batch import Arrays, Batch
 from parl_dqn.algorithms.batch_kernels import blend_returns
 from parl_dqn.algorithms.checks import returned
-from parl_dqn.algorithms.dqn import DQN, machinery_of
-from parl_dqn.algorithms.samples import samples_of
+from parl_dqn.algorithms.dqn import DQN, machinery_of, samples_of
 from parl_dqn.core.model import evaluating
 
 

@@ -16,22 +16,21 @@ from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.stand_ins import standing_in
 from parl_dqn.algorithms.tensor_batch import TensorBatch, Tensors
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
+from parl_dqn.env.branch_groups import BranchGroup
 from parl_dqn.models.inputs import require_batch_for, to_model_input
 
 Hook = Callable[..., Sequence[paddle.Tensor]]
 _NETWORKS = "model", "target_model"
 
 
-def samples_of(alg: Any, arrays: Arrays, with_out: bool = True) -> "Samples":
-    """With `with_out=False`, only one row is run, to count the actions."""
-    require_batch_for(alg.model, arrays.obs.shape)
-    return (Samples if alg._dqn_branches is None else BranchSamples)(alg, arrays, with_out)
-
-
 class Samples:
-    """Runs hooks on the transitions in `whole`, with the model's output for their observations."""
+    """Runs hooks on the transitions in `whole`, with the model's output for their observations.
+
+    With `with_out=False`, only one row is run, to count the actions.
+    """
 
     def __init__(self, alg: Any, arrays: Arrays, with_out: bool) -> None:
+        require_batch_for(alg.model, arrays.obs.shape)
         self.alg, self.stand_ins = alg, {}
         self.whole: Batch
         if arrays.state is None:
@@ -63,9 +62,14 @@ class Samples:
 class BranchSamples(Samples):
     """Each branch gets its transition's columns, and a result is the mean over the branches."""
 
+    def __init__(
+        self, alg: Any, arrays: Arrays, branches: tuple[int, ...], groups: Sequence[BranchGroup]
+    ) -> None:
+        self.branches, self.groups = branches, groups
+        super().__init__(alg, arrays, with_out=True)
+
     def run_model(self, with_out: bool) -> None:
-        alg = self.alg
-        self.batches = [BranchBatch(self.whole, alg._dqn_branches, g) for g in alg._dqn_groups]
+        self.batches = [BranchBatch(self.whole, self.branches, group) for group in self.groups]
         models = self.branched("model")
         self.outs = [model(batch.obs) for model, batch in zip(models, self.batches)]
         self.count_actions(self.outs[0], len(self.batches[0]))
