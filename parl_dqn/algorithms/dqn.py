@@ -42,6 +42,7 @@ from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
+from parl_dqn.core.registration import require_registered
 from parl_dqn.core.tensors import as_tensor
 from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
@@ -99,6 +100,7 @@ class DQN(Algorithm):
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
+        require_registered(model)
         require_head_for(self, model, DQN.q_values)
         self.gamma = number_in("gamma", gamma, 0, 1)
         self.loss = one_of("loss", loss, LOSSES)

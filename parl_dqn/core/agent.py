@@ -9,6 +9,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
 from parl_dqn.core.model import get_weights, set_weights
+from parl_dqn.core.registration import require_registered
 from parl_dqn.core.weights_file import read_weights, write_weights
 
 
@@ -20,6 +21,7 @@ class Agent:
     """
 
     def __init__(self, algorithm: Any) -> None:
+        require_registered(getattr(algorithm, "model", None))
         self.alg = algorithm
         self.training = True
 
@@ -54,7 +56,9 @@ class Agent:
             save_path: The file.
             model: By default, the algorithm's.
         """
-        write_weights(save_path, get_weights(self.alg.model if model is None else model))
+        model = self.alg.model if model is None else model
+        require_registered(model)
+        write_weights(save_path, get_weights(model))
 
     def restore(self, save_path: PathLike, model: paddle.nn.Layer | None = None) -> None:
         """Reads weights. No code in the file is run.

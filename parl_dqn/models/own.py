@@ -6,6 +6,7 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.core.registration import require_registered
 from parl_dqn.models.network import Network
 from parl_dqn.models.noisy import NoisyLinear
 
@@ -46,6 +47,7 @@ def with_our_head(model: nn.Layer, purpose: str, **head: Any) -> Network:
 
     Where those ask for nothing new, the model's own output layer is the head.
     """
+    require_registered(model)
     places = [
         (parent, name, layer)
         for parent in model.sublayers(include_self=True)
