@@ -22,7 +22,9 @@ _PADDLE_NAME_TABLE = "StructuredToParameterName@@"
 
 
 def write_weights(path: PathLike, weights: dict[str, np.ndarray]) -> None:
-    body = pickle.dumps(weights, protocol=4)
+    buffer = io.BytesIO()
+    _ForAnyNumPy(buffer, protocol=4).dump(weights)
+    body = buffer.getvalue()
     with atomic_write(path) as file:
         file.write(body + b"\nparl_dqn weights %d crc32 %08x\n" % (_VERSION, zlib.crc32(body)))
 
@@ -47,6 +49,15 @@ def read_weights(path: PathLike) -> dict[str, np.ndarray]:
         return {name: array.value for name, array in stored.items()}
     except Exception as error:  # a broken pickle can raise nearly anything
         raise InputError(f"{path} is damaged or is not a file of weights: {error}") from None
+
+
+class _ForAnyNumPy(pickle.Pickler):
+    """NumPy 2 would name a private module of its own, which NumPy 1 lacks."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is np.ndarray:
+            return np.ndarray, ((0,), "b"), obj.__reduce__()[2]
+        return NotImplemented
 
 
 class _Dtype:

@@ -151,3 +151,15 @@ def test_an_inference_model_matches_and_training_goes_on(tmp_path):
     agent.alg.learn(**batch)
     assert agent.alg.backend == "fused" and agent.alg.model.training
     assert_close(paddle.jit.load(path)(paddle.to_tensor(batch["obs"])).numpy(), q, 1e-6)
+
+
+def test_a_file_names_only_what_every_numpy_has(tmp_path):
+    class Public(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert (module, name) in {("numpy", "ndarray"), ("numpy", "dtype")}
+            return super().find_class(module, name)
+
+    agent = make_agent()
+    agent.save(tmp_path / "weights")
+    with open(tmp_path / "weights", "rb") as file:
+        np.testing.assert_equal(Public(file).load(), agent.get_weights())
