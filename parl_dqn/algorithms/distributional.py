@@ -5,6 +5,7 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.ownership import is_own
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.dqn import DQN
@@ -16,11 +17,20 @@ class Distributional(DQN):
 
     def __init__(self, model: paddle.nn.Layer, *args: Any, **options: Any) -> None:
         if "loss" in options:
-            raise InputError(
-                f"{type(self).__name__} takes no `loss`: mse and huber compare single values, "
-                "and it compares distributions by a loss of its own"
-            )
+            raise _takes_no_loss(self)
         super().__init__(model, *args, **options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "loss" and name in vars(self) and type(value) is str and is_own(self.td_loss):
+            raise _takes_no_loss(self)
+        super().__setattr__(name, value)
+
+
+def _takes_no_loss(alg: Distributional) -> InputError:
+    return InputError(
+        f"{type(alg).__name__} takes no `loss`: mse and huber compare single values, "
+        "and it compares distributions by a loss of its own"
+    )
 
 
 def next_atoms(alg: Distributional, batch: Batch) -> paddle.Tensor:

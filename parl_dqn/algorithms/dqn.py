@@ -16,6 +16,13 @@ from parl_dqn._common.errors import (
     whole_number,
 )
 from parl_dqn._common.ownership import is_own
+from parl_dqn.algorithms.assignments import (
+    READ_BY_AGENT,
+    READ_ONCE,
+    require_mse,
+    set_rate,
+    too_late,
+)
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
 from parl_dqn.algorithms.checks import (
@@ -62,7 +69,7 @@ class DQN(Algorithm):
         max_grad_norm: Clips the joint norm of all gradients.
         sync_every: Updates between target syncs.
         tau: The online weights' share in a sync. For soft updates, try 0.005 with `sync_every=1`.
-        lr_end: The rate that `lr` falls to, in a line. `optimizer.set_lr` ends the fall.
+        lr_end: The rate that `lr` falls to, in a line. Setting `alg.lr` ends the fall.
         lr_decay_updates: Updates for that fall.
         backend: "auto", "fused" (compiled) or "paddle".
         branches: For several actions at once, how many values each has. An agent sets it.
@@ -123,6 +130,21 @@ class DQN(Algorithm):
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
         self._dqn_noise = Noise(self) if random_layers(model) else None
         self._backend = Backend(self, backend, batch_loss, gradient_step)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A change takes effect at the next update, or is refused."""
+        if name == "lr":
+            set_rate(self, value, _is_built(self))
+            return
+        if name == "mse_loss":
+            require_mse(self, value)
+        elif (name in READ_ONCE and not hasattr(self, name) and _is_built(self)) or (
+            name in READ_BY_AGENT
+            and self._dqn_agents_shapes
+            and value != getattr(self, name, value)
+        ):
+            raise too_late(self, name)
+        super().__setattr__(name, value)
 
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         """One value an action, [B, A].
@@ -268,6 +290,12 @@ class DQN(Algorithm):
         if self.target_model is not self.model:
             for layer in self.target_model.sublayers(include_self=True):
                 layer.training = False
+
+
+def _is_built(alg: DQN) -> bool:
+    """A subclass's own constructor may still be running, until an agent takes the algorithm."""
+    ours = is_own(alg.__init__) and "_backend" in vars(alg)  # type: ignore[misc]
+    return ours or alg._dqn_agents_shapes is not None
 
 
 def _target(alg: DQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:

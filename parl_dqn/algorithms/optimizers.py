@@ -75,12 +75,12 @@ def require_steppable(scheduler: object) -> None:
     if isinstance(scheduler, ReduceOnPlateau):
         raise InputError(
             "ReduceOnPlateau needs a score for each step, and an update has none worth following; "
-            "give lr a number, and lower it from a callback with alg.optimizer.set_lr"
+            "give lr a number, and lower it from a callback by setting alg.lr"
         )
 
 
 class CurrentRate:
-    """`alg.lr`. Unlike a property, it gives way to an attribute that a subclass sets."""
+    """`alg.lr`. Unlike a property, it gives way to an attribute that a subclass has set."""
 
     def __get__(self, alg: Any, kind: type) -> Any:
         return self if alg is None else alg.optimizer.get_lr()

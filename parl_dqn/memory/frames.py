@@ -35,6 +35,13 @@ class SharedFrames(Storage):
         self.data_format = one_of("data_format", data_format, ("NCHW", "NHWC"))
         self.window = whole_number("window", window)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("history", "data_format", "window") and "_frames" in vars(self):
+            raise InputError(
+                f"{name} cannot be changed once SharedFrames is in use; make a new one"
+            )
+        super().__setattr__(name, value)
+
     def bytes_needed(self, capacity: int, shape: tuple[int, ...], dtype: np.dtype) -> int:
         count, size = self._ring_shape(capacity, shape, dtype)
         return count * size + 8 * capacity * (2 * self.history + 1) + 4 * self.window

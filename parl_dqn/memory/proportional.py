@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import positive_number
+from parl_dqn._common.errors import number_in, positive_number
 from parl_dqn.memory import tree_kernels
 from parl_dqn.memory.sampler import Prioritized, require_pairs
 from parl_dqn.memory.sum_tree import SumTree
@@ -43,6 +43,14 @@ class Proportional(Prioritized):
 
     def reset(self, capacity: int) -> None:
         self.tree = SumTree(capacity)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The stored priorities follow a new alpha. Under an alpha of 0 they kept no error."""
+        if name == "alpha" and "tree" in vars(self) and self.alpha not in (0, value):
+            (slots,) = self.tree.priorities.nonzero()
+            power = number_in("alpha", value, 0) / self.alpha
+            self.tree.update(slots, np.maximum(self.tree.priorities[slots] ** power, _TINY))
+        super().__setattr__(name, value)
 
     # The memory has checked ids and errors, so these go straight to the tree's kernels.
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parl_dqn._common.arrays import require_finite, require_like
+from parl_dqn._common.errors import number_in
 from parl_dqn.memory import rank_kernels
 from parl_dqn.memory.rank_kernels import ID, SIZE
 from parl_dqn.memory.sampler import Prioritized, require_pairs
@@ -14,6 +15,10 @@ class _Ranking(NamedTuple):
     links: np.ndarray
     errors: np.ndarray
     mass_up_to: np.ndarray  # by rank
+
+
+def _mass_up_to(capacity: int, alpha: float) -> np.ndarray:
+    return np.cumsum(np.arange(1.0, capacity + 1) ** -alpha)
 
 
 class RankBased(Prioritized):
@@ -37,8 +42,13 @@ class RankBased(Prioritized):
 
     def reset(self, capacity: int) -> None:
         links, errors = np.zeros((capacity + 1, 5), np.int64), np.zeros(capacity + 1)
-        masses = np.arange(1.0, capacity + 1) ** -self.alpha
-        self._ranking = _Ranking(links, errors, np.cumsum(masses))
+        self._ranking = _Ranking(links, errors, _mass_up_to(capacity, self.alpha))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "alpha" and "_ranking" in vars(self) and value != self.alpha:
+            masses = self._ranking.mass_up_to
+            masses[:] = _mass_up_to(len(masses), number_in("alpha", value, 0))
+        super().__setattr__(name, value)
 
     def add_range(self, ids: range) -> None:
         (first,) = self._nodes_at(np.zeros(1, np.int64))

@@ -88,13 +88,7 @@ class ReplayMemory:
         if act_dim != 0:
             raise InputError(f"act_dim must be 0, which stands for discrete actions, not {act_dim}")
         self.sampler = Uniform() if sampler is None else sampler
-        if not isinstance(self.sampler, Sampler):
-            raise InputError(f"sampler must be a Sampler such as Proportional(), not {sampler!r}")
-        for part in (sampler, storage):
-            if getattr(part, "_taken", None):
-                raise InputError(
-                    f"this {type(part).__name__} serves another memory; make a new one"
-                )
+        _require_free(storage)
         self._storage, self._replay_lock = storage, Lock()
         self._seed = None if seed is None else whole_number("seed", seed, 0)
         self._rng = np.random.default_rng(self._seed)
@@ -119,6 +113,30 @@ class ReplayMemory:
         for part in (sampler, storage):
             if part is not None:
                 vars(part)["_taken"] = "by a memory"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "max_size" and "_rows" in vars(self) and value != self.max_size:
+            raise InputError("max_size cannot be changed; make a new ReplayMemory of that size")
+        if name == "sampler" and value is not vars(self).get(name, self):
+            self._change_sampler(value)
+        else:
+            super().__setattr__(name, value)
+
+    def _change_sampler(self, sampler: Sampler) -> None:
+        """To a new sampler, the transitions that are stored are all new."""
+        if not isinstance(sampler, Sampler):
+            raise InputError(f"sampler must be a Sampler such as Proportional(), not {sampler!r}")
+        _require_free(sampler)
+        if "_rows" not in vars(self):  # the constructor sets it up
+            vars(self)["sampler"] = sampler
+            return
+        with self._replay_lock:
+            sampler.reset(self.max_size)
+            turn = min(self._end, self._first - self._first % self.max_size + self.max_size)
+            for ids in filter(None, (range(self._first, turn), range(turn, self._end))):
+                _tell_sampler(sampler, ids)
+            vars(self.sampler).pop("_taken", None)
+            vars(self)["sampler"], vars(sampler)["_taken"] = sampler, "by a memory"
 
     def __len__(self) -> int:
         return self._end - self._first
@@ -362,13 +380,9 @@ class ReplayMemory:
             given["branch_actions"] = rows.action if self._branches else None
             self._extras.write(slot, stop, given)
         ids = range(self._end, self._end + stop - slot)
-        if is_own(self.sampler.add):
-            self.sampler.add_range(ids)
-        else:
-            for id in ids:
-                self.sampler.add(id)
-        self._first, self._end = max(self._first, ids.stop - capacity), ids.stop
-        self._slots_used = max(self._slots_used, stop)
+        _tell_sampler(self.sampler, ids)
+        first, used = max(self._first, ids.stop - capacity), max(self._slots_used, stop)
+        vars(self).update(_first=first, _end=ids.stop, _slots_used=used)  # __setattr__ is slow
         while not storage.holds(self._first % capacity):
             self._drop_oldest()
 
@@ -432,6 +446,19 @@ class ReplayMemory:
         if self._branches:
             action = self._extras["branch_actions"][slots].astype(np.int64)
         return Sample(pairs[0], action, reward, pairs[1], terminal, steps, weight, ids, mask)
+
+
+def _require_free(part: Sampler | Storage | None) -> None:
+    if getattr(part, "_taken", None):
+        raise InputError(f"this {type(part).__name__} serves another memory; make a new one")
+
+
+def _tell_sampler(sampler: Sampler, ids: range) -> None:
+    if is_own(sampler.add):
+        sampler.add_range(ids)
+    else:
+        for id in ids:
+            sampler.add(id)
 
 
 # For the rest of the package. They are functions so as to take no names from users' subclasses.

@@ -10,6 +10,7 @@ from parl_dqn import memory
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.ownership import is_own
 from parl_dqn.memory.replay import sample_slots
 from parl_dqn.memory.storage import Storage
 from parl_dqn.state.archive import require_version
@@ -37,6 +38,14 @@ class ReplayMemory(memory.ReplayMemory):
         column[: len(stored)] = stored
         column.flags.writeable = False
         return column
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _COLUMNS and is_own(self.sample_batch) and is_own(self.sample_batch_by_index):
+            raise InputError(
+                f"the memory's {name} cannot be replaced; clear the memory, and extend it with "
+                "the changed arrays"
+            )
+        super().__setattr__(name, value)
 
     def size(self) -> int:
         return len(self)

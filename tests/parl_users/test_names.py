@@ -34,14 +34,16 @@ def test_the_memorys_arrays():
     assert memory.reward.tolist() == [0, -1, -2, 0] and memory.terminal.tolist()[1:3] == [0, 1]
     with pytest.raises(ValueError, match="read-only"):  # or else a write would be lost unseen
         memory.reward[0] = 5
+    with pytest.raises(parl_dqn.InputError, match="reward cannot be replaced"):
+        memory.reward = memory.reward / 10
 
 
 def test_the_algorithms_attributes():
     assert (parl_dqn.DQN, parl_dqn.DoubleDQN) == (DQN, DDQN)
     alg = DQN(MLP(4, 2), 0.9, 0.25)
     assert alg.lr == 0.25 and alg.mse_loss(paddle.ones([2]), paddle.full([2], 4.0)).item() == 9
-    alg.lr, alg.mse_loss = 0.5, None  # as a subclass may
-    assert (alg.lr, alg.mse_loss) == (0.5, None)
+    with pytest.raises(parl_dqn.InputError, match="override td_loss"):  # it would go unused
+        alg.mse_loss = paddle.nn.SmoothL1Loss()
 
 
 def test_summary_takes_tensorboards_names(monkeypatch):
