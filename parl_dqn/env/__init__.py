@@ -1,17 +1,18 @@
 """Environments and their spaces. Nothing here imports Paddle.
 
-The names in `__all__`, and `atari_wrappers`, are those that programs written for PARL import.
+Programs written for PARL import the names in `__all__`, `atari_wrappers` and `wrap_deepmind`.
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 from parl_dqn.env.compat_wrappers import CompatWrapper, is_gym_version_ge
 
 __all__ = ["CompatWrapper", "is_gym_version_ge"]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name != "atari_wrappers":  # on first use, since it needs ale-py
+def __getattr__(name: str) -> Any:
+    if name not in ("atari_wrappers", "wrap_deepmind"):  # on first use, since they need ale-py
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.{name}")
+    module = import_module(f"{__name__}.atari_wrappers")
+    return module if name == "atari_wrappers" else module.wrap_deepmind

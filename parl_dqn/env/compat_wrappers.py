@@ -9,6 +9,7 @@ import gymnasium
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.layers import wrapper_attribute
+from parl_dqn.env.legacy import render_with_mode
 from parl_dqn.env.make import as_env
 
 
@@ -54,6 +55,24 @@ class CompatWrapper(gymnasium.Wrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         info = {**info, "TimeLimit.truncated": bool(truncated and not terminated)}
         return obs, reward, bool(terminated or truncated), info
+
+    def render(self, mode: str | None = None, **options: Any) -> Any:
+        """As in gym 0.21, each call may name its mode."""
+        if mode is None and not options:
+            return self.env.render()
+        if render := render_with_mode(self.env):
+            return render(mode=mode or "human", **options)
+        base, own = self.env.unwrapped, self.env.unwrapped.render_mode
+        modes = set(base.metadata.get("render_modes", ()))
+        if hasattr(base, "ale") and own != "human":  # its window is opened when it is made
+            modes.discard("human")
+        if mode not in modes:
+            raise InputError(f"this environment renders as {sorted(modes)}, not as {mode!r}")
+        base.render_mode = mode
+        try:
+            return base.render(**options)
+        finally:
+            base.render_mode = own
 
     def __getattr__(self, name: str) -> Any:
         """As in gym, a wrapper shows the attributes of what it wraps."""

@@ -6,7 +6,7 @@ leaves gym broken under NumPy 2.
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,7 +38,8 @@ class LegacyEnv(gymnasium.Env):
         self.env = env
         self.observation_space = _convert(env.observation_space)
         self.action_space = _convert(env.action_space)
-        self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
+        metadata = getattr(env, "metadata", {})
+        self.metadata = {"render_modes": metadata.get("render.modes", []), **metadata}
         self.render_mode = getattr(env, "render_mode", None)
         limits = (getattr(layer, "_max_episode_steps", None) for layer in _layers(env))
         self._max_episode_steps = next(filter(None, limits), None)
@@ -79,6 +80,9 @@ class LegacyEnv(gymnasium.Env):
         return obs, reward, bool(done) and not truncated, truncated, info
 
     def render(self) -> Any:
+        mode = self.render_mode or getattr(self.unwrapped, "render_mode", None)
+        if mode and (render := render_with_mode(self)):
+            return render(mode=mode)
         return self.env.render()
 
     def close(self) -> None:
@@ -92,6 +96,14 @@ class LegacyEnv(gymnasium.Env):
         if isinstance(space, spaces.Tuple) and len(space) == 2:  # an observation can look the same
             return not (isinstance(space[1], spaces.Dict) and set(space[1]) == set(result[1]))
         return True
+
+
+def render_with_mode(env: Any) -> Callable[..., Any] | None:
+    """The outermost `render` that takes a `mode`, as in gym 0.21."""
+    for layer in _layers(env):
+        if hasattr(layer, "render") and "mode" in inspect.signature(layer.render).parameters:
+            return layer.render
+    return render_with_mode(layer.env) if isinstance(layer, LegacyEnv) else None
 
 
 def _layers(env: Any) -> Iterator[Any]:

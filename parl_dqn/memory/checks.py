@@ -14,13 +14,14 @@ def checked_obs(name: str, obs: np.ndarray, shape: tuple[int, ...], dtype: np.dt
     """Observations [N, *shape]."""
     if obs.dtype != dtype:
         # Floats would be cut off, and a uint8 image as floats would no longer be scaled.
-        if dtype.kind != "f" or (obs.dtype == np.uint8 and obs.ndim == 4):
+        if dtype.kind != "f" or (obs.dtype == np.uint8 and len(shape) == 3):
             raise InputError(f"{name} is {obs.dtype}, but the memory holds {dtype}")
         obs = obs.astype(dtype)
     if obs.shape[1:] != shape:
-        if obs.ndim != 1 or shape != (1,):
+        # As in PARL, a number may stand for a vector of one, and a batch of one for its row.
+        if obs.shape[1:] != (1, *shape) and (obs.ndim != 1 or shape != (1,)):
             raise InputError(f"{name} has shape {obs.shape[1:]}, but the memory's is {shape}")
-        obs = obs[:, None]
+        obs = obs.reshape(len(obs), *shape)
     require_finite(name, obs)
     return obs
 

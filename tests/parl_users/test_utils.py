@@ -7,7 +7,7 @@ import pytest
 
 import parl_dqn as parl
 from parl_dqn import InputError
-from parl_dqn.utils import check_model_method, logger, summary
+from parl_dqn.utils import check_model_method, logger, summary, tensorboard
 from parl_dqn.utils.scheduler import LinearDecayScheduler, PiecewiseScheduler
 
 
@@ -71,6 +71,16 @@ def test_summary_writes_to_the_loggers_folder_as_it_moves(tmp_path):
         (file,) = (tmp_path / folder).glob("vdlrecords*")
         records = visualdl.LogReader(file_path=str(file)).get_data("scalar", "score")
         assert [(record.id, record.value) for record in records] == [expected]
+
+
+def test_tensorboard_writes_its_own_files_to_the_loggers_folder(tmp_path):
+    pytest.importorskip("tensorboardX")
+    logger.set_dir("board")
+    tensorboard.add_scalar("score", 1.5, global_step=10)
+    tensorboard.add_histogram("values", np.arange(5.0), 10)
+    tensorboard.close()
+    (file,) = (tmp_path / "board").glob("events.out.tfevents.*")
+    assert b"score" in file.read_bytes() and b"values" in file.read_bytes()
 
 
 def test_summary_without_visualdl_gives_the_install_command(monkeypatch):
