@@ -1,15 +1,15 @@
 """The learner of a model with a state, which replays sequences (Kapturowski et al., 2019)."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import whole_number
+from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.algorithms.batch import trusted_arrays
 from parl_dqn.memory.n_step import NStepReturns
-from parl_dqn.memory.replay import Sample, extra_column, is_pinned, sample_slots
+from parl_dqn.memory.replay import Sample, extra_column, is_pinned, sample_ids, sample_slots
 from parl_dqn.memory.sequences import Ends, sequences_around, store_linked
 from parl_dqn.memory.transitions import Transitions
 
@@ -37,15 +37,16 @@ class SequenceLearner(ReplayLearner):
         store_linked(self.agent.memory, rows, self._ends)
 
     def keep_for_good(self, logged: Transitions) -> None:
+        # Not only if all are alone: in shuffled data, a few rows follow each other by chance.
+        alone = (logged.length == 1) & logged.ended & ~logged.terminal
+        if 2 * alone.sum() > (~logged.terminal).sum():
+            raise InputError(
+                "most rows of the dataset do not go on from the one before, so a recurrent model "
+                "has no sequence to learn from; put each episode's steps in order"
+            )
         super().keep_for_good(logged)
         self._ends, (self._logged_starts,) = {}, (logged.length == 1).nonzero()
         self._logged = len(logged.length)
-        if logged.length.max() == 1:
-            warnings.warn(
-                "no row of the dataset goes on from the one before, so a recurrent model has no "
-                "sequence to learn from; put each episode's steps in order",
-                stacklevel=1,
-            )
 
     def _refresh_logged_states(self) -> None:
         """Logged steps came without states, so the model goes through their episodes."""
@@ -65,6 +66,8 @@ class SequenceLearner(ReplayLearner):
 
     def learn_from(self, drawn: Sample) -> tuple[Any, Any]:
         agent, gamma = self.agent, float(self.agent.alg.gamma)
+        if not is_own(agent.memory.sample):
+            _require_as_stored(agent.memory, drawn)
         period = max(100, self._logged // 100)
         if self._logged and is_pinned(agent.memory) and self.totals.updates % period == 0:
             self._refresh_logged_states()
@@ -88,3 +91,12 @@ class SequenceLearner(ReplayLearner):
         ends = {env: (id, length) for env, id, length in state["ends"].astype(np.int64).tolist()}
         super().load_state_dict(state)
         self._ends = ends
+
+
+def _require_as_stored(memory: Any, drawn: Sample) -> None:
+    """Sequences are read from the memory, so of a sample only the ids and the weights count."""
+    if not all(map(np.array_equal, drawn[:6], sample_ids(memory, np.asarray(drawn.ids))[:6])):
+        raise InputError(
+            f"{type(memory).__name__}.sample changes the steps that it draws, but a recurrent "
+            "model learns from the stored sequences around them; change them in a wrapper"
+        )

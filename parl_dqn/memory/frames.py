@@ -26,8 +26,8 @@ class SharedFrames(Storage):
         history: Frames in a stack.
         data_format: "NCHW" or "NHWC": whether the frames are on the first axis or the last.
         window: Among how many of the latest frames a match is sought. It should cover what all
-            environments produce during one stack plus one n-step span; a smaller one wastes room
-            but is still right.
+            environments produce during one stack plus one n-step span; a smaller one wastes room.
+            A memory that can then hold under a third of its `max_size` is refused.
     """
 
     def __init__(self, history: int = 4, data_format: str = "NCHW", *, window: int = 32) -> None:

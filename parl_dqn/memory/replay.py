@@ -1,7 +1,6 @@
 """The replay memory: a ring of complete transitions, a storage and a sampler."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -384,7 +383,14 @@ class ReplayMemory:
         first, used = max(self._first, ids.stop - capacity), max(self._slots_used, stop)
         vars(self).update(_first=first, _end=ids.stop, _slots_used=used)  # __setattr__ is slow
         while not storage.holds(self._first % capacity):
-            self._drop_oldest()
+            self.sampler.remove(self._first)
+            self._first += 1
+        if self._first > first and len(self) < capacity // 3:
+            raise InputError(
+                "the replay memory can hold under a third of max_size, because its stacks share "
+                "few frames; stack the frames after any wrapper that changes them, or check "
+                "SharedFrames' history, data_format and window"
+            )
 
     def _pass_pinned(self) -> None:
         """The pinned rows take the next ids, as if they had been stored again."""
@@ -405,16 +411,6 @@ class ReplayMemory:
     def _allocated(self) -> Storage:
         assert self._storage is not None
         return self._storage
-
-    def _drop_oldest(self) -> None:
-        self.sampler.remove(self._first)
-        self._first += 1
-        if len(self) < self.max_size // 3:
-            warnings.warn(
-                "the replay memory holds under a third of max_size, because its observations "
-                "share few frames; check SharedFrames' history, data_format and window",
-                stacklevel=1,  # so that it is shown once, whoever appends
-            )
 
     def _kind(self) -> dict[str, Any]:
         return {

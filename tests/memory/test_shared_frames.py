@@ -74,7 +74,6 @@ def n_step_pairs(rng, history, n, frame_shape, padding):
             yield seen[t], seen[min(t + n, len(seen) - 1)]
 
 
-@pytest.mark.filterwarnings("ignore:the replay memory holds under")
 @settings(max_examples=60)
 @given(
     capacity=st.sampled_from([1, 5, 40]),
@@ -111,7 +110,10 @@ def test_every_row_equals_a_whole_stack_memorys(
     for id in range(150):
         pair = np.array(next(sources[id % envs]))
         whole.append(pair if data_format == "NCHW" else pair.transpose(0, 2, 3, 1))
-        memory.append(whole[id][0], id, 0.0, whole[id][1], False)
+        try:
+            memory.append(whole[id][0], id, 0.0, whole[id][1], False)
+        except InputError:  # far too small a window; what it holds must still be right
+            assert window < 64 and len(memory) < capacity // 3
         if id == checkpoint_at:
             write_archive(path, "checkpoint", memory.state_dict())
             memory = new_memory()
@@ -159,9 +161,9 @@ def test_a_full_memory_takes_at_most_7800_bytes_a_transition_and_stays_flat(samp
     assert memory.nbytes == pytest.approx(at_last, rel=0.01)
 
 
-def test_stacks_that_share_nothing_bring_a_warning():
+def test_stacks_that_share_nothing_are_refused():
     memory, rng = ReplayMemory(60, storage=SharedFrames(4)), np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="share few frames"):
+    with pytest.raises(InputError, match="share few frames"):
         for obs, next_obs in rng.integers(256, size=(30, 2, 4, 84, 84), dtype=np.uint8):
             memory.append(obs, 0, 0.0, next_obs, False)
 
