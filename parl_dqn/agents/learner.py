@@ -7,6 +7,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn._common.ownership import is_own
+from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scaling import (
     center_images,
@@ -31,6 +32,8 @@ class Learner:
     It reads its memory and cadence from the agent, where users may change them at any time.
     The memory keeps raw rewards. `reward_scale` is None until the first one is learnt from.
     """
+
+    agent = BackReference()
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
+from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import require_same_spaces
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import Learner
@@ -35,6 +36,8 @@ _STEPS_BETWEEN_PROGRESS = 200
 
 class Loop:
     """Moves transitions from a source, under a policy, to a learner, and counts `agent.steps`."""
+
+    agent = BackReference()
 
     def __init__(
         self, agent: Any, source: Source, policy: ExploringPolicy, learner: Learner

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 
 from parl_dqn.agents.adapter import Adapter
+from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
@@ -60,6 +61,8 @@ class ExploringPolicy:
 
     `owner` has `steps`, `warmup_steps` and `exploration`, which may change at any time.
     """
+
+    owner = BackReference()
 
     def __init__(self, greedy: Policy, owner: Any, seed: Any) -> None:
         self.greedy, self.owner = greedy, owner
