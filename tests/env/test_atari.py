@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -73,3 +76,12 @@ def test_sticky_actions_default_to_the_ids_own():
 def test_an_unknown_game_or_a_second_frame_skip_is_refused(env_id, env_args):
     with pytest.raises(InputError, match=env_id):
         make_env(env_id, env_args)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["", "--env-args mode=0"], ids=["compiled", "wrapped"])
+def test_a_command_ends_without_a_report_of_leaks(tmp_path, flags):
+    words = f"train ALE/Pong-v5 --steps 5 --memory-size 100 --eval-max-steps 5 {flags}".split()
+    command = [sys.executable, "-m", "parl_dqn", *words, "--out", tmp_path / "run"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "nanobind" not in result.stderr, result.stderr
