@@ -75,7 +75,7 @@ def require_steppable(scheduler: object) -> None:
     if isinstance(scheduler, ReduceOnPlateau):
         raise InputError(
             "ReduceOnPlateau needs a score for each step, and an update has none worth following; "
-            "give lr a number, and lower it from a callback by setting alg.lr"
+            "give lr a number, and lower it from a callback with alg.optimizer.set_lr"
         )
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -55,7 +56,7 @@ def test_a_folder_that_cannot_be_used_leaves_the_log_where_it_was(tmp_path):
 
 def test_auto_set_dir_never_asks_or_deletes(tmp_path):
     folders = [logger.auto_set_dir(action) for action in (None, None, "d", "k")]
-    assert folders == [f"train_log/train{end}" for end in ("", "-2", "-3", "")]
+    assert folders == [str(Path(f"train_log/train{end}")) for end in ("", "-2", "-3", "")]
     assert all((tmp_path / folder / "log.log").exists() for folder in folders)
     with pytest.raises(InputError, match="already holds"):
         logger.auto_set_dir("q")
