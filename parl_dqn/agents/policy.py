@@ -6,11 +6,13 @@ import gymnasium
 import numpy as np
 
 from parl_dqn.agents.adapter import Adapter
+from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
-from parl_dqn.algorithms.dqn import set_branches
+from parl_dqn.algorithms.dqn import join_agent, set_branches
 from parl_dqn.env.actions import actions_of
+from parl_dqn.models.inputs import Shapes
 
 
 class Policy:
@@ -26,6 +28,8 @@ class Policy:
             set_branches(alg, self.actions.branches)
         self.alg, self.adapter = alg, Adapter(alg)
         self.encoder = encoder_for(alg.model, observations)
+        from_env = None if self.encoder.axes else observations.shape
+        join_agent(alg, Shapes(from_env, self.encoder.shape))
         settle_input_scale(alg, observations)
         require_fit(self.adapter, self.encoder, self.actions)
 
@@ -48,7 +52,7 @@ class Policy:
         q = q if len(obs) == count else q[:count]
         if mask is None:
             return q
-        require_legal_action(self.actions.choices(mask, False))
+        require_legal_action(self.actions, mask)
         return np.where(mask, q, -np.inf)
 
 
@@ -57,6 +61,8 @@ class ExploringPolicy:
 
     `owner` has `steps`, `warmup_steps` and `exploration`, which may change at any time.
     """
+
+    owner = BackReference()
 
     def __init__(self, greedy: Policy, owner: Any, seed: Any) -> None:
         self.greedy, self.owner = greedy, owner
@@ -71,13 +77,14 @@ class ExploringPolicy:
                 greedy.q_values(obs, state=state)
             return random_actions(len(obs), actions, mask, self.rng)
         q = greedy.q_values(obs, mask, greedy.adapter.noisy, state)
-        if actions.branches:  # each explores by itself
-            q, mask = actions.choices(q, -np.inf), actions.choices(_or_all(mask, q), False)
+        if not actions.branches:
+            return self._choose(q, mask, step)
+        mask = np.ones(q.shape, bool) if mask is None else mask  # padding is never legal
+        tables = zip(actions.tables(q, -np.inf), actions.tables(mask, False))
+        return actions.joined([self._choose(*table, step) for table in tables])
+
+    def _choose(self, q: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
         chosen, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
         self.totals.decisions += len(chosen)
         self.totals.best_q += best_q
-        return chosen.reshape(len(obs), -1) if actions.branches else chosen
-
-
-def _or_all(mask: np.ndarray | None, q: np.ndarray) -> np.ndarray:
-    return np.ones(q.shape, bool) if mask is None else mask
+        return chosen
