@@ -79,7 +79,9 @@ CHAINED = {
 
 OTHERS = {
     "steps": lambda x, y: (x * 3).floor() + y.ceil() + x.sign() + y,
-    "casts": lambda x, y: (x * 3).astype("int64") * 2 - paddle.cast(y > 0, "int64").clip(0, 1),
+    "casts": lambda x, y: (
+        (x.detach() * 3).astype("int64") * 2 - paddle.cast(y > 0, "int64").clip(0, 1)
+    ),
     "counts": lambda x, y: (x > 0).sum(axis=1) + (y.argmin(1) == x.argmax(1)).astype("int64"),
     "bools": lambda x, y: paddle.logical_or(x.sign() != y.sign(), (y > 1).any(-1, True)),
     "comparisons": lambda x, y: paddle.logical_and(x.less_than(y), y.greater_equal(x * 2)),

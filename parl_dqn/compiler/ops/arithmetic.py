@@ -18,6 +18,16 @@ def real(x: Node) -> Node:
     return x
 
 
+def _is_bools(x: Any) -> bool:
+    return isinstance(x, Node) and x.dtype == "bool"
+
+
+def _fixed(value: Any, what: str) -> Any:
+    if isinstance(value, Node) and value.learns:
+        raise Unsupported(f"its {what} has a gradient")
+    return value
+
+
 def _common(x: Any, y: Any, allowed: tuple[str, ...] = _NUMERIC) -> tuple[Node, Node, str]:
     """Both as nodes, and the dtype of arithmetic on them."""
     tensors = [v.dtype for v in (x, y) if isinstance(v, Node) and v.dtype != "number"]
@@ -25,6 +35,8 @@ def _common(x: Any, y: Any, allowed: tuple[str, ...] = _NUMERIC) -> tuple[Node, 
     if len(tensors) == 1 and dtype.startswith("int"):
         number = y if isinstance(x, Node) and x.dtype == dtype else x
         dtype = dtype if isinstance(number, int) else "float32"
+    if tensors == ["bool"] and not all(type(v) is bool for v in (x, y) if not _is_bools(v)):
+        raise Unsupported("it mixes a bool tensor with a number")
     mixed = len(set(tensors)) == 2 and (dtype != "float32" or "float64" in tensors)
     if mixed or dtype not in (*allowed, "number"):
         raise Unsupported(f"it is arithmetic on {' and '.join(tensors)}")
@@ -64,7 +76,7 @@ FUNCTIONS.update(
     rsqrt=lambda x: 1 / e.sqrt(real(x)),
     log2=lambda x: e.log(real(x)) / math.log(2),
     divide=lambda x, y: e.divide(real(x), real(y)),
-    lerp=lambda x, y, weight: real(x) + weight * (y - x),
+    lerp=lambda x, y, weight: real(x) + _fixed(weight, "weight") * (y - x),
     add_n=lambda inputs: reduce(FUNCTIONS["add"], inputs),
     clone=lambda x: x,
     assign=lambda x: x if isinstance(x, Node) else real(x),
@@ -111,7 +123,7 @@ def where(condition: Node, x: Any, y: Any) -> Node:
 
 @stands_for("masked_fill")
 def masked_fill(x: Node, mask: Node, value: Any) -> Node:
-    return e.where(cast(mask, "bool"), value, real(x))
+    return e.where(cast(mask, "bool"), _fixed(value, "value"), real(x))
 
 
 @stands_for("logical_not")
@@ -130,6 +142,12 @@ def logical_or(x: Node, y: Node) -> Node:
 
 
 @stands_for("cast", "Tensor.astype")
+def astype(x: Node, dtype: str) -> Node:
+    if x.learns and dtype != "float32":  # Paddle hands it back through the cast, rounded
+        raise Unsupported(f"it casts float32 to {dtype} with a gradient")
+    return cast(x, dtype)
+
+
 def cast(x: Node, dtype: str) -> Node:
     if dtype == x.dtype:
         return x

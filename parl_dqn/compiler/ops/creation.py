@@ -26,7 +26,7 @@ def to_tensor(data: Any, dtype: Any = None, place: None = None, stop_gradient: b
 
 @stands_for("full")
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Node:
-    if isinstance(fill_value, Node):
+    if isinstance(fill_value, Node) and (dtype or fill_value.dtype in ("float32", "number")):
         return expand(reshape(cast(detach(fill_value), dtype or "float32"), []), whole(shape))
     if dtype is None and not isinstance(fill_value, float):
         raise Unsupported("its dtype depends on Paddle's release")

@@ -164,8 +164,8 @@ def _pair(value: Any) -> Pair:
 def _margins(padding: Any, x: Node, windows: Windows, ceil_mode: bool = False) -> list[Pair]:
     axes = list(zip(x.shape[2:], windows.kernel, windows.stride))
     if isinstance(padding, str):
-        if padding.upper() == "SAME" and windows.dilation != (1, 1):
-            raise Unsupported("it has both SAME padding and dilation")
+        if ceil_mode or (padding.upper() == "SAME" and windows.dilation != (1, 1)):
+            raise Unsupported(f"it has {padding} padding together with dilation or ceil_mode")
         totals = [max((math.ceil(n / s) - 1) * s + k - n, 0) for n, k, s in axes]
         return [(t // 2, t - t // 2) if padding.upper() == "SAME" else (0, 0) for t in totals]
     numbers = whole(padding)
@@ -174,8 +174,6 @@ def _margins(padding: Any, x: Node, windows: Windows, ceil_mode: bool = False) -
     if ceil_mode:
         for axis, ((n, k, s), (before, after)) in enumerate(zip(axes, margins)):
             margins[axis] = before, after + -(n + before + after - k) % s
-            if margins[axis][1] >= k:
-                raise Unsupported("a window holds only padding")
     return margins
 
 
@@ -228,7 +226,10 @@ def max_pool2d(
     windows = Windows(_pair(kernel_size), _pair(stride or kernel_size))
 
     def pool(x: Node) -> Node:
-        return MaxPool(windows)(padded(x, _margins(padding, x, windows, ceil_mode), -math.inf))
+        margins = _margins(padding, x, windows, ceil_mode)
+        if any(max(pair) >= k for pair, k in zip(margins, windows.kernel)):
+            raise Unsupported("a window holds only padding")
+        return MaxPool(windows)(padded(x, margins, -math.inf))
 
     return _channels_first(x, data_format, pool)
 
@@ -250,8 +251,9 @@ def avg_pool2d(
 
     def pool(x: Node) -> Node:
         margins = _margins(padding, x, windows, ceil_mode)
+        # Paddle counts no more padding after an image than it has put before it.
         spans = [
-            [range(at, at + k) for at in range(-before, n + after - k + 1, s)]
+            [range(at, min(at + k, n + before)) for at in range(-before, n + after - k + 1, s)]
             for n, k, s, (before, after) in zip(
                 x.shape[2:], windows.kernel, windows.stride, margins
             )
@@ -293,9 +295,8 @@ def _averaged(x: Node, spans: Sequence[Sequence[range]], exclusive: bool) -> Nod
         inside = np.array([[place in span for place in range(size)] for span in ranges])
         if not inside.any(axis=1).all():
             raise Unsupported("a window holds only padding")
-        matrices.append(
-            constant(inside / (inside.sum(1)[:, None] if exclusive else len(ranges[0])))
-        )
+        counts = inside.sum(1) if exclusive else np.array([*map(len, ranges)])
+        matrices.append(constant(inside / counts[:, None]))
     rows = Contract("yh", "nhwc", "ynwc")(matrices[0], transpose(x, _CHANNELS_LAST))
     return transpose(Contract("xw", "ynwc", "xync")(matrices[1], rows), [2, 3, 1, 0])
 

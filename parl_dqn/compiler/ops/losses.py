@@ -6,6 +6,7 @@ from parl_dqn.compiler.graph import Node, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.arithmetic import detach, real
 from parl_dqn.compiler.ops.indexing import TakeAlong
+from parl_dqn.compiler.ops.memory import Within
 from parl_dqn.compiler.ops.normalization import log_softmax
 from parl_dqn.compiler.ops.reductions import mean, total
 from parl_dqn.compiler.ops.shapes import reshape
@@ -58,6 +59,9 @@ def cross_entropy(
         raise Unsupported("it has weights, smoothing or another option")
     logs = log_softmax(input)
     if soft_label:
-        return _reduced(-total(detach(real(label)) * logs, -1, None, True), reduction)
+        # Paddle's gradient and its mean take each row's sum to be 1.
+        label = detach(real(label))
+        label = label / Within(1 - 1e-5, 1 + 1e-5)(total(label, -1, None, True))
+        return _reduced(-total(label * logs, -1, None, True), reduction)
     taken = TakeAlong(input.ndim - 1)(logs, reshape(label, [*input.shape[:-1], 1]))
     return _reduced(-reshape(taken, label.shape), reduction)

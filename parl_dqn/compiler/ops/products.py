@@ -79,6 +79,8 @@ class Contract(Linear):
 
 @stands_for("matmul", "bmm", "mm")
 def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = False) -> Node:
+    if (transpose_x and x.ndim == 1) or (transpose_y and y.ndim == 1):
+        raise Unsupported("it transposes a vector")
     if real(x).ndim == 1:
         out = matmul(unsqueeze(x, 0), y, False, transpose_y)
         return squeeze(out, -1 if y.ndim == 1 else -2)

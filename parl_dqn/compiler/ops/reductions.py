@@ -76,6 +76,8 @@ def _summed(x: Node, axes: tuple[int, ...]) -> Node:
 
 @stands_for("sum")
 def total(x: Node, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Node:
+    if dtype == "bool" or (x.learns and dtype not in (None, "float32")):
+        raise Unsupported(f"it sums in {dtype}")
     x = cast(x, dtype or ("int64" if x.dtype in ("bool", "int32") else x.dtype))
     return exact(reduced("sum", x, axis, keepdim))
 
@@ -122,7 +124,8 @@ def argmin(x: Node, axis: Any = None, keepdim: bool = False, dtype: str = "int64
 
 
 @stands_for("var")
-def variance(x: Node, axis: Any = None, unbiased: bool = True, keepdim: bool = False) -> Node:
+def variance(x: Node, axis: Any = None, unbiased: Any = True, keepdim: bool = False) -> Node:
+    unbiased = unbiased is None or unbiased
     count = math.prod(x.shape[a] for a in axes_of(x, axis))
     if count <= unbiased:
         raise Unsupported("it is the variance of one number")
@@ -136,7 +139,8 @@ def deviation(x: Node, axis: Any = None, unbiased: bool = True, keepdim: bool = 
 
 @stands_for("norm", "linalg.norm")
 def norm(x: Node, p: Any = None, axis: Any = None, keepdim: bool = False) -> Node:
-    if p not in (None, "fro", 1, 2) or (p in (1, 2) and len(axes_of(x, axis)) > 1):
+    is_flat = p == "fro" or (p is None and axis is None)  # otherwise, two axes make a matrix norm
+    if not (is_flat or (p in (None, 1, 2) and len(axes_of(x, axis)) == 1)):
         raise Unsupported("it is not the 1-norm or the 2-norm of vectors")
     if p == 1:
         return total(e.absolute(real(x)), axis, None, keepdim)

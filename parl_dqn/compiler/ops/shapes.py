@@ -218,7 +218,7 @@ def unsqueeze(x: Node, axis: Any) -> Node:
 
 @stands_for("squeeze")
 def squeeze(x: Node, axis: Any = None) -> Node:
-    axes = range(x.ndim) if axis is None else [axis_of(a, x.ndim) for a in whole(axis)]
+    axes = [axis_of(a, x.ndim) for a in whole(() if axis is None else axis)] or range(x.ndim)
     return reshape(x, [n for a, n in enumerate(x.shape) if n > 1 or a not in axes])
 
 
