@@ -1,8 +1,11 @@
 """Tells this package's methods from users' overrides, so that a shortcut never bypasses one."""
 
+from types import FunctionType, MethodType
 from typing import Any
 
 LIBRARIES = "parl_dqn", "gymnasium", "ale_py", "minatar", "paddle"
+# With those whose decorators they use.
+_TRACED_LIBRARIES = "parl_dqn", "paddle", "numpy", "contextlib", "decorator"
 
 
 def is_own(method: Any, owner: Any = None) -> bool:
@@ -14,8 +17,13 @@ def is_own(method: Any, owner: Any = None) -> bool:
     return ours and (owner is None or method.__self__ is owner)
 
 
-def is_library_code(part: Any) -> bool:
-    """Whether an object's class is ours or a known library's, and none of its methods replaced."""
-    kind = type(part)
-    replaced = any(callable(getattr(kind, name, None)) for name in getattr(part, "__dict__", ()))
-    return not replaced and kind.__module__.partition(".")[0] in LIBRARIES
+def is_unpatched(function: Any) -> bool:
+    """Whether it is a library's own, with no user's wrapper around it or code inside it."""
+    function = function.__func__ if type(function) is MethodType else function
+    if type(function) is FunctionType:
+        module = function.__globals__.get("__name__", "")
+    else:
+        module = type(function).__module__
+    if module.partition(".")[0] not in (*_TRACED_LIBRARIES, "builtins", "abc"):
+        return False
+    return not hasattr(function, "__wrapped__") or is_unpatched(function.__wrapped__)

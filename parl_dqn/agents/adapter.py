@@ -1,7 +1,6 @@
 """Calling any algorithm the way it expects: ours, one from the bare base class, or PARL's."""
 
 import inspect
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,14 +9,13 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.locks import Lock
-from parl_dqn._common.ownership import is_library_code, is_own
+from parl_dqn._common.ownership import is_own
 from parl_dqn._common.stateful import takes_state
 from parl_dqn.algorithms.batch import Arrays, trusted_arrays
 from parl_dqn.algorithms.dqn import machinery_of
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.algorithms.predicting import predict_array
 from parl_dqn.core.model import evaluating
-from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.memory.replay import Sample
 from parl_dqn.memory.transitions import Transitions
 from parl_dqn.models.inputs import to_model_input
@@ -27,7 +25,6 @@ from parl_dqn.models.recurrent import state_size_of
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
 _IN_GAMES = "opponent_next"  # a keyword that `learn` gets only there
 _DEFAULT_SYNC_EVERY = 200
-_UNTRACED = "learn", "after_update", "sync_target"
 
 
 class Adapter:
@@ -132,19 +129,6 @@ class Adapter:
 
     def learn_arrays(self, arrays: Arrays) -> float:
         return self._update(arrays)
-
-    def left_alone_by(self, *parts: Any) -> AbstractContextManager[None]:
-        """Lets the backend check less while only these parts run, if none is a user's."""
-        if self._backend is None:
-            return nullcontext()
-        alg = self.alg
-        own = all(is_own(getattr(alg, name), alg) for name in _UNTRACED)
-        alone = own and scheduler_of(alg.optimizer) is None and all(map(is_library_code, parts))
-        return self._backend.watch.left_alone(alone)
-
-    def disturbed(self) -> AbstractContextManager[None]:
-        """Within `left_alone_by`, for a while in which any code may run."""
-        return nullcontext() if self._backend is None else self._backend.watch.left_alone(False)
 
     def priorities(self) -> np.ndarray:
         if getattr(self.alg, "last_priority", None) is None:

@@ -107,15 +107,12 @@ class Learner:
         return sample._replace(reward=sample.reward * np.float32(self.reward_scale or 1))
 
     def adapt_inputs(self) -> None:
-        memory, adapter = self.agent.memory, self.adapter
-        if isinstance(adapter.alg.model, Normalized):
+        memory, alg = self.agent.memory, self.adapter.alg
+        if isinstance(alg.model, Normalized):
             if statistics_are_due(memory, self._normalized):
-                with adapter.disturbed():
-                    self._normalized = update_statistics(adapter.alg, memory, self._normalized)
-        elif self._first_weights is not None:
-            with adapter.disturbed():
-                if checksum(adapter.alg.model) == self._first_weights:
-                    center_images(adapter.alg, memory)
+                self._normalized = update_statistics(alg, memory, self._normalized)
+        elif self._first_weights is not None and checksum(alg.model) == self._first_weights:
+            center_images(alg, memory)
         self._first_weights = None
 
     def count_update(self, loss: float) -> None:

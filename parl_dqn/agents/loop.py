@@ -97,13 +97,7 @@ class Loop:
         most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        adapter, memory = self.policy.greedy.adapter, agent.memory
-        parts = agent, agent.exploration, memory, memory.sampler, *self.source.parts(), *callbacks
-        with (
-            deferred(*[signal.SIGINT] * by_default) as interrupts,
-            self.source,
-            adapter.left_alone_by(*parts),
-        ):
+        with deferred(*[signal.SIGINT] * by_default) as interrupts, self.source:
             try:
                 while (left := start + steps - agent.steps) > 0 and not (stop or interrupts):
                     chunk = min(left, most, self.learner.steps_until_update())
@@ -113,8 +107,7 @@ class Loop:
                     if not taken:
                         continue
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
-                        with adapter.disturbed():
-                            evaluation[1]()
+                        evaluation[1]()
                     if callbacks:
                         called_off = self._call(callbacks)
                         stop = stop or called_off or pause()

@@ -1,7 +1,8 @@
 """The one seam between an algorithm and what does its arithmetic."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import paddle
 from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.locks import Lock
+from parl_dqn._common.means import is_muted
 from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
@@ -22,10 +24,10 @@ from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.networks import Networks
 from parl_dqn.compiler.frontend.syncing import Sync
 from parl_dqn.compiler.frontend.updates import Update
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
+from parl_dqn.core.paddle_private import refresh_rate
 from parl_dqn.core.tensors import as_tensor, on_host
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of
@@ -63,19 +65,20 @@ class Backend:
         loss_of, patient = state["_loss_of"], state["_wanted"] == "fused"
         self._alg, self._wanted, self._loss_of = alg, state["_wanted"], loss_of
         self._step: Callable[..., Any] = state["_step"]
-        self.watch = watch = Watch()
+        self._in_paddle = 0
         self.lock: Lock = state.get("lock") or Lock()
         from_columns = _on_columns(loss_of)
-        self._update = Update(from_columns, alg, watch, patient)
-        self._priorities = Function(lambda *args: from_columns(*args)[1], alg, watch)
-        self._forward, self._sync = Function(predict_tensor, alg, watch), Sync(alg, watch)
-        self._forward_in_state = Function(predict_in_state, alg, watch)
-        self._networks = Networks(alg, watch, patient)
+        self._update = Update(from_columns, self._step, alg, patient)
+        self._priorities = Function(lambda *args: from_columns(*args)[1], alg)
+        self._forward, self._sync = Function(predict_tensor, alg), Sync(alg)
+        self._forward_in_state = Function(predict_in_state, alg)
+        self._networks = Networks(alg, self._step, patient)
         self._methods: dict[Callable[..., Any], Function] = {}
         self._forms: tuple[Form, ...] | None = None  # of the last update
         self._last_obs: np.ndarray | None = None
         self._scanned: tuple[Unsupported | None, str] = None, ""
         self._described = "fused"  # the best way goes without saying
+        self._setback = ""  # why Paddle took the last update, though it had a plan
 
     def forward(self, obs: np.ndarray) -> np.ndarray:
         """`predict` from array to array, for acting."""
@@ -83,7 +86,7 @@ class Backend:
         q = None if self._wanted == "paddle" else self._forward(obs)
         if q is not None:
             return q
-        with self.watch.paddle_runs():
+        with self._paddle_runs():
             return predict_array(self._alg, obs)
 
     def forward_in_state(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -91,7 +94,7 @@ class Backend:
         out = None if self._wanted == "paddle" else self._forward_in_state(obs, state)
         if out is not None:
             return out
-        with self.watch.paddle_runs():
+        with self._paddle_runs():
             return predict_in_state(self._alg, obs, state).numpy()
 
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
@@ -100,14 +103,15 @@ class Backend:
             return self._call(alg, method, obs)
 
     def _call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
-        usable = self._wanted != "paddle" and alg is self._alg and not self.watch.in_paddle
+        usable = self._wanted != "paddle" and alg is self._alg
+        usable = usable and not (self._in_paddle or is_muted())  # nor while a plan is checked
         usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
         if usable and not paddle.is_grad_enabled():
             readable = type(obs) is paddle.Tensor and on_host(obs)
             array = obs.numpy() if readable and obs.dtype != paddle.bfloat16 else obs
             if type(array) is np.ndarray and array.dtype.kind in "biuf":
                 if method not in self._methods:
-                    self._methods[method] = Function(paddle.no_grad()(method), alg, self.watch)
+                    self._methods[method] = Function(paddle.no_grad()(method), alg)
                 if (result := self._methods[method](array)) is not None:
                     return as_tensor(result)
         return method(alg, obs)
@@ -123,19 +127,19 @@ class Backend:
     def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
         """The loss and the priorities."""
         if self._wanted == "paddle" or type(arrays) is Tensors:
-            return self._step(self._alg, arrays)
+            return self._step_in_paddle(arrays)
         self._forms = forms = forms_of(arrays)
         found = self._update.find(forms)
-        self.watch.count_update()
-        if not isinstance(found, Unsupported):
-            if self._described != "fused":
-                self._note("fused")
-            if (result := self._update.run(found, arrays)) is not None:
-                return result
-        with self.watch.paddle_runs():
-            if not isinstance(found, Unsupported):
-                return self._step(self._alg, arrays)
-            return self._update_with_paddle(arrays, forms, found)
+        if isinstance(found, Unsupported):
+            with self._paddle_runs():
+                return self._update_with_paddle(arrays, forms, found)
+        if (result := self._update.run(found, arrays)) is None:
+            with self._paddle_runs():
+                result = self._step_in_paddle(arrays)  # a bad batch raises, and changes nothing
+            self._note("fused", found.reason or found.setback)
+        elif self._described != "fused":
+            self._note("fused")
+        return result
 
     def _update_with_paddle(
         self, arrays: Arrays, forms: tuple[Form, ...], found: Unsupported
@@ -145,23 +149,28 @@ class Backend:
                 with paddle.enable_grad():  # a bad batch has an error of its own
                     self._loss_of(self._alg, arrays)
             self._note(self._description(found, refusal))
-            return self._step(self._alg, arrays)
-        self._note(self._description(found, None))
+            return self._step_in_paddle(arrays)
         with paddle.enable_grad(), self._networks.serving([*models_of(self._alg).values()]):
             loss, priority = self._loss_of(self._alg, arrays)
         result = finite_loss(loss, priority)
+        self._note(self._description(found, None), self._networks.setback)
         self._alg.optimizer.clear_grad(set_to_zero=False)
         loss.backward()
         if not self._networks.step():
+            refresh_rate(self._alg.optimizer)
             optimizer_step(self._alg.optimizer, self._alg.max_grad_norm)
         return result
+
+    def _step_in_paddle(self, arrays: Arrays) -> tuple[float, np.ndarray]:
+        refresh_rate(self._alg.optimizer)
+        return self._step(self._alg, arrays)
 
     def priorities(self, arrays: Arrays) -> np.ndarray:
         """Those that `update` would give, with no update made."""
         priority = None if self._wanted == "paddle" else self._priorities(*arrays)
         if priority is None:
             models = [] if self._wanted == "paddle" else [*models_of(self._alg).values()]
-            with paddle.enable_grad(), self.watch.paddle_runs(), self._networks.serving(models):
+            with paddle.enable_grad(), self._paddle_runs(), self._networks.serving(models):
                 return finite_loss(*self._loss_of(self._alg, arrays))[1]
         require_finite("the priority from td_loss", priority)
         return priority
@@ -169,13 +178,13 @@ class Backend:
     def compute(self, function: Callable[..., paddle.Tensor], arrays: Arrays) -> np.ndarray:
         """`function(alg, arrays)`, which needs no gradients and gives a number for each row."""
         if function not in self._methods:
-            self._methods[function] = Function(_on_columns(function), self._alg, self.watch)
+            self._methods[function] = Function(_on_columns(function), self._alg)
         size, results = max(_LEAST_ROWS, _NUMBERS_AT_ONCE // arrays.obs[0].size), []
         for start in range(0, len(arrays.obs), size):
             part = arrays.select(slice(start, start + size))
             result = None if self._wanted == "paddle" else self._methods[function](*part)
             if result is None:
-                with self.watch.paddle_runs():
+                with self._paddle_runs():
                     result = function(self._alg, part).numpy().astype(np.float32)
             results.append(result)
         return np.concatenate(results)
@@ -184,7 +193,7 @@ class Backend:
         model, target = self._alg.model, self._alg.target_model
         if self._wanted != "paddle" and self._sync(decay):
             return
-        with self.watch.paddle_runs():
+        with self._paddle_runs():
             if hasattr(model, "sync_weights_to"):
                 model.sync_weights_to(target, decay=decay)
             else:
@@ -194,9 +203,14 @@ class Backend:
         return self.describe().partition(" ")[0]
 
     def describe(self) -> str:
-        """The way that the next update will take, and the line that decides it."""
+        """The way that the next update will take, and the line that decides it.
+
+        After an update whose plan failed, it is Paddle, until a plan has run again.
+        """
         if self._wanted == "paddle":
             return "paddle (as asked)"
+        if self._setback:
+            return self._described
         if self._forms is None and state_size_of(self._alg.model):  # sequences cannot be guessed
             return "fused"
         forms = self._forms or self._likely_forms()
@@ -212,6 +226,15 @@ class Backend:
         """`describe`, for a caller who writes it in a log of their own."""
         self._described = self.describe()
         return self._described
+
+    @contextmanager
+    def _paddle_runs(self) -> Iterator[None]:
+        """Meanwhile, a call of `predict` is left to Paddle too."""
+        self._in_paddle += 1
+        try:
+            yield
+        finally:
+            self._in_paddle -= 1
 
     def _refusal(self, forms: tuple[Form, ...], hooks: Unsupported) -> Unsupported | None:
         """Why not even the networks can be compiled, if they cannot."""
@@ -234,7 +257,9 @@ class Backend:
             raise InputError(f"backend='fused' cannot be used: {refusal}")
         return f"paddle ({refusal})"
 
-    def _note(self, description: str) -> None:
+    def _note(self, description: str, setback: str = "") -> None:
+        self._setback = setback
+        description = f"paddle ({setback})" if setback else description
         if description != self._described:
             self._described = description
             _log.info("backend: %s", description)

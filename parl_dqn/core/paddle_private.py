@@ -1,5 +1,7 @@
 """What Paddle offers only under private names."""
 
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import paddle
@@ -46,11 +48,11 @@ def has_hooks_with_keywords(layer: paddle.nn.Layer) -> bool:
     return any(vars(layer).get(f"{name}_with_kwargs_flag") for name in FORWARD_HOOKS)
 
 
-def take_hook_number(tensor: paddle.Tensor) -> int:
-    """Adds a gradient hook and removes it again. They are numbered from 0."""
-    number = tensor._register_grad_hook(print)
-    tensor._remove_grad_hook(number)
-    return number
+def take_hook_numbers(tensors: Sequence[paddle.Tensor]) -> list[int]:
+    """Adds a gradient hook to each and removes it again. A tensor numbers them from 0."""
+    numbers = [*map(paddle.Tensor._register_grad_hook, tensors, repeat(print))]
+    all(map(paddle.Tensor._remove_grad_hook, tensors, numbers))  # each gives True
+    return numbers
 
 
 def accumulator_tables(optimizer: paddle.optimizer.Optimizer) -> dict[str, dict[str, Any]]:
@@ -69,6 +71,13 @@ def scheduler_of(optimizer: paddle.optimizer.Optimizer) -> LRScheduler | None:
 
 def rate_cache_of(optimizer: paddle.optimizer.Optimizer) -> dict[Any, Any]:
     return optimizer._learning_rate_map
+
+
+def refresh_rate(optimizer: paddle.optimizer.Optimizer) -> None:
+    """Paddle steps by a copy of what `get_lr` gives, which only `set_lr` brings up to date."""
+    if isinstance(rate := getattr(optimizer, "_learning_rate", None), float):
+        for cached in rate_cache_of(optimizer).values():
+            cached.fill_(rate)
 
 
 def cpu_generator() -> Any:

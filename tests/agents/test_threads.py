@@ -3,7 +3,9 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium
 import numpy as np
+import paddle
 import pytest
 
 from parl_dqn import Proportional, RankBased, ReplayMemory, SharedFrames, Uniform, make_agent
@@ -26,6 +28,28 @@ def test_threads_get_the_actions_that_one_would_while_another_explores(backend):
         ways = agent.predict, agent.sample, agent.predict, agent.sample
         first, _, second, _ = pool.map(lambda act: [*map(act, observations)], ways)
     assert first == second == expected and len(set(expected)) == 2
+
+
+def test_what_another_thread_changes_inside_fit_is_seen_at_the_next_step(monkeypatch):
+    env = gymnasium.make("CartPole-v1")
+    settings = {"warmup_steps": 0, "epsilon_start": 0, "epsilon_end": 0}
+    agent, actions, step = make_agent(env, **settings), [], type(env.unwrapped).step
+    last = agent.alg.model.head[-1]
+
+    def prefer(action):
+        values = paddle.to_tensor([1.0 - action, action], "float32")
+        last.forward = lambda x: x[:, :2] * 0 + values
+
+    def waiting_for_a_thread(self, action):
+        actions.append(action)
+        pool.submit(prefer, len(actions) % 2).result()
+        return step(self, action)
+
+    monkeypatch.setattr(type(env.unwrapped), "step", waiting_for_a_thread)
+    with ThreadPoolExecutor(1) as pool:
+        prefer(0)
+        agent.fit(12, progress=False)
+    assert actions == [0, 1] * 6
 
 
 @pytest.mark.parametrize("sampler", [Uniform, Proportional, RankBased])

@@ -8,7 +8,6 @@ from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.tensor_rules import traced_call
 from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.updates import gradients_of
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.lowering import lower
 from parl_dqn.compiler.ops.memory import Output, constant
@@ -24,6 +23,10 @@ def seed_for(shape):
     return np.random.default_rng(1).normal(size=shape).astype(np.float32)
 
 
+class FailedRun(Exception):
+    """One of the plan's checks failed, so Paddle would take that call."""
+
+
 def compiled(function, tensors):
     """The result, its dtype, and the gradient by the id of each tensor that has one."""
 
@@ -37,11 +40,12 @@ def compiled(function, tensors):
                 place[...] = read()
         return plan, out.dtype, [id(weight) for weight, _ in pairs]
 
-    found = Traces(build, Watch()).find(None)
+    found = Traces(build).find(None)
     if isinstance(found, Unsupported):
         raise found
     plan, dtype, ids = found
-    assert plan.run() and plan.run()  # the second finds its buffers used
+    if not (plan.run() and plan.run()):  # the second finds its buffers used
+        raise FailedRun
     return plan.outputs[0], dtype, dict(zip(ids, plan.outputs[1:]))
 
 

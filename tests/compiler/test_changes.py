@@ -1,7 +1,9 @@
 """What a user does to a model or an optimizer between two updates is always noticed."""
 
 import copy
+import functools
 import pickle
+import types
 
 import numpy as np
 import paddle
@@ -19,6 +21,8 @@ from algorithms.support import (
 from paddle import nn
 
 from parl_dqn import DQN, MLP, Dueling, InputError
+from parl_dqn.algorithms import dqn
+from parl_dqn.core import model
 
 
 def move(tensor):
@@ -64,6 +68,7 @@ CHANGES = {
     "copied target": (lambda alg: alg.target_model.set_state_dict(alg.model.state_dict()), "fused"),
     "own step": (step_in_paddle, "fused"),
     "beta": (lambda alg: setattr(alg.optimizer, "_beta1", 0.5), "fused"),
+    "rate": (lambda alg: setattr(alg.optimizer, "_learning_rate", 0.1), "fused"),
     "activation": (lambda alg: alg.model.head.__setitem__(1, nn.Tanh()), "fused"),
     "appended": (lambda alg: alg.model.head.add_sublayer("last", nn.Tanh()), "fused"),
     "empty trunk": (lambda alg: alg.model.trunk.add_sublayer("first", nn.Tanh()), "fused"),
@@ -98,6 +103,57 @@ def test_a_change_takes_effect_as_in_paddle(change, backend):
     assert_close(fused._backend.forward(obs), reference.predict(obs).numpy())
     assert_learn_alike(fused, reference)
     assert fused.backend == backend
+
+
+REPLACED = {
+    "an optimizer's step": (lambda alg: alg.optimizer, "step"),
+    "Adam.step": (lambda alg: paddle.optimizer.Adam, "step"),
+    "our pick": (lambda alg: dqn, "pick"),
+    "our clipping": (lambda alg: dqn, "clip_gradients"),
+    "our sync": (lambda alg: model, "sync_weights"),
+    "relu": (lambda alg: paddle.nn.functional, "relu"),
+    "a tensor's method": (lambda alg: paddle.Tensor, "abs"),
+    "a tensor's operator": (lambda alg: paddle.Tensor, "__sub__"),
+    "backward": (lambda alg: paddle.Tensor, "backward"),
+}
+
+
+@pytest.mark.parametrize("updates_before", [0, 2])
+@pytest.mark.parametrize(("owner_of", "name"), REPLACED.values(), ids=REPLACED)
+def test_a_wrapped_function_is_called_as_often_as_in_paddle(owner_of, name, updates_before):
+    def calls_on(backend):
+        alg, calls = DQN(small_mlp(), sync_every=1, backend=backend), []
+        owner = owner_of(alg)
+        original = getattr(owner, name)
+        if bound := isinstance(original, types.MethodType):
+            original = original.__func__
+
+        @functools.wraps(original)
+        def counting(*args, **kwargs):
+            calls.append(name)
+            return original(*args, **kwargs)
+
+        with pytest.MonkeyPatch.context() as patch:
+            for update in range(updates_before + 3):
+                if update == updates_before:
+                    patch.setattr(owner, name, counting.__get__(owner) if bound else counting)
+                alg.learn(**random_batch())
+                alg.after_update()
+        return len(calls)
+
+    assert calls_on("auto") == calls_on("paddle") >= 3
+
+
+def test_a_step_under_one_of_paddles_decorators_is_not_taken_for_paddles(monkeypatch):
+    calls = []
+
+    @paddle.no_grad()
+    def step(self):
+        calls.append(self)
+
+    monkeypatch.setattr(paddle.optimizer.Adam, "step", step)
+    DQN(small_mlp()).learn(**random_batch())
+    assert len(calls) == 1
 
 
 def test_removing_a_hook_brings_the_fused_backend_back():

@@ -4,7 +4,8 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
-from compiler.support import assert_as_paddle, compiled, weights
+from compiler.calls import CALLS
+from compiler.support import FailedRun, assert_as_paddle, compiled, weights
 from compiler.table import CHAINED, OTHERS
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,7 +37,7 @@ def test_the_table_uses_every_op(monkeypatch):
         monkeypatch.setitem(FUNCTIONS, name, noting)
     for function in TABLE.values():
         compiled(function, weights((2, 2, 4, 4), (2, 2, 4, 4)))
-    assert [name for name, f in FUNCTIONS.items() if f.__wrapped__ not in used] == []
+    assert {name for name, f in FUNCTIONS.items() if f.__wrapped__ not in used} <= CALLS.keys()
 
 
 @st.composite
@@ -179,7 +180,7 @@ def test_a_refusal_names_the_op_and_the_line(function, reason):
 )
 def test_a_bad_index_or_a_whole_number_past_float32_fails_the_run(function):
     x = paddle.to_tensor([[0.0, 1.0, 0.5], [0.0, 2.0, 1.0]])
-    with pytest.raises(AssertionError):
+    with pytest.raises(FailedRun):
         compiled(function, [x])
 
 

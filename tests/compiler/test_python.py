@@ -7,6 +7,7 @@ import functools
 import logging
 import math
 import random
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
@@ -15,10 +16,15 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from algorithms.support import assert_close, jitter, random_batch, steady_adam
+from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.wrappers import TransformReward
+from gymnasium.wrappers.vector import VectorizeTransformReward
 from paddle import nn
 
 from parl_dqn import DQN, DQNAgent, Model, pick
+from parl_dqn._common.means import Means
 from parl_dqn.compiler.frontend import traces
+from parl_dqn.core.algorithm import log_into
 
 ALL, NETWORKS, PADDLE = "fused", "fused (networks only", "paddle ("
 SCALE = 1.0
@@ -509,14 +515,6 @@ def test_a_weight_transposed_in_place(network):
     run(lambda **options: DQN(Net(), **options), between)
 
 
-def test_a_wrong_plan_is_caught_by_its_first_result(monkeypatch):
-    from parl_dqn.compiler.graph import FUNCTIONS
-
-    monkeypatch.setitem(FUNCTIONS, "nn.functional.relu", FUNCTIONS["tanh"])
-    alg = run(lambda **options: DQN(Net(), **options), updates=8)
-    assert alg._backend.describe() == "paddle (its compiled result differed from Paddle's)"
-
-
 def test_the_log_names_the_line_once(caplog):
     alg = in_place("hook", counts)()
     with caplog.at_level(logging.INFO, "parl_dqn"):
@@ -529,16 +527,16 @@ def test_the_log_names_the_line_once(caplog):
     ]
 
 
-def test_predict_without_gradients_is_compiled_and_leaves_a_nan_to_paddle(traced):
+def test_predict_without_gradients_is_compiled_and_leaves_a_nan_to_paddle(traced, setbacks):
     alg, obs = DQN(Net()), paddle.to_tensor(random_batch()["obs"])
     with paddle.no_grad():
         assert_close(alg.predict(obs[0]).numpy(), alg.model(obs)[0].numpy())
         obs[0, 0] = math.nan
         np.testing.assert_array_equal(alg.predict(obs[0]).numpy(), alg.model(obs[:1])[0].numpy())
-    assert len(traced) == 1
+    assert len(traced) == 1 and setbacks.pop()
 
 
-def test_a_handler_catches_an_error_in_a_number_that_changes():
+def test_a_handler_catches_an_error_in_a_number_that_changes(setbacks):
     def guarded(self, x):
         try:
             return x * (1 / self.scale)
@@ -546,6 +544,42 @@ def test_a_handler_catches_an_error_in_a_number_that_changes():
             return x
 
     run(in_place("hook", guarded), lambda alg, update: setattr(alg, "scale", 4.0 - update))
+    assert setbacks.pop() == "it raises ZeroDivisionError"
+
+
+LOW = 2**24 - 4
+LARGE = {
+    "to_tensor": lambda self, x: x * (paddle.to_tensor(self.calls) - LOW).astype("float32"),
+    "full": lambda self, x: x * (paddle.full([1], self.calls, "int64") - LOW).astype("float32"),
+    "in Python": lambda self, x: x * (self.calls % 3),
+    "as a float": lambda self, x: x * (x.detach() * 0 + 2**24 + 2 == self.calls).astype("float32"),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_count_that_passes_2_to_the_24_is_not_rounded(name, setbacks):
+    def between(alg, update):
+        alg.calls = LOW + update
+
+    run(in_place("hook", LARGE[name]), between, updates=9)
+    assert bool(setbacks) == (name in ("to_tensor", "full"))
+    setbacks.clear()
+
+
+def test_a_large_count_is_logged_exactly():
+    alg = in_place("hook", lambda self, x: self.log("calls", self.calls) or x)()
+    for alg.calls in range(2**24 - 1, 2**24 + 4):
+        log_into(alg, means := Means())
+        alg.learn(**random_batch())
+        assert means == {"log:calls": [alg.calls, 1]}
+    assert tier(alg) == ALL
+
+
+def test_a_python_whose_bytecode_is_unknown_is_left_to_paddle(monkeypatch):
+    alg = DQN(Net())
+    monkeypatch.setattr(traces, "sys", types.SimpleNamespace(version_info=(3, 14, 0)))
+    alg.learn(**random_batch())
+    assert alg._backend.describe() == "paddle (the bytecode of Python 3.14 is not known)"
 
 
 def test_an_attribute_that_comes_to_hide_one_from_getattr():
@@ -569,14 +603,17 @@ def test_threads_that_predict_at_once_get_their_own_answers():
     assert_close(answers, alg.model(paddle.to_tensor(obs)).numpy())
 
 
+WHO = "environment", "callback", "after_update", "the library", "patched class", "vector wrapper"
+
+
 class Meddling(gymnasium.Wrapper):
     def step(self, action):
         self.model.scale = -self.model.scale
         return super().step(action)
 
 
-@pytest.mark.parametrize("who", ["environment", "callback", "after_update", "the library"])
-def test_a_change_in_the_middle_of_fit_is_seen(who):
+@pytest.mark.parametrize("who", WHO)
+def test_a_change_in_the_middle_of_fit_is_seen(who, monkeypatch):
     class Own(DQN):
         def td_target(self, batch):
             return super().td_target(batch) + self.updates % 3
@@ -588,6 +625,9 @@ def test_a_change_in_the_middle_of_fit_is_seen(who):
     def flip(_):
         model.scale = -model.scale
 
+    if who == "patched class":
+        step = CartPoleEnv.step
+        monkeypatch.setattr(CartPoleEnv, "step", lambda *args: flip(None) or step(*args))
     weights = []
     for backend in ("fused", "paddle"):
         paddle.seed(0)
@@ -596,6 +636,9 @@ def test_a_change_in_the_middle_of_fit_is_seen(who):
         if who == "environment":
             env = Meddling(env)
             env.model = model
+        if who == "vector wrapper":
+            env = gymnasium.make_vec("CartPole-v1", 1, "sync")
+            env = VectorizeTransformReward(env, TransformReward, func=lambda r: flip(None) or r)
         kind = Flipping if who == "after_update" else Own
         alg = kind(model, lr=0.01, optimizer=steady_adam, backend=backend)
         agent = DQNAgent(alg, env, warmup_steps=10, learn_every=3, batch_size=8, seed=0)

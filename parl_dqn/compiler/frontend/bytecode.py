@@ -15,6 +15,7 @@ from typing import Any
 
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
+PYTHONS = (3, 10), (3, 11), (3, 12), (3, 13)  # a later one gives some opcodes other meanings
 _NULL, _UNSET = object(), object()
 _VERSION = sys.version_info[:2]
 _IGNORED = {

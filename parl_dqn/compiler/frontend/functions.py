@@ -1,5 +1,6 @@
 """A pure Paddle function of arrays, compiled."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms
 from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.ops.memory import Output, Within
+
+_log = logging.getLogger("parl_dqn")
 
 
 class Function:
@@ -22,22 +24,24 @@ class Function:
     Each call gives None where Paddle must give the result. Any number of threads may call.
     """
 
-    def __init__(self, function: Callable[..., Any], owner: Any, watch: Watch) -> None:
-        self._function, self._owner, self._watch = function, owner, watch
-        self._traces, self._lock = Traces(self._trace, watch), threading.RLock()
+    def __init__(self, function: Callable[..., Any], owner: Any) -> None:
+        self._function, self._owner = function, owner
+        self._traces, self._lock = Traces(self._trace), threading.RLock()
 
     def __call__(self, *arrays: Any) -> np.ndarray | None:
         # One array is how it is called at each step, where every Python call counts.
         forms = ((arrays[0].shape, arrays[0].dtype),) if len(arrays) == 1 else forms_of(arrays)
         with self._lock:
             found = self._traces.find(forms)
-            if type(found) is not Compiled or not ((plan := found.fill(arrays)) and plan.run()):
+            if type(found) is not Compiled or found.reason:
                 return None
-            if found.trusted or found.agrees(plan.outputs, lambda: self._paddle(arrays)):
-                if found.logs:
-                    found.record_logs()
-                return plan.outputs[0].copy()
-        return None
+            if not (found.run(arrays) if found.trusted else found.check(arrays, self._paddle)):
+                if found.reason:
+                    _log.info("backend: Paddle computes the model's outputs (%s)", found.reason)
+                return None
+            if found.logs:
+                found.record_logs()
+            return found.plan.outputs[0].copy()
 
     def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> Compiled:
         result = traced_call(t, self._function, self._owner, *arguments(t, forms))
@@ -45,6 +49,5 @@ class Function:
         return Compiled(t, [[Output()(Within(-math.inf, math.inf)(node_of(result, t)))]])
 
     @paddle.enable_grad()
-    def _paddle(self, arrays: Any) -> list[np.ndarray]:
-        with self._watch.paddle_runs():
-            return [self._function(self._owner, *arrays).numpy()]
+    def _paddle(self, *arrays: Any) -> list[np.ndarray]:
+        return [self._function(self._owner, *arrays).numpy()]

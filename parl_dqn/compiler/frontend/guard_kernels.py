@@ -8,12 +8,16 @@ from numba import types
 from parl_dqn._common.jit import kernel
 from parl_dqn.compiler.cpu.machine_kernels import BYTE, INT, pointer, primitive
 
-ATTRIBUTE, ENTRY, ITEM, LENGTH = range(4)
+ATTRIBUTE, ENTRY, ITEM, LENGTH, IN_CLASS, TYPE, CODE = range(7)
 
 _object = types.voidptr
 _attribute = types.ExternalFunction("PyObject_GetAttr", _object(_object, _object))
 _item = types.ExternalFunction("PyObject_GetItem", _object(_object, _object))
-_entry = types.ExternalFunction("PyDict_GetItem", _object(_object, _object))  # a borrowed reference
+# These three give borrowed references, and make no error for what is absent.
+_entry = types.ExternalFunction("PyDict_GetItemWithError", _object(_object, _object))
+_in_class = types.ExternalFunction("_PyType_Lookup", _object(_object, _object))
+_code = types.ExternalFunction("PyFunction_GetCode", _object(_object))
+_type = types.ExternalFunction("PyObject_Type", _object(_object))
 _length = types.ExternalFunction("PyObject_Size", types.intp(_object))
 _release = types.ExternalFunction("Py_DecRef", types.void(_object))
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
@@ -39,6 +43,14 @@ def reads_hold(table: np.ndarray) -> bool:
         kind, owner, key = table[row, 0], as_pointer(table[row, 1]), as_pointer(table[row, 2])
         if kind == ENTRY:
             found = as_number(_entry(owner, key))
+        elif kind == IN_CLASS:
+            found = as_number(_in_class(owner, key))
+        elif kind == CODE:
+            found = as_number(_code(owner))
+        elif kind == TYPE:
+            value = _type(owner)
+            found = as_number(value)
+            _release(value)
         elif kind == LENGTH:
             found = _length(owner)
         else:

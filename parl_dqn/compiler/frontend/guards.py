@@ -3,13 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import paddle
 
-from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, LENGTH, reads_hold
+from parl_dqn.compiler.frontend.guard_kernels import (
+    ATTRIBUTE,
+    CODE,
+    ENTRY,
+    IN_CLASS,
+    LENGTH,
+    TYPE,
+    reads_hold,
+)
 from parl_dqn.core.paddle_private import version_of
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
@@ -35,22 +43,25 @@ def _layout(tensor: paddle.Tensor) -> tuple[Any, ...]:
     return tensor.shape, tensor.dtype, tensor.is_contiguous()
 
 
+def in_class(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+
+
 def _now(kind: int, owner: Any, key: Any) -> Any:
+    if kind == IN_CLASS:
+        return in_class(owner, key)
     if kind == ATTRIBUTE:
         return getattr(owner, key, MISSING)
     return dict.get(owner, key, MISSING) if kind == ENTRY else owner[key]
 
 
 def _row(kind: int, owner: Any, key: Any, value: Any) -> tuple[int, ...]:
+    if kind == ATTRIBUTE and key == "__class__" and value is type(owner):  # these two are quicker
+        kind = TYPE
+    elif kind == ATTRIBUTE and key == "__code__" and type(owner) is FunctionType:
+        kind = CODE
     expected = value if kind == LENGTH else 0 if value is MISSING else id(value)
     return kind, id(owner), id(key), expected
-
-
-def _is_settled(read: tuple[Any, ...]) -> bool:
-    """Whether library code leaves it alone. It counts and schedules, but rebuilds no model."""
-    kinds = dict, type, FunctionType, CellType, paddle.nn.Layer, paddle.Tensor
-    _, owner, key, value = read
-    return (isinstance(owner, kinds) and key != "training") or isinstance(value, kinds[1:-1])
 
 
 class Guards:
@@ -63,9 +74,7 @@ class Guards:
         self._keyed: list[Any] = []
         self._keys: list[list[Any]] = []
         self._conditions: list[tuple[Callable[[], Any], Any]] = []
-        self._settled_conditions: list[tuple[Callable[[], Any], Any]] = []
         self._lives: dict[tuple[int, Site], Live] = {}
-        self._period: object = None
         self._placed: list[paddle.Tensor] = []
         self._addresses: list[int] = []
         self._shaped: list[paddle.Tensor] = []
@@ -85,7 +94,7 @@ class Guards:
             return value
         if type(value) is np.ndarray or (changes and type(value) in NUMBERS):
             if (entry := (kind, (id(owner), key))) not in self._lives:
-                self.require(lambda: form_of(now()), _is_settled((kind, owner, key, value)))
+                self.require(lambda: form_of(now()))
                 self._lives[entry] = Live(value, now)
             return self._lives[entry]
         if changes and isinstance(value, paddle.Tensor) and value.stop_gradient:
@@ -100,15 +109,16 @@ class Guards:
         return len(sized)
 
     def keys(self, table: Any) -> list[Any]:
-        if not any(table is other for other in self._keyed):
+        if not table:  # as most of a layer's tables are, and a length is quicker to check
+            self.add(LENGTH, table, len, 0)
+        elif not any(table is other for other in self._keyed):
             self._keyed.append(table)
             self._keys.append(list(table))
         return list(table)
 
-    def require(self, condition: Callable[[], Any], settled: bool = False) -> Any:
-        """Its value, which it must keep. `settled`: only a user's code can change it."""
-        value = condition()
-        (self._settled_conditions if settled else self._conditions).append((condition, value))
+    def require(self, condition: Callable[[], Any]) -> Any:
+        """Its value, which it must keep."""
+        self._conditions.append((condition, value := condition()))
         return value
 
     def memory(self, tensor: paddle.Tensor, shaped: bool = True) -> None:
@@ -129,31 +139,19 @@ class Guards:
             self._versions = versions
         return True
 
-    def hold(self, period: object = None) -> bool:
-        """`period` is a Watch's."""
+    def hold(self) -> bool:
         if self._table is None:
-            rows = sorted(self._reads.values(), key=_is_settled)
-            self._table = np.array([_row(*read) for read in rows], np.int64).reshape(-1, 4)
-            self._unsettled = self._table[: len(rows) - sum(map(_is_settled, rows))]
+            rows = [_row(*read) for read in self._reads.values()]
+            self._table = np.array(rows, np.int64).reshape(-1, 4)
         try:
-            if period is not None and period is self._period:
-                if len(self._unsettled) and not reads_hold(self._unsettled):
-                    return False
-            elif not (reads_hold(self._table) and self._settled_hold()):
+            if not reads_hold(self._table):
                 return False
-            self._period = period
-            for condition, value in self._conditions:  # noqa: SIM110, which is slower
+            for condition, value in self._conditions:
                 if condition() != value:
                     return False
-            return True
+            return [*map(list, self._keyed)] == self._keys and self.unmoved()
         except Exception:  # the code would raise too, and Paddle will let it
             return False
-
-    def _settled_hold(self) -> bool:
-        for condition, value in self._settled_conditions:
-            if condition() != value:
-                return False
-        return [*map(list, self._keyed)] == self._keys and self.unmoved()
 
     def note_changes(self) -> bool:
         """Marks what has changed as volatile. Says whether a new trace would read that afresh."""

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import paddle
+import numpy as np
 from paddle import nn
 
 from parl_dqn._common.means import column_name
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
+from parl_dqn.compiler.frontend.guards import Live
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tensor_rules import apply
 from parl_dqn.compiler.frontend.tracer import Manager, Tracer, rule
@@ -78,9 +79,13 @@ def _evaluating(t: Tracer, model: nn.Layer) -> Manager:
 @rule(Algorithm.log)
 def _log(t: Tracer, algorithm: Algorithm, name: str, value: Any) -> None:
     name = column_name("log", t.pinned(name))
-    tensor = value if isinstance(value, Traced) else t.call(paddle.to_tensor, [value])
-    mean = apply("mean", t, t.call(t.attribute(tensor, "astype"), ["float32"]))
-    t.recording.logs.append((algorithm, name, mean.node))
+    mean: Any
+    if isinstance(value, Traced):
+        mean = apply("mean", t, apply("cast", t, value, "float32")).node
+    else:  # in float32, a large count would be rounded
+        number = t.compute(lambda x: float(np.mean(np.asarray(x), dtype=float)), value)
+        mean = number.read if isinstance(number, Live) else lambda: number
+    t.recording.logs.append((algorithm, name, mean))
 
 
 # These call Paddle's internals.

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
-from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, LiveTensor, form_of
+from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, IN_CLASS
+from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, LiveTensor, form_of, in_class
 from parl_dqn.compiler.frontend.recording import Recording, Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
@@ -67,15 +67,12 @@ class Lookup:
 
     def read(self, kind: int, owner: Any, key: Any) -> Any:
         fixed = id(owner) in self._made or isinstance(owner, tuple | MethodType)
-        fixed = fixed or _is_library(owner)
         return self.taken_in(self.guards.read(kind, owner, key, guarded=not fixed))
 
     def global_value(self, function: FunctionType, name: str) -> Any:
-        guarded = not _is_library(function)
         for table in (function.__globals__, vars(builtins)):
-            if (value := self.guards.read(ENTRY, table, name, guarded)) is not MISSING:
+            if (value := self.guards.read(ENTRY, table, name)) is not MISSING:
                 return self.taken_in(value)
-            guarded = False
         raise Invalid(f"{name} is not defined")
 
     def attribute(self, owner: Any, name: str, default: Any = MISSING) -> Any:
@@ -116,6 +113,7 @@ class Lookup:
             if id(fallback) not in RULES:
                 self.special(owner, name)  # and so must this
                 return self.call(self.special(owner, "__getattr__"), [name])
+            self.guards.add(IN_CLASS, kind, "__getattr__", fallback)
             return self.call(fallback, [owner, name])
         return self.special(owner, name)
 
@@ -126,15 +124,13 @@ class Lookup:
             return self._bound(in_class(kind, name), owner, name)
         if id(owner) not in self._made and not isinstance(owner, tuple):
             self.guards.add(ATTRIBUTE, owner, "__class__", kind)
-        if (found := in_class(kind, name)) is getattr(kind, name, MISSING):
-            self.guards.add(ATTRIBUTE, kind, name, found)
-            return self._bound(found, owner, name)
-        return self._bound(self._in_classes(kind.__mro__, name), owner, name)
+        self.guards.add(IN_CLASS, kind, name, found := in_class(kind, name))
+        return self._bound(found, owner, name)
 
     def _in_classes(self, classes: tuple[type, ...], name: str) -> Any:
         for table in map(vars, classes):
             found = table.get(name, MISSING)
-            self.guards.require(partial(_has, table, name, found), settled=True)
+            self.guards.require(partial(_has, table, name, found))
             if found is not MISSING:
                 return found
         return MISSING
@@ -169,15 +165,5 @@ class Lookup:
         setattr(owner, name, value)
 
 
-def _is_library(function: Any) -> bool:
-    """Such a function may be replaced, but its code and the names in its module are left alone."""
-    package = isinstance(function, FunctionType) and function.__globals__.get("__package__")
-    return (package or "").partition(".")[0] in ("paddle", "parl_dqn")
-
-
 def _has(table: Any, name: str, value: Any) -> bool:
     return table.get(name, MISSING) is value
-
-
-def in_class(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)

@@ -12,11 +12,10 @@ import paddle
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
-from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
+from parl_dqn.compiler.frontend.tensor_rules import node_of, require_unpatched, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.updates import CompiledUpdate, gradients_of
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.ops.memory import Output
 from parl_dqn.core.paddle_private import parameters_of
@@ -32,27 +31,33 @@ def _forward_without_gradients(model: paddle.nn.Layer, obs: Any) -> paddle.Tenso
         return _forward(model, obs)
 
 
+def _seed(shape: Sequence[int]) -> np.ndarray:
+    """A made-up gradient by the model's output, for the check."""
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
 class Networks:
     """For an `owner` that has a `model`, an `optimizer`, and perhaps more networks.
 
     The model's first output with gradients is a leaf to Paddle. Its gradient is then taken on
     through the compiled network, and joins what Paddle sent to the weights by other ways.
+    `step` is the whole update in Paddle.
     """
 
-    def __init__(self, owner: Any, watch: Watch, patient: bool) -> None:
-        self._owner, self._watch = owner, watch
-        self.find = Traces(self._trace_pass, watch, patient).find_usable
-        self._steps = Traces(self._trace_step, watch, patient=True)
+    def __init__(self, owner: Any, step: Any, patient: bool) -> None:
+        self._owner, self._step = owner, step
+        self.setback = ""  # why Paddle ran the model after all, in the last `serving`
+        self.find = Traces(self._trace_pass, patient).find_usable
+        self._steps = Traces(self._trace_step, patient=True)
         self._functions: dict[int, Function] = {}
         self._pass: tuple[CompiledUpdate, paddle.Tensor] | None = None
 
     @contextmanager
     def serving(self, models: Sequence[paddle.nn.Layer]) -> Iterator[None]:
         """Meanwhile their `forward` is compiled, for each call where that is safe."""
-        known, self._pass = self._functions, None
+        known, self._pass, self.setback = self._functions, None, ""
         self._functions = {
-            id(model): known.get(id(model))
-            or Function(_forward_without_gradients, model, self._watch)
+            id(model): known.get(id(model)) or Function(_forward_without_gradients, model)
             for model in models
         }
         served = [_Served(m, self._answer) for m in {id(m): m for m in models}.values()]
@@ -102,35 +107,32 @@ class Networks:
             return None
         array = obs.numpy()
         found = self.find(*forms_of([array]))
-        if isinstance(found, Unsupported) or not ((plan := found.fill([array])) and plan.run(0, 1)):
+        if isinstance(found, Unsupported):
             return None
-        if not (found.trusted or self._verify(found, array)):
+        if not (found.run([array], 1) if found.trusted else self._check(found, array)):
+            self.setback = found.reason or found.setback
             return None
-        leaf = as_tensor(plan.outputs[0])
+        leaf = as_tensor(found.plan.outputs[0])
         leaf.stop_gradient = False
         self._pass = found, leaf
         return leaf.clone()  # which, unlike a leaf, may be changed in place
 
-    def _verify(self, found: CompiledUpdate, obs: np.ndarray) -> bool:
-        plan = found.plan
-        seed = np.random.default_rng(0).random(plan.outputs[0].shape, np.float32)
-        if plan.inputs[-1] is not None:
-            plan.inputs[-1][...] = seed
-
-        def expected() -> list[Any]:
+    def _check(self, found: CompiledUpdate, obs: np.ndarray) -> bool:
+        def in_paddle(obs: np.ndarray) -> list[Any]:
             out = _forward(self._owner.model, obs)
-            gradients = paddle.grad(
-                [out], found.weights, [paddle.to_tensor(seed)], allow_unused=True
-            )
+            seed = paddle.to_tensor(_seed(out.shape))
+            gradients = paddle.grad([out], found.weights, [seed], allow_unused=True)
             return [None if x is None else x.numpy() for x in (out, *gradients)]
 
-        return plan.run(1) and found.agrees(plan.outputs, expected)
+        return found.check([obs], in_paddle)
 
     def _trace_pass(self, t: Tracer, form: Form) -> CompiledUpdate:
         given = arguments(t, [form])
+        require_unpatched(t, self._step)
         optimizer = Optimizer(t, self._owner)
         out = node_of(traced_call(t, _forward, t.attribute(self._owner, "model"), *given), t)
-        pairs = gradients_of(t, out, t.recording.argument(out.shape, "float32"))
+        seed = _seed(out.shape)  # `step` writes the real one over it
+        pairs = gradients_of(t, out, t.recording.feed(lambda: seed, out.shape, "float32"))
         if t.recording.logs:
             raise Unsupported("the model calls log")
         if not pairs:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from parl_dqn.compiler.frontend.guard_kernels import ENTRY, ITEM
-from parl_dqn.compiler.frontend.guards import MISSING, NUMBERS, Live, form_of
-from parl_dqn.compiler.frontend.lookup import Lookup, in_class
+from parl_dqn.compiler.frontend.guards import MISSING, NUMBERS, Live, form_of, in_class
+from parl_dqn.compiler.frontend.lookup import Lookup
 from parl_dqn.compiler.frontend.recording import PADDLE_DTYPE, Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
 

@@ -1,8 +1,9 @@
 """Reading a Paddle optimizer. The step is made on its own state, so Paddle can go on from it."""
 
+import itertools
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import paddle
 from paddle import nn
 from paddle.optimizer import SGD, Adam, AdamW, Momentum, RMSProp
 
+from parl_dqn._common.ownership import is_unpatched
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, ITEM
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.graph import Node, Unsupported
@@ -19,7 +21,7 @@ from parl_dqn.compiler.ops.memory import Within
 from parl_dqn.core import paddle_private as private
 
 # The number that each weight's next gradient hook will get, unless someone else adds one first.
-_next_hook: dict[int, int] = {}
+_next_hook: dict[int, Iterator[int]] = {}
 
 
 class Optimizer:
@@ -32,8 +34,9 @@ class Optimizer:
         if kind not in (Adam, AdamW, RMSProp, SGD, Momentum):
             raise Unsupported(f"the optimizer {kind.__name__} has no compiled form")
         for name in ("step", "clear_grad"):
-            method = getattr(t.attribute(optimizer, name), "__func__", None)
-            if not getattr(method, "__module__", "").startswith("paddle."):
+            method = t.attribute(optimizer, name)
+            bound = getattr(method, "__self__", None) is optimizer
+            if not (bound and method.__name__ == name and is_unpatched(method)):
                 raise Unsupported(f"the optimizer has a {name} of its own")
         entries = self._option("parameter_list", pinned=False)
         self.weights: list[paddle.Tensor] = list(entries)
@@ -62,7 +65,7 @@ class Optimizer:
             unclipped = self._clip and not t.guards.read(ATTRIBUTE, weight, "need_clip")
             if t.pinned(rate) != 1 or own or unclipped:
                 raise Unsupported("a parameter has its own regularizer, clipping or learning rate")
-        if t.guards.require(partial(_have_hooks, weights), settled=True):
+        if t.guards.require(partial(_have_hooks, weights, [*map(_hook_counter, weights)])):
             raise Unsupported("a parameter has had a gradient hook")
 
     def step(self, gradients: dict[int, Node]) -> tuple[Node, list[Node]]:
@@ -127,13 +130,13 @@ class Optimizer:
         return self._t.pinned(value) if pinned else value
 
 
-def _have_hooks(weights: Sequence[paddle.Tensor]) -> bool:
+def _hook_counter(weight: paddle.Tensor) -> Iterator[int]:
+    if (key := id(weight)) not in _next_hook:
+        _next_hook[key] = itertools.count()
+        weakref.finalize(weight, _next_hook.pop, key)
+    return _next_hook[key]
+
+
+def _have_hooks(weights: Sequence[paddle.Tensor], counters: Sequence[Iterator[int]]) -> bool:
     """Paddle does not list a tensor's gradient hooks, but it numbers them."""
-    found = False
-    for weight in weights:
-        if (key := id(weight)) not in _next_hook:
-            _next_hook[key] = 0
-            weakref.finalize(weight, _next_hook.pop, key)
-        found |= private.take_hook_number(weight) > _next_hook[key]
-        _next_hook[key] += 1
-    return found
+    return private.take_hook_numbers(weights) != [*map(next, counters)]

@@ -1,6 +1,5 @@
 """The graph that a trace builds, and how Paddle's tensors and Python's numbers enter it."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +40,8 @@ class Recording:
         self.inputs: list[Node] = []
         self.feeds: list[Callable[[], Any]] = []
         self.checks: list[Node] = []  # roots that no result depends on
-        self.logs: list[tuple[Any, str, Node]] = []  # an algorithm, a name and a mean
+        # An algorithm, a name, and a mean: in the graph, or one that Python computes.
+        self.logs: list[tuple[Any, str, Node | Callable[[], float]]] = []
         self.tensors: dict[int, Traced] = {}
 
     def argument(self, shape: Shape, dtype: str) -> Node:
@@ -62,8 +62,15 @@ class Recording:
                 node = self.feed(tensor.numpy, tuple(tensor.shape), dtype_name(tensor.dtype))
             else:
                 node = self.stored(tensor)
+                if tensor.ndim > 1:
+                    self._until_not_zero(memory_of(tensor).any)
             self.tensors[id(tensor)] = Traced(node, tensor)
         return self.tensors[id(tensor)]
+
+    def _until_not_zero(self, has_values: Callable[[], Any]) -> None:
+        """A factor of zero hides a wrong plan from its check, so that plan does not outlast it."""
+        if not has_values():
+            self.guards.require(has_values)
 
     def replaced_tensor(self, live: Live) -> Traced:
         read: Any = live.read
@@ -106,8 +113,7 @@ class Recording:
         return self._apply(function, args, kwargs, feeding=False)
 
     def _apply(self, function: Any, args: Any, kwargs: dict[str, Any], feeding: bool) -> Any:
-        # A whole number may decide a dtype, except where it meets float32.
-        floats = all(arg.node.dtype == "float32" for arg in args if isinstance(arg, Traced))
+        tensors = {v.node.dtype for v in (*args, *kwargs.values()) if isinstance(v, Traced)}
 
         def convert(value: Any) -> Any:
             if isinstance(value, Traced):
@@ -116,25 +122,31 @@ class Recording:
                     value.node if self.with_gradients and self.learns(value) else detach(value.node)
                 )
             if isinstance(value, Live):
-                return self._live(value, feeding and (floats or isinstance(value.value, float)))
+                return self._live(value, feeding, tensors)
             if type(value) in (list, tuple):
                 return type(value)(map(convert, value))
             if isinstance(value, PADDLE_DTYPE | np.dtype | type):
                 return dtype_name(value)
             return value
 
-        args, kwargs = _without_spares(function, list(args), kwargs)
         result = function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})
         return Traced(result) if isinstance(result, Node) else [*map(Traced, result)]
 
-    def _live(self, live: Live, feeding: bool) -> Any:
+    def _live(self, live: Live, feeding: bool, tensors: set[str]) -> Any:
+        """`tensors`: the dtypes that it meets."""
         value, read = live.value, live.read
         if not isinstance(value, np.ndarray):
-            return self.feed(read) if feeding and read else self.pin(live)
+            if not (feeding and read):
+                return self.pin(live)
+            if tensors == {"float32"} or type(value) is float:
+                return self.feed(read)
+            # It decides a dtype, and a whole number must then stay exact.
+            return self.pin(live) if tensors else self.feed(read, (), np.asarray(value).dtype.name)
         if value.dtype.name not in DTYPES:
             raise Unsupported(f"an array is {value.dtype}")
         if read is None:
             return constant(value, value.dtype.name)
+        self._until_not_zero(lambda: read().any())
         return self.feed(read, value.shape, value.dtype.name)
 
 
@@ -148,14 +160,3 @@ def _holds_number(value: Any) -> bool:
     if type(value) in (list, tuple):
         return any(map(_holds_number, value))
     return isinstance(value, Live) and not isinstance(value.value, np.ndarray)
-
-
-def _without_spares(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """Drops `name`, and options of other releases that are not set, such as `out=None`."""
-    parameters = inspect.signature(function).parameters
-    if any(p.kind is p.VAR_POSITIONAL for p in parameters.values()):
-        return args, kwargs
-    while len(args) > len(parameters) and (args[-1] in (None, False) or type(args[-1]) is str):
-        args.pop()
-    unset = {k for k, v in kwargs.items() if k not in parameters and (v is None or v is False)}
-    return args, {k: v for k, v in kwargs.items() if k not in {"name", *unset}}

@@ -5,9 +5,9 @@ from typing import Any
 from parl_dqn._common.ownership import is_own
 from parl_dqn.compiler.frontend.compiled import Compiled
 from parl_dqn.compiler.frontend.layer_rules import guard_members
+from parl_dqn.compiler.frontend.tensor_rules import require_unpatched
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.memory import store
@@ -16,9 +16,9 @@ from parl_dqn.compiler.ops.memory import store
 class Sync:
     """`sync_weights(owner.model, owner.target_model, decay)`."""
 
-    def __init__(self, owner: Any, watch: Watch) -> None:
+    def __init__(self, owner: Any) -> None:
         self._owner = owner
-        self._traces = Traces(self._trace, watch)
+        self._traces = Traces(self._trace)
 
     def __call__(self, decay: float) -> bool:
         """False where Paddle must do it."""
@@ -32,6 +32,8 @@ class Sync:
         method = t.attribute(model, "sync_weights_to", None)
         if model is target or not (method is None or is_own(method, model)):
             raise Unsupported("the model syncs in its own way")
+        if method is not None:
+            require_unpatched(t, method.__func__)
         guard_members(t, model)
         guard_members(t, target)
         sources, targets = model.state_dict(), target.state_dict()

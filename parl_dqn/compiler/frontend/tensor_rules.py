@@ -1,14 +1,19 @@
 """Paddle's functions, tensor methods and gradient modes in a trace."""
 
+import inspect
 import operator
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import paddle
 
 from parl_dqn._common.arrays import all_below
+from parl_dqn._common.ownership import is_unpatched
 from parl_dqn.compiler import ops
-from parl_dqn.compiler.frontend.guards import MISSING
+from parl_dqn.compiler.frontend.arguments import modelled
+from parl_dqn.compiler.frontend.guard_kernels import ENTRY, IN_CLASS
+from parl_dqn.compiler.frontend.guards import MISSING, in_class
 from parl_dqn.compiler.frontend.lookup import ATTRIBUTES
 from parl_dqn.compiler.frontend.operators import OPERATIONS
 from parl_dqn.compiler.frontend.recording import DTYPES, Traced
@@ -43,6 +48,7 @@ def apply(name: str, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     """Paddle's function of that name."""
     label = name.rpartition(".")[2].strip("_")
     try:
+        args, kwargs = modelled(name, args, kwargs)
         given = {key: t.plain(value) for key, value in kwargs.items()}
         return t.made(t.recording.apply(FUNCTIONS[name], t.plain(args), given))
     except Unsupported as error:
@@ -60,6 +66,24 @@ for _name in FUNCTIONS:
         rule(_function)(partial(apply, _name))
 
 
+def _require_method(t: Tracer, name: str) -> None:
+    t.guards.add(IN_CLASS, paddle.Tensor, name, method := in_class(paddle.Tensor, name))
+    if not is_unpatched(method):
+        raise Unsupported(f"Tensor.{name} is replaced")
+
+
+def require_unpatched(t: Tracer, skipped: FunctionType) -> None:
+    """For a function of ours whose work the plan does, so that what it calls is never called."""
+    skipped = inspect.unwrap(skipped)
+    for name in skipped.__code__.co_names:
+        if callable(called := skipped.__globals__.get(name)):
+            t.guards.add(ENTRY, skipped.__globals__, name, called)
+            if not is_unpatched(called):
+                raise Unsupported(f"{name} is replaced")
+        elif callable(getattr(paddle.Tensor, name, None)):
+            _require_method(t, name)
+
+
 def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
     if all(isinstance(x, Traced) and x.node.dtype == "bool" for x in operands):
         name = _ON_BOOLS.get(function) or _OPERATORS.get(function)
@@ -67,6 +91,9 @@ def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
         name = _OPERATORS.get(function)
     if name is None:
         raise Unsupported(f"{function.__name__} of tensors has no compiled form")
+    side = "" if isinstance(operands[0], Traced) else "r"
+    if hasattr(paddle.Tensor, method := f"__{side}{function.__name__.rstrip('_')}__"):
+        _require_method(t, method)
     return apply(name, t, *operands)
 
 
@@ -87,6 +114,7 @@ def _attribute(t: Tracer, tensor: Traced, name: str) -> Any:
         return MISSING
     for known in (f"Tensor.{name}", name):
         if known in FUNCTIONS:
+            _require_method(t, name)
             return Rule(partial(apply, known, t, tensor))
     if name in ("numpy", "item", "tolist"):
         raise Unsupported(f"Python needs a tensor's value, from {name}()")

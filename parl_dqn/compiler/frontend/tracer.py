@@ -14,9 +14,10 @@ from typing import Any
 
 import paddle
 
+from parl_dqn._common.ownership import is_unpatched
 from parl_dqn.compiler.frontend.bytecode import Frame
-from parl_dqn.compiler.frontend.guards import Guards
-from parl_dqn.compiler.frontend.lookup import RULES, in_class
+from parl_dqn.compiler.frontend.guards import Guards, in_class
+from parl_dqn.compiler.frontend.lookup import RULES
 from parl_dqn.compiler.frontend.operators import OPERATIONS, Operators
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
@@ -42,7 +43,9 @@ def rule(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
     """Enters `how(tracer, *args)` for calls of those functions."""
 
     def enter(how: Callable[..., Any]) -> Any:
-        RULES.update({id(function): (function, how) for function in functions})
+        RULES.update(
+            {id(function): (function, how) for function in filter(is_unpatched, functions)}
+        )
         return how
 
     return enter

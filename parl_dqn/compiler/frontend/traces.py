@@ -1,15 +1,16 @@
 """Keeping traces, and finding the one whose guards hold."""
 
 import functools
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import numba
 import paddle
 
+from parl_dqn.compiler.frontend.bytecode import PYTHONS
 from parl_dqn.compiler.frontend.guards import Guards, Site
 from parl_dqn.compiler.frontend.tracer import Tracer
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.compiler.ops.ties import TIES
 
@@ -23,10 +24,7 @@ _TRACES_AT_ONCE, _CALLS_FOR_A_TRACE = 48, 200
 class Traces(Generic[Result]):
     """`build(tracer, key)` traces. A refusal is kept too, for as long as its guards hold."""
 
-    def __init__(
-        self, build: Callable[[Tracer, Any], Result], watch: Watch, patient: bool = False
-    ) -> None:
-        self._watch = watch
+    def __init__(self, build: Callable[[Tracer, Any], Result], patient: bool = False) -> None:
         self._build, self._patient = build, patient
         self._kept: dict[Hashable, list[tuple[Guards, Result | Unsupported]]] = {}
         self._volatile: set[Site] = set()
@@ -36,7 +34,7 @@ class Traces(Generic[Result]):
         self._credit += 1
         entries = self._kept.get(key, [])
         for guards, result in entries:
-            if guards.hold(self._watch.period):
+            if guards.hold():
                 return result
         entries = [entry for entry in entries if not entry[0].note_changes()]
         for guards, result in entries:
@@ -59,6 +57,8 @@ class Traces(Generic[Result]):
     def _trace(self, key: Hashable) -> tuple[Guards, Result | Unsupported]:
         tracer = Tracer(Guards(self._volatile))
         try:
+            if (python := sys.version_info[:2]) not in PYTHONS:
+                raise Unsupported(f"the bytecode of Python {python[0]}.{python[1]} is not known")
             if numba.config.DISABLE_JIT or paddle.get_default_dtype() != "float32":
                 raise Unsupported("Numba is switched off, or Paddle's default dtype is not float32")
             _measure_ties()

@@ -1,6 +1,7 @@
 """A whole update as one graph: the loss, its gradients, clipping and the optimizer's step."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,9 @@ import paddle
 
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments
 from parl_dqn.compiler.frontend.optimizers import Optimizer
-from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
+from parl_dqn.compiler.frontend.tensor_rules import node_of, require_unpatched, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.watch import Watch
 from parl_dqn.compiler.gradients import differentiate
 from parl_dqn.compiler.graph import Invalid, Node
 from parl_dqn.compiler.ops.memory import Output, Within, constant
@@ -30,38 +30,37 @@ class CompiledUpdate(Compiled):
 
 
 class Update:
-    """`loss_of(owner, *arrays)` gives the loss and one more tensor. `owner` has the optimizer."""
+    """`loss_of(owner, *arrays)` gives the loss and one more tensor. `owner` has the optimizer.
 
-    def __init__(
-        self, loss_of: Callable[..., Any], owner: Any, watch: Watch, patient: bool
-    ) -> None:
-        self._loss_of, self._owner, self._watch = loss_of, owner, watch
-        self._cleared_in: object = None
-        self._traces = Traces(self._trace, watch, patient)
+    `step` is the same update in Paddle.
+    """
+
+    def __init__(self, loss_of: Callable[..., Any], step: Any, owner: Any, patient: bool) -> None:
+        self._loss_of, self._step, self._owner = loss_of, step, owner
+        self._traces = Traces(self._trace, patient)
         self.find = self._traces.find_usable
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
-        if (plan := found.fill(arrays)) is None:
-            return None
-        if self._watch.period is None or self._cleared_in is not self._watch.period:
-            self._cleared_in = self._watch.period
-            optimizer = self._owner.optimizer  # an update in Paddle leaves no gradients either
-            if any(weight.grad is not None for weight in parameters_of(optimizer)):
+        optimizer = self._owner.optimizer  # an update in Paddle leaves no gradients either
+        for weight in parameters_of(optimizer):
+            if weight.grad is not None:
                 optimizer.clear_grad(set_to_zero=False)
+                break
         if found.trusted:
-            done = plan.run()
+            done = found.run(arrays)
         else:
-            done = plan.run(0, 1) and found.agrees(
-                plan.outputs, lambda: self._paddle(found, arrays)
-            )
-            done = done and plan.run(1)
-        if done and found.logs:
+            done = found.check(arrays, partial(self._paddle, found), 1) and found.plan.run(1)
+        if not done:
+            return None
+        if found.logs:
             found.record_logs()
-        return (plan.outputs[0].item(), plan.outputs[1].copy()) if done else None
+        loss, other, *_ = found.plan.outputs
+        return loss.item(), other.copy()
 
     def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> CompiledUpdate:
         given = arguments(t, forms)
+        require_unpatched(t, self._step)
         optimizer = Optimizer(t, self._owner)
         loss, other = (node_of(x, t) for x in traced_call(t, self._loss_of, self._owner, *given))
         pairs = gradients_of(t, loss, constant(1.0))
@@ -77,8 +76,7 @@ class Update:
         return compiled
 
     @paddle.enable_grad()
-    def _paddle(self, found: CompiledUpdate, arrays: Sequence[Any]) -> list[Any]:
-        with self._watch.paddle_runs():
-            loss, other = self._loss_of(self._owner, *arrays)
+    def _paddle(self, found: CompiledUpdate, *arrays: Any) -> list[Any]:
+        loss, other = self._loss_of(self._owner, *arrays)
         gradients = paddle.grad([loss], found.weights, allow_unused=True)
         return [None if x is None else x.numpy() for x in (loss, other, *gradients)]

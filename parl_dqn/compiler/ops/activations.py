@@ -81,6 +81,8 @@ def softsign(x: Node) -> Node:
 
 @stands_for("nn.functional.hardtanh")
 def hardtanh(x: Node, min: Any = -1.0, max: Any = 1.0) -> Node:
+    if min > max:
+        raise Unsupported("its limits are crossed")
     return e.where(real(x) <= min, min, e.where(x >= max, max, x))
 
 
@@ -101,8 +103,8 @@ def hardswish(x: Node) -> Node:
 
 @stands_for("nn.functional.dropout")
 def dropout(
-    x: Node, p: float = 0.5, axis: Any = None, training: bool = True, *rest: Any, **more: Any
+    x: Node, p: float = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train"
 ) -> Node:
     if p and training:
         raise Unsupported("it draws random numbers")
-    return x * (1 - p) if "downscale_in_infer" in (*rest, *more.values()) else x
+    return x * (1 - p) if mode == "downscale_in_infer" else x

@@ -114,9 +114,7 @@ def gather_nd(x: Node, index: Node) -> Node:
 
 
 @stands_for("nn.functional.embedding")
-def embedding(x: Node, weight: Node, padding_idx: Any = None, **options: Any) -> Node:
-    if padding_idx is not None or any(options.get(key) for key in options.keys() - {"norm_type"}):
-        raise Unsupported("it has a padding index or another option")
+def embedding(x: Node, weight: Node) -> Node:
     return _select(weight, [x], 0)
 
 

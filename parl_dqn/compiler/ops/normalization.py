@@ -38,11 +38,18 @@ def _shifted(x: Node, axis: int) -> Node:
     return e.clip(x - amax(x, axis, True), _LOWEST_LOGIT, math.inf)
 
 
-@stands_for("softmax", "nn.functional.softmax")
+@stands_for("nn.functional.softmax")
 def softmax(x: Node, axis: int = -1, dtype: Any = None) -> Node:
     x = cast(x, dtype or x.dtype)
     powers = e.exp(_shifted(x, axis))
     return _Softmax(axis)(powers * (1 / total(powers, axis, None, True)), x)
+
+
+@stands_for("softmax")
+def softmax_by_dim(x: Node, dim: int | None = None, dtype: Any = None) -> Node:
+    if dim is None:
+        raise Unsupported("it leaves the axis to Paddle")
+    return softmax(x, dim, dtype)
 
 
 @stands_for("nn.functional.log_softmax")
@@ -94,6 +101,8 @@ def batch_norm(
 ) -> Node:
     if training or use_global_stats is False:
         raise Unsupported("it changes its running statistics")
+    if len({part is not None and part.learns for part in (weight, bias)}) > 1:
+        raise Unsupported("only one of its weight and its bias learns")  # in Paddle, neither does
     shape = (-1,) + (1,) * (x.ndim - 2) * (data_format[1] == "C")
     centred = real(x) - reshape(detach(running_mean), shape)
     factor = 1 / e.sqrt(reshape(detach(running_var), shape) + epsilon)
@@ -107,4 +116,6 @@ def _affine(x: Node, weight: Node | None, bias: Node | None, shape: Any) -> Node
 
 @stands_for("nn.functional.normalize")
 def normalize(x: Node, p: Any = 2, axis: int = 1, epsilon: Any = 1e-12) -> Node:
+    if x.learns and epsilon > 1e-12:  # Paddle also adds it to the norm in the gradient
+        raise Unsupported("it has an epsilon of its own")
     return x / e.maximum(norm(x, p, axis, True), epsilon)
