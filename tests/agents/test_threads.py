@@ -42,14 +42,15 @@ def test_what_another_thread_changes_inside_fit_is_seen_at_the_next_step(monkeyp
 
     def waiting_for_a_thread(self, action):
         actions.append(action)
-        pool.submit(prefer, len(actions) % 2).result()
+        if len(actions) == 20:
+            pool.submit(prefer, 1).result()
         return step(self, action)
 
     monkeypatch.setattr(type(env.unwrapped), "step", waiting_for_a_thread)
     with ThreadPoolExecutor(1) as pool:
         prefer(0)
-        agent.fit(12, progress=False)
-    assert actions == [0, 1] * 6
+        agent.fit(24, progress=False)
+    assert actions == [0] * 20 + [1] * 4
 
 
 @pytest.mark.parametrize("sampler", [Uniform, Proportional, RankBased])

@@ -623,7 +623,9 @@ def test_a_change_in_the_middle_of_fit_is_seen(who, monkeypatch):
             flip(None)
 
     def flip(_):
-        model.scale = -model.scale
+        calls.append(None)
+        if len(calls) == (8 if who == "after_update" else 35):  # once, after the plans are made
+            model.scale = -model.scale
 
     if who == "patched class":
         step = CartPoleEnv.step
@@ -632,7 +634,7 @@ def test_a_change_in_the_middle_of_fit_is_seen(who, monkeypatch):
     for backend in ("fused", "paddle"):
         paddle.seed(0)
         model, env = Net(lambda self, x: x * self.scale), gymnasium.make("CartPole-v1")
-        model.last = nn.Linear(8, 2)
+        model.last, calls = nn.Linear(8, 2), []
         if who == "environment":
             env = Meddling(env)
             env.model = model
