@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,7 +21,9 @@ from parl_dqn.settings.schema import CHANGEABLE, Settings, validate
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a wrong call, 1 when a run fails, and 128 + N after signal N."""
-    atexit.register(gc.freeze)  # Python would spend most of a second collecting Paddle's modules
+    # Python would spend most of a second collecting Paddle's modules. But ale-py would report each
+    # emulator that is not collected as a leak.
+    atexit.register(lambda: "ale_py" in sys.modules or gc.freeze())
 
     def run() -> int | None:
         args = _parser().parse_args(argv)

@@ -1,6 +1,7 @@
 """Small array checks that are cheap enough for the step loop."""
 
 import math
+import zipfile
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,21 @@ def require_finite(name: str, values: np.ndarray) -> None:
 def all_below(values: np.ndarray, count: int) -> bool:
     """Whether each is from 0 to below `count`."""
     return bool(values.min() >= 0 and values.max() < count)
+
+
+def require_whole_members(archive: zipfile.ZipFile) -> None:
+    """Of a .npz file. NumPy would first allocate all that a header declares."""
+    for info in (info for info in archive.infolist() if info.filename.endswith(".npy")):
+        with archive.open(info) as member:
+            first = np.lib.format.read_magic(member) == (1, 0)
+            read = (
+                np.lib.format.read_array_header_1_0
+                if first
+                else np.lib.format.read_array_header_2_0
+            )
+            shape, _, dtype = read(member)
+        if not dtype.hasobject and math.prod(shape) * dtype.itemsize > info.file_size:
+            raise ValueError(f"{info.filename} is shorter than its header says")
 
 
 def require_like(name: str, stored: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:

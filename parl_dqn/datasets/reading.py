@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from parl_dqn._common.arrays import require_whole_members
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
 from parl_dqn.env.masks import KEY
@@ -99,6 +100,7 @@ def minari_folder(source: PathLike) -> Path:
 def _read_npz(path: Path) -> Dataset:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            require_whole_members(archive.zip)
             columns = {MASKS: archive[MASKS]} if MASKS in archive else {}
             for name, others in COLUMNS.items():
                 if (found := next((n for n in (name, *others) if n in archive), None)) is None:
@@ -108,7 +110,7 @@ def _read_npz(path: Path) -> Dataset:
                 columns[name] = archive[found]
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the dataset {path}: {cause}") from None
     for name, column in columns.items():

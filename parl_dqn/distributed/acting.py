@@ -85,13 +85,12 @@ class Explorer:
         self.steps = learner_steps
         policy.totals.load_state_dict(Totals().state_dict())
         learnt_as = settings.clip_rewards, settings.terminal_on_life_loss
-        with policy.greedy.adapter.left_alone_by(self.exploration, *self._source.parts()):
-            while len(outbox) < settings.actor_batch:
-                if cancelled():  # a slow simulator could not finish the batch and still be closed
-                    raise InterruptedError("the order was cancelled")
-                if count := self._source.step(policy, settings.num_envs):
-                    self.steps += count
-                    outbox.put(self._returns.push(self._source.take(), self.alg, *learnt_as))
+        while len(outbox) < settings.actor_batch:
+            if cancelled():  # a slow simulator could not finish the batch and still be closed
+                raise InterruptedError("the order was cancelled")
+            if count := self._source.step(policy, settings.num_envs):
+                self.steps += count
+                outbox.put(self._returns.push(self._source.take(), self.alg, *learnt_as))
         outbox.release(settings.actor_batch)
         rows = outbox.take()
         scaled = rows._replace(reward=rows.reward * self._reward_scale)

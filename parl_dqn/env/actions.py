@@ -66,10 +66,6 @@ class Actions:
         """From an index for each row of those tables to the actions, [N, *shape]."""
         return chosen[0]
 
-    def choices(self, values: np.ndarray, padding: Any) -> np.ndarray:
-        """The best value of each choice, as a column."""
-        return np.concatenate([table.max(1) for table in self.tables(values, padding)])[:, None]
-
     def best(self, q: np.ndarray) -> np.ndarray:
         return q.argmax(1)
 

@@ -1,7 +1,5 @@
 """Atari games with the standard preprocessing, which is ale-py's and Gymnasium's, not ours."""
 
-import atexit
-import gc
 from typing import Any
 
 import gymnasium
@@ -11,10 +9,6 @@ from gymnasium import wrappers
 
 _MAX_FRAMES = 108_000  # half an hour of play
 _NOOP_MAX = 30
-
-# ale-py reports a leak for each emulator that is left at exit, and the command line skips Python's
-# own last collection. This runs before that, and frees the emulators that are in reference cycles.
-atexit.register(gc.collect)
 
 
 class _CompiledGame(gymnasium.Env):

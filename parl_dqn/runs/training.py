@@ -301,7 +301,7 @@ class Run:
         policy = self._loop.policy
         with globals_untouched(), muted():
             q = policy.greedy.q_values(spread_observations(self.agent.memory, 32))
-        best = policy.greedy.actions.choices(q, -np.inf).max(1)
+        best = np.concatenate([table.max(1) for table in policy.greedy.actions.tables(q, -np.inf)])
         policy.totals.decisions += len(best)
         policy.totals.best_q += float(best.sum())
 

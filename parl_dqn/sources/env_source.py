@@ -91,10 +91,6 @@ class EnvSource(Source):
             self.start_over()  # no telling how far the environments got
             raise
 
-    def parts(self) -> list[Any]:
-        layers = layers_of(self.env)
-        return layers + [x.func for x in layers if "func" in getattr(x, "__dict__", ())]
-
     def lend(self, env: Any) -> None:
         if any(env.unwrapped is layer for layer in layers_of(self.env)):
             self.take_over()

@@ -85,10 +85,6 @@ class Source:
     def catch_up(self) -> None:
         """Does a moment's work toward where a checkpoint left it."""
 
-    def parts(self) -> list[Any]:
-        """The objects whose code runs in this process as it steps."""
-        return []
-
     def lend(self, env: Any) -> None:
         """Somebody else is about to step `env`, which may be one of its own."""
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import os
 import struct
 import zipfile
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.arrays import require_whole_members
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.machine import require_ram
@@ -70,6 +70,7 @@ def read_archive(path: PathLike, kind: str) -> State:
         text, manifest = _read_manifest(path, kind, archive)
         if (member := archive.testzip()) is not None:
             raise ValueError(f"wrong checksum in {member}")
+        require_whole_members(archive)
 
         read = functools.cache(functools.partial(_read_array, path, archive))
 
@@ -134,11 +135,6 @@ def _refusing_damage(path: PathLike, kind: str) -> Iterator[None]:
 
 def _read_array(path: PathLike, archive: zipfile.ZipFile, name: str) -> np.ndarray:
     info = archive.getinfo(name)
-    with archive.open(name) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-    if math.prod(shape) * dtype.itemsize > info.file_size:  # NumPy would allocate it first
-        raise ValueError(f"{name} is shorter than its header says")
     if info.file_size < _MAP_FROM_BYTES or info.compress_type != zipfile.ZIP_STORED:
         with archive.open(name) as member:
             return np.lib.format.read_array(member, allow_pickle=False)

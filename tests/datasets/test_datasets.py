@@ -236,7 +236,7 @@ def test_logged_steps_get_the_states_that_the_model_has_there(tmp_path):
     agent.learn()
     np.testing.assert_allclose(extra_column(agent.memory, "state"), expected, atol=1e-6)
     apart = write(tmp_path / "apart.npz", truncations=np.ones(7))
-    with pytest.warns(UserWarning, match="no sequence to learn from"):
+    with pytest.raises(InputError, match="no sequence to learn from"):
         DQNAgent(DQN(model), None, dataset=apart, offline=True)
 
 

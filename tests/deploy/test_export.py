@@ -177,8 +177,8 @@ def test_the_export_acts_as_the_agent_does(name, format, tmp_path):
     obs = np.array([space.sample() for _ in range(7)])
     action, q = run(files, obs if obs.dtype == np.uint8 else obs.astype(np.float32))
     assert action.tolist() == [DQNAgent(policy.alg, Still(space)).predict(one) for one in obs]
-    expected = policy.alg.predict(paddle.to_tensor(np.array([policy.encoder(one) for one in obs])))
-    np.testing.assert_allclose(q, expected.numpy(), atol=1e-5)
+    expected = policy.q_values(np.array([policy.encoder(one) for one in obs]))
+    np.testing.assert_allclose(q, expected, atol=1e-5)
     assert policy.alg.model.training
 
 

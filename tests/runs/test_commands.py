@@ -1,6 +1,5 @@
 """`train` and `resume` from Python, and going on from another run's weights."""
 
-import os
 import shutil
 import signal
 import sys
@@ -107,7 +106,7 @@ def test_callbacks_get_each_step_and_each_row_and_may_stop_the_run(tmp_path):
 def test_a_signal_saves_the_run_and_then_reaches_the_program(number, error, tmp_path):
     with pytest.raises(error):
         quick_run(
-            Prices, tmp_path, callbacks=lambda a: a.steps == 9 and os.kill(os.getpid(), number)
+            Prices, tmp_path, callbacks=lambda a: a.steps == 9 and signal.raise_signal(number)
         )
     assert RunFolder(tmp_path).read_summary()["steps"] == 9
 

@@ -404,5 +404,5 @@ def test_a_dataset_that_declares_absurdly_many_rows_is_refused_in_one_line(tmp_p
     with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive, archive.open("obs.npy", "w") as to:
         header = {"descr": "<f4", "fortran_order": False, "shape": (10**12, 4)}
         np.lib.format.write_array_header_1_0(to, header)
-    with pytest.raises(InputError, match="cannot read the dataset"):
+    with pytest.raises(InputError, match="obs.npy is shorter than its header says"):
         quick_run(None, tmp_path / "run", dataset=tmp_path / "data.npz", offline=True)
