@@ -57,6 +57,7 @@ nav:
       - reference.md
       - api.md
       - results.md
+      - CHANGELOG.md
       - formats.md
       - architecture.md
       - compiler.md

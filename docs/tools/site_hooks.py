@@ -16,7 +16,7 @@ def place_in_site(path: Path) -> str:
 
 
 def on_files(files: Files, config: Any) -> Files:
-    readmes = list(ROOT.glob("README*.md"))
+    readmes = list(ROOT.glob("*.md"))
     pages = [*readmes, *(ROOT / "docs").rglob("*.md")]
     linked = (page.parent / to for page in pages for to in LINK.findall(page.read_text("utf-8")))
     for path in (*readmes, *linked):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn import memory
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import require_finite, require_whole_members
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.ownership import is_own
@@ -136,6 +136,7 @@ class ReplayMemory(memory.ReplayMemory):
 
 def _read(path: PathLike) -> tuple[dict[str, np.ndarray], int]:
     with np.load(path, allow_pickle=False) as file:
+        require_whole_members(file.zip)
         require_version("it", int(file.get(_VERSION_KEY, _VERSION)), _VERSION)
         size, position = (whole_number("`other`", count, 0) for count in file["other"])
         columns = {name: file[name][:size] for name in _COLUMNS}
