@@ -16,6 +16,7 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
+from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import require_same_spaces
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import Learner
@@ -35,6 +36,8 @@ _STEPS_BETWEEN_PROGRESS = 200
 
 class Loop:
     """Moves transitions from a source, under a policy, to a learner, and counts `agent.steps`."""
+
+    agent = BackReference()
 
     def __init__(
         self, agent: Any, source: Source, policy: ExploringPolicy, learner: Learner
@@ -97,13 +100,7 @@ class Loop:
         most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        adapter, memory = self.policy.greedy.adapter, agent.memory
-        parts = agent, agent.exploration, memory, memory.sampler, *self.source.parts(), *callbacks
-        with (
-            deferred(*[signal.SIGINT] * by_default) as interrupts,
-            self.source,
-            adapter.left_alone_by(*parts),
-        ):
+        with deferred(*[signal.SIGINT] * by_default) as interrupts, self.source:
             try:
                 while (left := start + steps - agent.steps) > 0 and not (stop or interrupts):
                     chunk = min(left, most, self.learner.steps_until_update())
@@ -113,8 +110,7 @@ class Loop:
                     if not taken:
                         continue
                     if evaluation is not None and agent.steps % evaluation[0] == 0:
-                        with adapter.disturbed():
-                            evaluation[1]()
+                        evaluation[1]()
                     if callbacks:
                         called_off = self._call(callbacks)
                         stop = stop or called_off or pause()

@@ -16,6 +16,13 @@ from parl_dqn._common.errors import (
     whole_number,
 )
 from parl_dqn._common.ownership import is_own
+from parl_dqn.algorithms.assignments import (
+    READ_BY_AGENT,
+    READ_ONCE,
+    require_mse,
+    set_rate,
+    too_late,
+)
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
 from parl_dqn.algorithms.checks import (
@@ -36,14 +43,16 @@ from parl_dqn.algorithms.optimizers import (
     gradient_norm,
     require_steppable,
 )
-from parl_dqn.algorithms.predicting import on_backend
-from parl_dqn.algorithms.samples import Samples
+from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
+from parl_dqn.algorithms.samples import BranchSamples, Samples
 from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
+from parl_dqn.core.registration import require_registered
 from parl_dqn.core.tensors import as_tensor
-from parl_dqn.models.inputs import is_single_observation, require_batch_for, to_model_input
+from parl_dqn.env.branch_groups import branch_groups
+from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
 
 
 class DQN(Algorithm):
@@ -60,7 +69,7 @@ class DQN(Algorithm):
         max_grad_norm: Clips the joint norm of all gradients.
         sync_every: Updates between target syncs.
         tau: The online weights' share in a sync. For soft updates, try 0.005 with `sync_every=1`.
-        lr_end: The rate that `lr` falls to, in a line. `optimizer.set_lr` ends the fall.
+        lr_end: The rate that `lr` falls to, in a line. Setting `alg.lr` ends the fall.
         lr_decay_updates: Updates for that fall.
         backend: "auto", "fused" (compiled) or "paddle".
         branches: For several actions at once, how many values each has. An agent sets it.
@@ -73,6 +82,7 @@ class DQN(Algorithm):
     cosines: int | None = None
     lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
     _dqn_branches: tuple[int, ...] | None = None
+    _dqn_agents_shapes: Shapes | None = None  # None until a DQNAgent takes it
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
@@ -97,6 +107,7 @@ class DQN(Algorithm):
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
+        require_registered(model)
         require_head_for(self, model, DQN.q_values)
         self.gamma = number_in("gamma", gamma, 0, 1)
         self.loss = one_of("loss", loss, LOSSES)
@@ -112,13 +123,28 @@ class DQN(Algorithm):
         self.last_priority = np.zeros(0, np.float32)
 
         self.model = model
-        self.target_model = _frozen_copy(model) if self.has_target_network else model
+        self.target_model = copy.deepcopy(model) if self.has_target_network else model
         self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
         if is_own(self.learn):
             require_steppable(scheduler_of(self.optimizer))
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
         self._dqn_noise = Noise(self) if random_layers(model) else None
         self._backend = Backend(self, backend, batch_loss, gradient_step)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A change takes effect at the next update, or is refused."""
+        if name == "lr":
+            set_rate(self, value, _is_built(self))
+            return
+        if name == "mse_loss":
+            require_mse(self, value)
+        elif (name in READ_ONCE and not hasattr(self, name) and _is_built(self)) or (
+            name in READ_BY_AGENT
+            and self._dqn_agents_shapes
+            and value != getattr(self, name, value)
+        ):
+            raise too_late(self, name)
+        super().__setattr__(name, value)
 
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         """One value an action, [B, A].
@@ -166,16 +192,17 @@ class DQN(Algorithm):
     def predict(self, obs: Any) -> paddle.Tensor:
         """The Q-values: [B, A] for a batch, and [A] for one observation.
 
+        As in PARL, it follows the model's mode, which `train()` and `eval()` switch.
+
         Args:
             obs: A tensor or an array.
         """
         obs = to_model_input(self.model, obs)
-        single = is_single_observation(self.model, obs.shape)
-        obs = obs.unsqueeze(0) if single else obs
-        require_batch_for(self.model, obs.shape)
-        with evaluating(self.model):
-            q = returned("q_values", self.q_values(self.model(obs)), obs.shape[0], None)
-        return q.squeeze(0) if single else q
+        if (shape := single_shape(self.model, obs.shape, self._dqn_agents_shapes)) is not None:
+            return q_of_one(self, obs, shape)
+        if self._dqn_agents_shapes is None and not is_own(self.model.forward):
+            return q_of_either(self, obs)
+        return q_of_batch(self, obs)
 
     def sample(self, obs: Any) -> paddle.Tensor:
         """`predict` under fresh noise, if the model has noisy layers.
@@ -254,25 +281,45 @@ class DQN(Algorithm):
         """The backend in use: "fused" or "paddle"."""
         return self._backend.name()
 
+    def _dqn_set_branches(self, branches: tuple[int, ...]) -> None:
+        self._dqn_branches, self._dqn_groups = branches, branch_groups(branches)
 
-def _frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
-    target = copy.deepcopy(model)
-    for layer in target.sublayers(include_self=True):
-        layer.training = False
-    return target
+    def _dqn_join_agent(self, shapes: Shapes) -> None:
+        """Targets are made in evaluation mode from now on. PARL's follow each network's mode."""
+        self._dqn_agents_shapes = shapes
+        if self.target_model is not self.model:
+            for layer in self.target_model.sublayers(include_self=True):
+                layer.training = False
+
+
+def _is_built(alg: DQN) -> bool:
+    """A subclass's own constructor may still be running, until an agent takes the algorithm."""
+    ours = is_own(alg.__init__) and "_backend" in vars(alg)  # type: ignore[misc]
+    return ours or alg._dqn_agents_shapes is not None
+
+
+def _target(alg: DQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
+    return (returned_target(alg.td_target(batch), len(batch)),)
+
+
+def _losses(alg: DQN, batch: Batch, out: paddle.Tensor, target: paddle.Tensor) -> Any:
+    return returned_pair(alg.td_loss(out, batch, target), len(batch))
 
 
 def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
     """The weighted mean of the samples' losses, and their replay priorities."""
     samples = samples_of(alg, arrays)
-    batch, size = samples.batch, len(samples.batch)
-    with samples.shown():
-        with paddle.no_grad(), evaluating(alg.model):
-            target = batch.reward if arrays.discount is None else alg.td_target(batch)
-            target = samples.shared(returned_target(target, size))
-        losses, priorities = returned_pair(alg.td_loss(samples.out, batch, target), size)
-    weight = batch.importance_weights().astype(losses.dtype)
-    return (samples.mean(losses) * weight).mean(), samples.mean(priorities)
+    with paddle.no_grad():
+        if arrays.discount is None:
+            target = samples.whole.reward
+        elif alg._dqn_agents_shapes is None:
+            (target,) = samples.run(_target)
+        else:
+            with evaluating(alg.model):
+                (target,) = samples.run(_target)
+    losses, priorities = samples.run(_losses, target)
+    weight = samples.whole.importance_weights().astype(losses.dtype)
+    return (losses * weight).mean(), priorities
 
 
 @paddle.enable_grad()
@@ -294,7 +341,14 @@ def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
 
 
 def samples_of(alg: DQN, arrays: Arrays, with_out: bool = True) -> Samples:
-    return Samples(alg, arrays, alg._dqn_branches, with_out)
+    if alg._dqn_branches is None:
+        return Samples(alg, arrays, with_out)
+    return BranchSamples(alg, arrays, alg._dqn_branches, alg._dqn_groups)
+
+
+def join_agent(alg: Any, shapes: Shapes) -> None:
+    if isinstance(alg, DQN):
+        alg._dqn_join_agent(shapes)
 
 
 def set_branches(alg: Any, branches: Sequence[int]) -> None:
@@ -302,7 +356,7 @@ def set_branches(alg: Any, branches: Sequence[int]) -> None:
         raise InputError(
             f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
         )
-    alg._dqn_branches = tuple(whole_number("each branch", count) for count in branches)
+    alg._dqn_set_branches(tuple(whole_number("each branch", count) for count in branches))
 
 
 def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:

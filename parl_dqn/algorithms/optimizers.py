@@ -80,7 +80,7 @@ def require_steppable(scheduler: object) -> None:
 
 
 class CurrentRate:
-    """`alg.lr`. Unlike a property, it gives way to an attribute that a subclass sets."""
+    """`alg.lr`. Unlike a property, it gives way to an attribute that a subclass has set."""
 
     def __get__(self, alg: Any, kind: type) -> Any:
         return self if alg is None else alg.optimizer.get_lr()

@@ -26,14 +26,21 @@ class SharedFrames(Storage):
         history: Frames in a stack.
         data_format: "NCHW" or "NHWC": whether the frames are on the first axis or the last.
         window: Among how many of the latest frames a match is sought. It should cover what all
-            environments produce during one stack plus one n-step span; a smaller one wastes room
-            but is still right.
+            environments produce during one stack plus one n-step span; a smaller one wastes room.
+            A memory that can then hold under a third of its `max_size` is refused.
     """
 
     def __init__(self, history: int = 4, data_format: str = "NCHW", *, window: int = 32) -> None:
         self.history = whole_number("history", history)
         self.data_format = one_of("data_format", data_format, ("NCHW", "NHWC"))
         self.window = whole_number("window", window)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("history", "data_format", "window") and "_frames" in vars(self):
+            raise InputError(
+                f"{name} cannot be changed once SharedFrames is in use; make a new one"
+            )
+        super().__setattr__(name, value)
 
     def bytes_needed(self, capacity: int, shape: tuple[int, ...], dtype: np.dtype) -> int:
         count, size = self._ring_shape(capacity, shape, dtype)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from parl_dqn import memory
-from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.arrays import require_finite, require_whole_members
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.ownership import is_own
 from parl_dqn.memory.replay import sample_slots
 from parl_dqn.memory.storage import Storage
 from parl_dqn.state.archive import require_version
@@ -37,6 +38,14 @@ class ReplayMemory(memory.ReplayMemory):
         column[: len(stored)] = stored
         column.flags.writeable = False
         return column
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _COLUMNS and is_own(self.sample_batch) and is_own(self.sample_batch_by_index):
+            raise InputError(
+                f"the memory's {name} cannot be replaced; clear the memory, and extend it with "
+                "the changed arrays"
+            )
+        super().__setattr__(name, value)
 
     def size(self) -> int:
         return len(self)
@@ -127,6 +136,7 @@ class ReplayMemory(memory.ReplayMemory):
 
 def _read(path: PathLike) -> tuple[dict[str, np.ndarray], int]:
     with np.load(path, allow_pickle=False) as file:
+        require_whole_members(file.zip)
         require_version("it", int(file.get(_VERSION_KEY, _VERSION)), _VERSION)
         size, position = (whole_number("`other`", count, 0) for count in file["other"])
         columns = {name: file[name][:size] for name in _COLUMNS}

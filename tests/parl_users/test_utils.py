@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -7,7 +8,7 @@ import pytest
 
 import parl_dqn as parl
 from parl_dqn import InputError
-from parl_dqn.utils import check_model_method, logger, summary
+from parl_dqn.utils import check_model_method, logger, summary, tensorboard
 from parl_dqn.utils.scheduler import LinearDecayScheduler, PiecewiseScheduler
 
 
@@ -55,7 +56,7 @@ def test_a_folder_that_cannot_be_used_leaves_the_log_where_it_was(tmp_path):
 
 def test_auto_set_dir_never_asks_or_deletes(tmp_path):
     folders = [logger.auto_set_dir(action) for action in (None, None, "d", "k")]
-    assert folders == [f"train_log/train{end}" for end in ("", "-2", "-3", "")]
+    assert folders == [str(Path(f"train_log/train{end}")) for end in ("", "-2", "-3", "")]
     assert all((tmp_path / folder / "log.log").exists() for folder in folders)
     with pytest.raises(InputError, match="already holds"):
         logger.auto_set_dir("q")
@@ -71,6 +72,16 @@ def test_summary_writes_to_the_loggers_folder_as_it_moves(tmp_path):
         (file,) = (tmp_path / folder).glob("vdlrecords*")
         records = visualdl.LogReader(file_path=str(file)).get_data("scalar", "score")
         assert [(record.id, record.value) for record in records] == [expected]
+
+
+def test_tensorboard_writes_its_own_files_to_the_loggers_folder(tmp_path):
+    pytest.importorskip("tensorboardX")
+    logger.set_dir("board")
+    tensorboard.add_scalar("score", 1.5, global_step=10)
+    tensorboard.add_histogram("values", np.arange(5.0), 10)
+    tensorboard.close()
+    (file,) = (tmp_path / "board").glob("events.out.tfevents.*")
+    assert b"score" in file.read_bytes() and b"values" in file.read_bytes()
 
 
 def test_summary_without_visualdl_gives_the_install_command(monkeypatch):

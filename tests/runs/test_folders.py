@@ -223,9 +223,10 @@ def test_any_other_edit_is_kept_in_a_copy(edit, tmp_path, unbroken):
         lambda lines: [lines[0], *reversed(lines[1:])],
         lambda lines: [line.replace(",", "\t") for line in lines],
         lambda lines: [line.replace(",", ";") for line in lines],
+        lambda lines: [line.replace(",", ", ") for line in lines],
         lambda lines: [line.replace(",", ";").replace(".", ",") for line in lines],
     ],
-    ids=["sorted", "tabs", "semicolons", "decimal commas"],
+    ids=["sorted", "tabs", "semicolons", "spaces", "decimal commas"],
 )
 def test_metrics_from_a_spreadsheet_read_as_ours(edit, unbroken, tmp_path):
     lines = (unbroken / "metrics.csv").read_text().splitlines()
@@ -403,5 +404,5 @@ def test_a_dataset_that_declares_absurdly_many_rows_is_refused_in_one_line(tmp_p
     with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive, archive.open("obs.npy", "w") as to:
         header = {"descr": "<f4", "fortran_order": False, "shape": (10**12, 4)}
         np.lib.format.write_array_header_1_0(to, header)
-    with pytest.raises(InputError, match="cannot read the dataset"):
+    with pytest.raises(InputError, match="obs.npy is shorter than its header says"):
         quick_run(None, tmp_path / "run", dataset=tmp_path / "data.npz", offline=True)
