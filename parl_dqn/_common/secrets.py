@@ -27,6 +27,11 @@ def holds_secret(name: Any, value: Any) -> bool:
     return not empty and isinstance(name, str) and is_secret(name)
 
 
+def variable_for(name: str) -> str:
+    """The environment variable that a secret is read from, since a run does not store it."""
+    return "PARL_DQN_" + re.sub(r"\W", "_", name).upper()
+
+
 def hide_secrets(value: Any) -> Any:
     """A copy with the note in the place of each, at any depth."""
     if isinstance(value, dict):

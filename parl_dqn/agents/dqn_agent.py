@@ -40,7 +40,7 @@ from parl_dqn.memory.replay import fit_to_agent, hold_branches
 from parl_dqn.sources.offline import NoEnv, OfflineSource
 from parl_dqn.sources.source import Source
 from parl_dqn.sources.vector import source_for
-from parl_dqn.state.archive import read_archive, require_replaceable, write_archive
+from parl_dqn.state.archive import read_archive, require_same_kind, write_archive
 
 _DEFAULT_MEMORY_SIZE = 100_000
 _MOST_EPISODES = 2**20
@@ -357,7 +357,7 @@ class DQNAgent(Agent):
         Args:
             path: The file. An earlier one of this kind is replaced, once the new one is whole.
         """
-        require_replaceable(path, "checkpoint", {"agent"})
+        require_same_kind(path, "checkpoint", {"agent"})
         write_archive(path, "checkpoint", {"agent": agent_state(self._dqn_loop)})
 
     def load_checkpoint(self, path: PathLike) -> None:

@@ -17,7 +17,7 @@ import parl_dqn
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.importing import import_named
-from parl_dqn._common.secrets import holds_secret
+from parl_dqn._common.secrets import holds_secret, variable_for
 from parl_dqn.aistudio.limits import require_installable, require_output_fits, require_upload_fits
 from parl_dqn.aistudio.own_code import own_code
 from parl_dqn.aistudio.tryout import play_a_little, require_start_elsewhere
@@ -116,7 +116,7 @@ def write_bundle(
 def secret_variables(settings: Settings) -> dict[str, str]:
     """The environment variables that stand in for the secrets, which are not uploaded."""
     return {
-        "PARL_DQN_" + re.sub(r"\W", "_", name).upper(): str(value)
+        variable_for(name): str(value)
         for name, value in _arguments(dict(settings))
         if holds_secret(name, value)
     }

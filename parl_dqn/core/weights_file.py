@@ -13,6 +13,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
+from parl_dqn._common.own_files import require_replaceable
 from parl_dqn.state.archive import read_archive, require_version
 
 _VERSION = 1
@@ -22,6 +23,8 @@ _PADDLE_NAME_TABLE = "StructuredToParameterName@@"
 
 
 def write_weights(path: PathLike, weights: dict[str, np.ndarray]) -> None:
+    # PARL's and Paddle's files of weights are pickles too, and their programs save over them.
+    require_replaceable(Path(path), "a file of weights", lambda data: data[:1] in (b"", b"\x80"))
     buffer = io.BytesIO()
     _ForAnyNumPy(buffer, protocol=4).dump(weights)
     body = buffer.getvalue()

@@ -1,7 +1,6 @@
 """Settings as a run keeps them: classes by their names, and no Python object and no secret."""
 
 import os
-import re
 from collections import OrderedDict
 from datetime import date, datetime
 from pathlib import PurePath
@@ -51,8 +50,8 @@ def without_objects(stored: Settings, given: dict[str, Any]) -> dict[str, Any]:
 def at_hand(settings: Settings) -> Settings:
     """Stored settings have notes. A secret's is filled from a variable; an object's is refused."""
     filled = {n: _with_secrets(v) for n, v in settings if secrets.NOTE in _texts(v)}
-    secrets.remember_secrets(filled)
     settings = settings.model_copy(update=filled) if filled else settings
+    secrets.remember_secrets(dict(settings))  # also where they came pickled, from another process
     for name, value in settings:
         for note in filter(NOTE.fullmatch, _texts(value)):
             raise InputError(
@@ -69,7 +68,7 @@ def _with_secrets(value: Any, name: str = "") -> Any:
         return type(value)(map(_with_secrets, value))
     if not (isinstance(value, str) and value == secrets.NOTE):
         return value
-    if (variable := "PARL_DQN_" + re.sub(r"\W", "_", name).upper()) not in os.environ:
+    if (variable := secrets.variable_for(name)) not in os.environ:
         raise InputError(
             f"{name} is named like a secret, so it was not stored; give it again, or set the "
             f"environment variable {variable}"

@@ -90,7 +90,7 @@ def read_facts(path: PathLike, kind: str) -> State:
         return dict(_read_manifest(path, kind, archive)[1].get("facts", {}))
 
 
-def require_replaceable(path: PathLike, kind: str, keys: set[str]) -> None:
+def require_same_kind(path: PathLike, kind: str, keys: set[str]) -> None:
     """Only an archive of that kind whose state has those keys may be written over."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         return

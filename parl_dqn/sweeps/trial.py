@@ -12,7 +12,7 @@ from typing import Any
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.failures import failure_of
 from parl_dqn._common.files import write_text
-from parl_dqn._common.secrets import hide_secrets, remember_secrets
+from parl_dqn._common.secrets import hide_secrets
 from parl_dqn.settings.schema import CHANGEABLE, PARTS, Settings, values_of
 from parl_dqn.state.archive import require_version
 from parl_dqn.sweeps.plan import SCORES_NAME, Trial
@@ -39,7 +39,6 @@ def check_trial(trial: Trial) -> list[str]:
     """
     from parl_dqn.runs.training import Run
 
-    remember_secrets(dict(trial.settings))  # which unpickling has not done
     run = Run(trial.settings, trial.folder)
     if not trial.folder.checkpoint.exists():
         run.prepare()
@@ -62,7 +61,6 @@ def import_own_code(settings: Settings) -> None:
 
 def run_trial(trial: Trial, episodes: int) -> Scores:
     """Does whatever is left of training and scoring."""
-    remember_secrets(dict(trial.settings))
     trial.path.mkdir(parents=True, exist_ok=True)
     with _output_into(trial.path / OUTPUT_NAME):
         if not _is_trained(trial):

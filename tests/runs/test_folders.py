@@ -160,14 +160,17 @@ def test_best_weights_from_after_the_checkpoint_do_not_end_the_run_early(tmp_pat
 
 
 @pytest.mark.parametrize("name", ["checkpoint.npz", "best.npz", "metrics.csv"])
-def test_save_checkpoint_replaces_no_other_kind_of_file(name, tmp_path):
+def test_saving_replaces_no_other_kind_of_file(name, tmp_path):
     agent = run_in(tmp_path, 100).agent
     before = contents(tmp_path)
     with pytest.raises(InputError, match="another kind of file"):
         agent.save_checkpoint(tmp_path / name)
+    with pytest.raises(InputError, match="not a file of weights"):
+        agent.save(tmp_path / name)
     assert contents(tmp_path) == before
     for _ in range(2):
         agent.save_checkpoint(tmp_path / "own.npz")
+        agent.save(tmp_path / "own.pdparams")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "gbk"])
