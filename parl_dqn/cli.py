@@ -21,15 +21,19 @@ from parl_dqn.settings.schema import CHANGEABLE, Settings, validate
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a wrong call, 1 when a run fails, and 128 + N after signal N."""
-    # Python would spend most of a second collecting Paddle's modules. But ale-py would report each
-    # emulator that is not collected as a leak.
-    atexit.register(lambda: "ale_py" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
 
     def run() -> int | None:
         args = _parser().parse_args(argv)
         return args.run(args)
 
     return run_command(run)
+
+
+def _skip_last_collection() -> None:
+    """Python would spend most of a second collecting Paddle's modules."""
+    if "ale_py" not in sys.modules:  # it reports each emulator that is not collected as a leak
+        gc.freeze()
 
 
 def _parser() -> Parser:

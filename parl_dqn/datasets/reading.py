@@ -100,7 +100,7 @@ def minari_folder(source: PathLike) -> Path:
 def _read_npz(path: Path) -> Dataset:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            require_whole_members(archive.zip)
+            require_whole_members(zipfile.ZipFile(file))
             columns = {MASKS: archive[MASKS]} if MASKS in archive else {}
             for name, others in COLUMNS.items():
                 if (found := next((n for n in (name, *others) if n in archive), None)) is None:
