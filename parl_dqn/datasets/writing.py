@@ -14,7 +14,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import atomic_write
-from parl_dqn._common.secrets import hide_secrets, shows_secret
+from parl_dqn._common.secrets import hide_secrets, without_secrets
 from parl_dqn.datasets.reading import MASKS
 from parl_dqn.env.actions import actions_of
 from parl_dqn.env.masks import KEY, MaskFinder
@@ -101,7 +101,8 @@ def _storable(spec: EnvSpec | None) -> EnvSpec | None:
         return None
     wrappers = tuple(replace(w, kwargs=hide_secrets(w.kwargs)) for w in spec.additional_wrappers)
     spec = replace(spec, kwargs=hide_secrets(spec.kwargs), additional_wrappers=wrappers)
-    return None if shows_secret(repr(spec)) else spec  # passed on under another name, as in a URL
+    # It may have been passed on under another name, as in a URL.
+    return spec if without_secrets(repr(spec)) == repr(spec) else None
 
 
 def _write_minari(folder: Path, log: Logging, metadata: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ def run_command(command: Callable[[], int | None]) -> int:
     warnings.filterwarnings("ignore", "No ccache found")  # Paddle's, about a compiler we never use
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' pipes may lack a folder's characters
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.excepthook = _print_traceback
     try:
         with warnings.catch_warnings(), called_from("shell"):
             warnings.showwarning = lambda message, *_: print(notice(message), file=sys.stderr)
@@ -34,6 +35,10 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 2 if isinstance(error, InputError) and not error.in_mid_run else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def _print_traceback(*error: Any) -> None:
+    print(without_secrets("".join(traceback.format_exception(*error))), end="", file=sys.stderr)
 
 
 def exit_code(summary: dict[str, Any]) -> int:

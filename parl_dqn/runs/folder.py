@@ -24,7 +24,7 @@ from parl_dqn.settings.stored import storable
 from parl_dqn.state.archive import require_version
 
 SUMMARY_VERSION = 1
-_LOCK = ".lock"
+_LOCK, _PROBE = ".lock", ".writable"
 _SECONDS_FOR_A_SCANNER = 5
 
 _FILES = {
@@ -56,6 +56,8 @@ class RunFolder:
         self._named, self._numbered = Path(path).expanduser(), numbered
         self.root = self._named.absolute()  # a user's code may change the working folder
         self._lock: os.stat_result | None = None
+        self._stamp: tuple[int, int] | None = None
+        self._held: list[FileLock] = []
         self._waiting: dict[str, Callable[[Path], None]] = {}
 
     @property
@@ -76,10 +78,20 @@ class RunFolder:
         if self._lock and not self._has_lock(self.root):
             # The system knows where an open file is, and the lock is one.
             places = (Path(file.path).parent for file in psutil.Process().open_files())
-            if (renamed := next(filter(self._has_lock, places), None)) is None:
+            if (renamed := next(filter(self._has_lock, places), None)) is not None:
+                self.root = renamed
+            elif self._stamp and self._stamp == self._settings_stamp():
+                self._take_lock()  # it alone was deleted
+            else:
                 raise FolderLost(f"{self.path} was deleted in mid-run, or moved to another disk")
-            self.root = renamed
+        self._stamp = self._settings_stamp()
         return self.root / _FILES[name]
+
+    def _settings_stamp(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = (self.root / _FILES["settings"]).stat()
+            return status.st_ino, status.st_mtime_ns
+        return None
 
     def _has_lock(self, folder: Path) -> bool:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -95,8 +107,8 @@ class RunFolder:
                 self._waiting[waiting](self.file(waiting))
                 del self._waiting[waiting]
             except PermissionError:
-                if not os.access(self.root, os.W_OK):
-                    raise
+                (self.root / _PROBE).touch()  # raises if the folder itself is read-only
+                (self.root / _PROBE).unlink()
                 if waiting not in known:
                     warnings.warn(f"another program holds {_FILES[waiting]}", stacklevel=1)
 
@@ -147,9 +159,10 @@ class RunFolder:
     def claim(self) -> Iterator[None]:
         """`locked`, for a new run."""
         name = self.root.name
+        self.root.parent.mkdir(parents=True, exist_ok=True)
         for number in count(2) if self._numbered else ():
             with suppress(FileExistsError):  # one step, so that two runs never get one folder
-                self.root.mkdir(parents=True)
+                self.root.mkdir()
                 break
             self._named, self.root = (
                 path.with_name(f"{name}-{number}") for path in (self._named, self.root)
@@ -167,17 +180,22 @@ class RunFolder:
         self.root.mkdir(parents=True, exist_ok=True)
         for path in filter(Path.is_symlink, (self.root / _LOCK, self.log, self.metrics)):
             raise InputError(f"{path} is a link, and the run would write to where it leads")
+        try:
+            self._take_lock()
+            yield
+        finally:
+            self._lock = None
+            while self._held:
+                self._held.pop().release()
+
+    def _take_lock(self) -> None:
         lock = FileLock(self.root / _LOCK)
         try:
             lock.acquire(timeout=0)
         except Timeout:
             raise InputError(f"another process is training in {self.path}") from None
-        try:
-            self._lock = (self.root / _LOCK).stat()
-            yield
-        finally:
-            self._lock = None
-            lock.release()
+        self._held.append(lock)
+        self._lock = (self.root / _LOCK).stat()
 
     def require_nothing_to_lose(self) -> None:
         """For starting over, where there is no checkpoint."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 import shutil
 from itertools import count
 from pathlib import Path
@@ -14,6 +15,7 @@ from parl_dqn._common.files import atomic_write
 Cells = dict[str, str]
 # A spreadsheet may save a user's remarks in any encoding. Their bytes are kept as they are.
 _ERRORS = "surrogateescape"
+_THOUSANDS = re.compile(r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
 
 
 def read_cells(path: Path) -> tuple[list[str], list[Cells]]:
@@ -25,7 +27,13 @@ def read_cells(path: Path) -> tuple[list[str], list[Cells]]:
     rows = csv.DictReader(io.StringIO(text), delimiter=separator, restkey="", restval="")
     rows.fieldnames = header = [name.strip() for name in rows.fieldnames or ()]
     cells = [{n: str(cell) for n, cell in row.items() if str(cell).strip()} for row in rows]
+    if separator == "," or re.search(r"\d\.\d", text):  # then a comma is no decimal mark
+        cells = [{n: _THOUSANDS.sub(_joined, cell) for n, cell in row.items()} for row in cells]
     return header, [*filter(None, cells)]
+
+
+def _joined(number: re.Match[str]) -> str:
+    return number[0].replace(",", "")
 
 
 def number_in_cell(cell: str) -> float | None:
@@ -39,14 +47,15 @@ class MetricsFile:
     """It keeps a user's columns. If writing would lose any other edit, it first makes a copy."""
 
     def __init__(self) -> None:
-        self._written, self._stamp = 0, tuple[int, ...]()
+        self._written, self._stamp, self._taken = 0, tuple[int, ...](), tuple[int, ...]()
         self._columns: list[str] = []
         self._theirs: dict[float | None, Cells] = {}  # by step
 
     def write(self, path: Path, columns: list[str], rows: list[Cells]) -> None:
         as_left = path.exists() and _stamp(path) == self._stamp
-        if path.exists() and not as_left:
+        if path.exists() and _stamp(path) not in (self._stamp, self._taken):
             self._take_edits(path, columns, rows)
+            self._taken = _stamp(path)  # Excel may hold it for long
         rows = rows if not self._theirs else [self._with_theirs(row) for row in rows]
         columns = [*dict.fromkeys([*columns, *(n for row in self._theirs.values() for n in row)])]
         if as_left and columns == self._columns:

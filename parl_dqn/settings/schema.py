@@ -1,9 +1,12 @@
 """The one description of a run, for `make_agent`, the flags and the settings file alike."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -334,9 +337,19 @@ def first_difference(old: Settings, new: Settings, but: str = "") -> str | None:
         return f"actors {old.actors}, not {new.actors}"
     for name, value in old:
         other = getattr(new, name)
-        if name not in (*CHANGEABLE, "preset", but) and hide_secrets(value) != hide_secrets(other):
+        if name not in (*CHANGEABLE, "preset", but) and _compared(value) != _compared(other):
             return f"{name} {hide_secrets(value)}, not {hide_secrets(other)}"
     return None
+
+
+def _compared(value: Any) -> Any:
+    """A path or a date equals its text, a tuple its list, and NaN itself."""
+    if isinstance(value := hide_secrets(value), dict):
+        return {key: _compared(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_compared, value)]
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return str(value) if is_nan or isinstance(value, PurePath | date) else value
 
 
 def validate(values: Mapping[str, Any]) -> Settings:

@@ -13,7 +13,7 @@ from ruamel.yaml.reader import ReaderError
 
 from parl_dqn._common.arguments import Spelled, spelled, unspelled
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.secrets import is_secret
+from parl_dqn._common.secrets import holds_secret
 
 # From a web page or a Chinese keyboard, where YAML needs a plain space or colon.
 _LOOKALIKE = re.compile(r" *([\w-]+:?)?[\xa0\u3000]| *[\w-]+：", re.ASCII)
@@ -133,8 +133,9 @@ def key_and_value(setting: str, text: str) -> tuple[str, Any]:
         raise InputError(f"{setting} takes KEY=VALUE, not {text!r}")
     if value == "None":
         return key, None
-    word = re.fullmatch(r"(?i:true|false|null)" if is_secret(key) else r"[-+]?\.?\w[\w.+-]*", value)
-    if word or (value.startswith(("'", '"', "[", "{")) and not is_secret(key)):
+    secret = holds_secret(key, int(value) if re.fullmatch(r"-?\d{1,9}", value) else value)
+    word = re.fullmatch(r"(?i:true|false|null)" if secret else r"[-+]?\.?\w[\w.+-]*", value)
+    if word or (value.startswith(("'", '"', "[", "{")) and not secret):
         return key, parse_yaml(value, f"{setting} {key}")
     return key, value
 

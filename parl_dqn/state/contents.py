@@ -20,7 +20,7 @@ import gymnasium
 import numpy as np
 
 from parl_dqn._common.modules import is_users_class
-from parl_dqn._common.secrets import shows_secret
+from parl_dqn._common.secrets import secrets_filled, secrets_named
 
 State = dict[str, Any]
 
@@ -68,8 +68,8 @@ class Contents:
         self._left -= 1
         if self._left < 0 or depth > _DEEPEST:
             raise OverflowError
-        if type(value) is str and shows_secret(value):
-            return KEPT
+        if type(value) is str and (named := secrets_named(value)) != value:
+            return {"kind": "secret", "value": named}
         if type(value) in (bool, int, float, str, type(None)):
             return value
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":
@@ -130,6 +130,8 @@ class Contents:
     def loaded_as(self, kind: str, state: State, now: Any, place: str) -> Any:
         if kind == "number":
             return np.array(state["value"], np.dtype(state["dtype"]))[()]
+        if kind == "secret":
+            return secrets_filled(state["value"])
         if kind == "bytes":
             return bytes.fromhex(state["value"])
         if kind == "array":

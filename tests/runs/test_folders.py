@@ -286,6 +286,38 @@ def test_a_file_that_is_held_to_the_end_is_written_by_a_resume(
     assert outcome(resume(tmp_path).path) == outcome(unbroken)
 
 
+def test_an_edited_file_that_is_held_is_copied_once(hold, tmp_path):
+    run_in(tmp_path, callbacks=until(250))
+    with (tmp_path / "metrics.csv").open("a") as file:
+        file.write("average,,1.5\n")
+    hold(tmp_path / "metrics.csv")
+    assert cli("resume", tmp_path) == 0
+    assert len([*tmp_path.glob("metrics-edited-*")]) == 1
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_thousands_in_the_metrics_are_not_read_as_fractions(separator, unbroken, tmp_path):
+    table = [*csv.reader((unbroken / "metrics.csv").read_text().splitlines())]
+    table[1:] = [[f"{int(row[0]) * 10:,}", *row[1:]] for row in table[1:]]
+    with (tmp_path / "metrics.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(table)
+    steps = [row["step"] for row in read_metrics(tmp_path / "metrics.csv")]
+    assert steps == [10 * int(row["step"]) for row in rows(unbroken)]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows deletes no open file")
+def test_a_run_outlasts_its_lock_file(tmp_path, unbroken):
+    run_in(tmp_path, callbacks=at(150, (tmp_path / ".lock").unlink))
+    assert outcome(tmp_path) == outcome(unbroken)
+
+
+def test_a_file_in_the_place_of_the_runs_folder_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").touch()
+    assert cli("train", "CartPole-v1", "--steps", 20) == 1
+    assert "runs" in capsys.readouterr().err
+
+
 def test_a_large_checkpoint_is_replaced_after_it_was_read(tmp_path, monkeypatch):
     """Large arrays are mapped from the file, and Windows replaces no file that is mapped."""
     monkeypatch.setattr("parl_dqn.state.archive._MAP_FROM_BYTES", 200)
@@ -298,7 +330,7 @@ def test_a_folder_that_turns_read_only_is_named_by_its_real_path(tmp_path, monke
         raise PermissionError(13, "Permission denied", str(path))
 
     def turn():  # as for any user but root
-        monkeypatch.setattr(os, "access", lambda *_: False)
+        monkeypatch.setattr(Path, "touch", refuse)
         monkeypatch.setattr(Path, "open", refuse)
 
     with pytest.raises(PermissionError) as caught:

@@ -17,7 +17,8 @@ from parl_dqn._common.errors import import_extra
 from parl_dqn._common.secrets import is_secret
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.presets import resolve
-from parl_dqn.settings.schema import validate
+from parl_dqn.settings.schema import first_difference, validate
+from parl_dqn.settings.yaml_text import key_and_value
 
 SEEN = []
 KEY = "sk-0123456789"
@@ -205,6 +206,50 @@ def test_a_secret_is_never_written_or_printed_and_is_handed_over_again(capsys, m
     assert seen("api_key") == exactly(KEY) and KEY in run.agent.alg.url
     said += "".join(capsys.readouterr()) + repr(run.agent.settings) + str(run.agent.settings)
     assert KEY not in said and KEY.encode() not in b"".join(contents(Path("run")).values())
+
+
+class Paging(Prices):
+    def __init__(self, api_key="", secret=None, fill=0.0):
+        super().__init__()
+        self.url, self.secret = f"/quotes?key={api_key}", secret
+
+    def state_dict(self):
+        return {"url": self.url}
+
+    def load_state_dict(self, state):
+        self.url = state["url"]
+
+
+def test_a_secret_in_an_environments_state_is_not_written_and_comes_back():
+    given = {"env_args": {"api_key": "SK-live-12345678"}}
+    run = quick_run(Paging, "run", 20, **given)
+    assert not any(b"SK-live" in data for data in contents(run.path).values())
+    assert resume(run, steps=40, env=Paging, **given).agent.env.url.endswith("=SK-live-12345678")
+
+
+def test_a_number_to_guess_is_no_secret_but_a_short_password_is(capsys):
+    assert key_and_value("env_args", "secret=7") == ("secret", 7)
+    assert "secret: 7" in settings_text(validate({"env_args": {"secret": 7}}))
+    assert key_and_value("env_args", "password=1234") == ("password", "1234")
+    assert cli("train", "CartPole-v1", "--env-args", "password=ab12c") == 2
+    assert "ab12c" not in capsys.readouterr().err
+
+
+def test_a_traceback_shows_no_secret(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    cli("train", "CartPole-v1", "--env-args", "api_key=SK-live-12345678")
+    sys.excepthook(RuntimeError, RuntimeError("401 for ?key=SK-live-12345678"), None)
+    assert capsys.readouterr().err.endswith("401 for ?key=<secret object>\n")
+
+
+@pytest.mark.parametrize(
+    ("stored", "given"),
+    [(".nan", float("nan")), ("d.csv", Path("d.csv")), ("!date 2020-01-02", "2020-01-02")],
+)
+def test_an_argument_equals_its_stored_form(stored, given):
+    old = validate(parse_settings(f"env_args: {{fill: {stored}}}", "it"))
+    assert first_difference(old, validate({"env_args": {"fill": given}})) is None
+    assert first_difference(old, validate({"env_args": {"fill": 1}}))
 
 
 def test_a_wrappers_secret_is_not_stored(monkeypatch):
