@@ -18,16 +18,22 @@ parser.add_argument("--episodes", type=int, default=1)
 args = parser.parse_args()
 
 session = onnxruntime.InferenceSession(args.file, providers=["CPUExecutionProvider"])
+if wrappers := session.get_modelmeta().custom_metadata_map.get("wrappers"):
+    parser.error(f"this policy takes observations after {wrappers}; wrap the environment likewise")
+takes_mask = "mask" in [given.name for given in session.get_inputs()]
 
 env = gymnasium.make(args.env)
 dtype = np.uint8 if env.observation_space.dtype == np.uint8 else np.float32
 score = 0.0
 for episode in range(args.episodes):
-    obs, _ = env.reset(seed=args.seed + episode)
+    obs, info = env.reset(seed=args.seed + episode)
     ended = False
     while not ended:
-        (actions,) = session.run(["action"], {"obs": np.array([obs], dtype)})  # a batch of one
-        obs, reward, terminated, truncated, _ = env.step(int(actions[0]))
+        inputs = {"obs": np.array([obs], dtype)}  # a batch of one
+        if takes_mask:
+            inputs["mask"] = np.array([info["action_mask"]], bool)
+        (actions,) = session.run(["action"], inputs)
+        obs, reward, terminated, truncated, info = env.step(int(actions[0]))
         score += reward
         ended = terminated or truncated
 print(f"return {score / args.episodes}")

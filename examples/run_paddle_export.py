@@ -5,6 +5,7 @@ python examples/run_paddle_export.py deploy/cartpole CartPole-v1
 """
 
 import argparse
+import json
 import os
 
 import gymnasium
@@ -16,6 +17,11 @@ parser.add_argument("prefix", help="the exported files' path, without a suffix")
 parser.add_argument("env", nargs="?", default="CartPole-v1", help="one with Box observations")
 parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
+
+if os.path.exists(note := f"{args.prefix}.wrappers.json"):
+    with open(note) as file:
+        wrappers = " ".join(json.load(file)["wrappers"])
+    parser.error(f"this policy takes observations after {wrappers}; wrap the environment likewise")
 
 folder, name = os.path.split(os.path.abspath(args.prefix))
 before = os.getcwd()
@@ -30,13 +36,15 @@ os.chdir(before)
 
 env = gymnasium.make(args.env)
 dtype = np.uint8 if env.observation_space.dtype == np.uint8 else np.float32
-obs, _ = env.reset(seed=args.seed)
+obs, info = env.reset(seed=args.seed)
 score, ended = 0.0, False
 while not ended:
     predictor.get_input_handle("obs").copy_from_cpu(np.array([obs], dtype))  # a batch of one
+    if "mask" in predictor.get_input_names():
+        predictor.get_input_handle("mask").copy_from_cpu(np.array([info["action_mask"]], bool))
     predictor.run()
     actions = predictor.get_output_handle("action").copy_to_cpu()
-    obs, reward, terminated, truncated, _ = env.step(int(actions[0]))
+    obs, reward, terminated, truncated, info = env.step(int(actions[0]))
     score += reward
     ended = terminated or truncated
 print(f"return {score}")

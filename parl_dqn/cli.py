@@ -6,7 +6,8 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -139,20 +140,21 @@ def _train(args: Namespace) -> None:
     from parl_dqn.runs.commands import train
 
     settings = given_settings(args)
-    train(settings.pop("env", None), args.out, max_minutes=args.max_minutes, **settings)
+    run = train(settings.pop("env", None), args.out, max_minutes=args.max_minutes, **settings)
+    run.agent.env.close()
 
 
 def _resume(args: Namespace) -> None:
     from parl_dqn.runs.commands import resume
 
-    resume(args.dir, max_minutes=args.max_minutes, **given_settings(args))
+    resume(args.dir, max_minutes=args.max_minutes, **given_settings(args)).agent.env.close()
 
 
 def _eval(args: Namespace) -> None:
-    agent, options = _player(args)
     if args.opponent == "human":
         raise InputError("to play yourself, type play in place of eval")
-    result = agent.evaluate(agent.env, args.episodes, **options, **_against(args))
+    with _player(args) as (agent, options):
+        result = agent.evaluate(agent.env, args.episodes, **options, **_against(args))
     if args.json:
         print(json.dumps({"mean": result.mean, "std": result.std, **vars(result)}))
         return
@@ -171,11 +173,10 @@ def _play(args: Namespace) -> None:
     if args.opponent == "human":
         if args.gif:
             raise InputError("a person plays in the terminal, so there is no --gif")
-        agent, options = _player(args)
+        with _player(args) as (agent, options):
+            from parl_dqn.viewing.terminal import play_person
 
-        from parl_dqn.viewing.terminal import play_person
-
-        play_person(agent, args.episodes, **options)
+            play_person(agent, args.episodes, **options)
         return
 
     from parl_dqn.viewing.play import play
@@ -188,15 +189,15 @@ def _play(args: Namespace) -> None:
 
 
 def _record(args: Namespace) -> None:
-    agent, options = _player(args)
+    with _player(args) as (agent, options):
+        from parl_dqn.runs.recording import record
 
-    from parl_dqn.runs.recording import record
-
-    result = record(agent, args.out, args.episodes, **options)
+        result = record(agent, args.out, args.episodes, **options)
     print(f"wrote {sum(result.lengths):,} steps to {args.out}: {result}")
 
 
-def _player(args: Namespace) -> tuple[Any, dict[str, Any]]:
+@contextmanager
+def _player(args: Namespace) -> Iterator[tuple[Any, dict[str, Any]]]:
     """A run's agent, and the options of `evaluate` that the flags give."""
     settings = RunFolder(args.dir).read_settings()
     env_args = {**settings.env_args, **given_settings(args).get("env_args", {})}
@@ -206,7 +207,8 @@ def _player(args: Namespace) -> tuple[Any, dict[str, Any]]:
     agent = load_agent(args.dir, args.weights, env_args=env_args, env=args.env or settings.env)
     epsilon = settings.eval_epsilon if args.epsilon is None else args.epsilon
     cap = settings.eval_max_steps if args.max_steps is None else args.max_steps
-    return agent, {"seed": args.seed, "epsilon": epsilon, "max_steps": cap}
+    with closing(agent.env):
+        yield agent, {"seed": args.seed, "epsilon": epsilon, "max_steps": cap}
 
 
 def _against(args: Namespace) -> dict[str, Any]:
@@ -224,6 +226,7 @@ def _against(args: Namespace) -> dict[str, Any]:
         raise InputError(
             f"--opponent {path} is not random, human, a run folder or a file of weights"
         )
+    opponent.env.close()  # only its spaces are needed
     return {"opponent": opponent, "opening": OPENING}
 
 

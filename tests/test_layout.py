@@ -90,6 +90,6 @@ def borrowed(tree):
 
 def test_no_module_uses_anothers_private_names():
     ours = set().union(*map(defined, TREES.values()))
-    assert "_dqn_loop" in ours & borrowed(ast.parse("agent._dqn_loop"))
+    assert "training_loop" in ours & borrowed(ast.parse("agent.training_loop"))
     ours -= {"_replace", "_learning_rate"}  # also a NamedTuple's, and Paddle's
     assert {m: names for m, tree in TREES.items() if (names := borrowed(tree) & ours)} == {}

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -41,17 +41,18 @@ def all_below(values: np.ndarray, count: int) -> bool:
     return bool(values.min() >= 0 and values.max() < count)
 
 
+def read_header(npy: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether it is in Fortran's order, and the dtype."""
+    if np.lib.format.read_magic(npy) == (1, 0):
+        return np.lib.format.read_array_header_1_0(npy)
+    return np.lib.format.read_array_header_2_0(npy)
+
+
 def require_whole_members(archive: zipfile.ZipFile) -> None:
     """Of a .npz file. NumPy would first allocate all that a header declares."""
     for info in (info for info in archive.infolist() if info.filename.endswith(".npy")):
         with archive.open(info) as member:
-            first = np.lib.format.read_magic(member) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0
-                if first
-                else np.lib.format.read_array_header_2_0
-            )
-            shape, _, dtype = read(member)
+            shape, _, dtype = read_header(member)
         if not dtype.hasobject and math.prod(shape) * dtype.itemsize > info.file_size:
             raise ValueError(f"{info.filename} is shorter than its header says")
 

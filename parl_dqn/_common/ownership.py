@@ -8,7 +8,7 @@ LIBRARIES = "parl_dqn", "gymnasium", "ale_py", "minatar", "paddle"
 _TRACED_LIBRARIES = "parl_dqn", "paddle", "numpy", "contextlib", "decorator"
 
 
-def is_own(method: Any, owner: Any = None) -> bool:
+def is_builtin(method: Any, owner: Any = None) -> bool:
     """With `owner`, a method that is borrowed from another object does not count."""
     try:  # by its globals, which a wrapper does not copy as it does `__module__`
         ours = method.__func__.__globals__["__name__"].startswith("parl_dqn.")

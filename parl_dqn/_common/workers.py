@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any, Protocol, TypeVar
-from unittest.mock import patch
 
 from tqdm import tqdm
 
+from parl_dqn._common import replacing
 from parl_dqn._common.failures import Failure, failure_of
 from parl_dqn._common.signals import handled_by
 
@@ -100,7 +100,7 @@ class Worker:
         self.process = context.Process(target=_serve, args=(their_pipe, their_lifeline))
         # One thread for BLAS, and no Ctrl-C while it starts: neither can wait for its first line.
         threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
-        with patch.dict(os.environ, threads), handled_by(signal.SIG_IGN, signal.SIGINT):
+        with replacing.environment(threads), handled_by(signal.SIG_IGN, signal.SIGINT):
             self.process.start()
         their_pipe.close()
         their_lifeline.close()

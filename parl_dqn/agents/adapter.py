@@ -9,22 +9,22 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.locks import Lock
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn._common.stateful import takes_state
-from parl_dqn.algorithms.batch import Arrays, trusted_arrays
-from parl_dqn.algorithms.dqn import machinery_of
+from parl_dqn.algorithms.batch import for_hooks
+from parl_dqn.algorithms.dqn import DQN
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.algorithms.predicting import predict_array
 from parl_dqn.core.model import evaluating
-from parl_dqn.memory.replay import Sample
-from parl_dqn.memory.transitions import Transitions
+from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.normalized import network_of
 from parl_dqn.models.recurrent import state_size_of
+from parl_dqn.settings.schema import DEFAULTS
 
 _FEATURES = {"weight": "prioritized replay", "steps": "n-step returns", "next_mask": "action masks"}
 _IN_GAMES = "opponent_next"  # a keyword that `learn` gets only there
-_DEFAULT_SYNC_EVERY = 200
+_FIVE = "obs", "action", "reward", "next_obs", "terminal"
 
 
 class Adapter:
@@ -41,23 +41,28 @@ class Adapter:
             )
         self.alg = alg
         self.noisy = is_noisy(alg.model)
-        self._backend, self._noise, self._update = machinery_of(alg)
+        self.backend = alg.update_backend if isinstance(alg, DQN) else None
+        self._noise: Any = getattr(alg, "layer_noise", None)  # it may also stand for a DQN
         # Acting sets noise and switches modes for a moment, and an update changes the weights.
-        self.lock = self._backend.lock if self._backend else Lock()
+        self.lock = self.backend.lock if self.backend else Lock()
         if self.noisy and self._noise is None:
             raise InputError(
                 "noisy layers get their noise from a DQN, or a subclass, that was built with them; "
                 f"under this {type(alg).__name__} they would never explore"
             )
         # An algorithm that has both methods of its own may well carry the state itself.
-        ours = self._backend is not None and (is_own(alg.predict) or is_own(alg.learn))
+        ours = self.backend is not None and (is_builtin(alg.predict) or is_builtin(alg.learn))
         self.state_size = state_size_of(alg.model) if ours else 0
         if ours and not self.state_size and takes_state(model := network_of(alg.model)):
             raise InputError(f"{type(model).__name__}.forward takes a state, so set its state_size")
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
-        self._takes_turns = takes_all or _IN_GAMES in parameters
+        self._takes_all, self._takes_turns = takes_all, takes_all or _IN_GAMES in parameters
+        self.takes_steps = "steps" in self._keywords and hasattr(alg, "gamma")
+
+    def gamma(self) -> float:
+        return float(getattr(self.alg, "gamma", 1.0))
 
     def require_support(self, prioritized: bool, n_step: int) -> None:
         alg = self.alg
@@ -73,7 +78,7 @@ class Adapter:
             raise InputError(f"tau below 1 needs {type(alg).__name__}.sync_target to take `decay`")
 
     def require_sequences(self) -> None:
-        if not is_own(self.alg.learn, self.alg):
+        if not is_builtin(self.alg.learn, self.alg):
             raise InputError(
                 f"{type(self.alg).__name__} overrides learn, which takes single steps, but a model "
                 "with a state learns from sequences; override td_target or td_loss"
@@ -88,13 +93,13 @@ class Adapter:
 
     def q_values(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
         """[B, A]. A recurrent model's `state` is moved on in place; without one, it is zeros."""
-        if self._backend is None:
+        if self.backend is None:
             with evaluating(self.alg.model):
                 return predict_array(self.alg, obs)
         if not (size := self.state_size):
-            return self._backend.forward(obs)
+            return self.backend.forward(obs)
         state = np.zeros((len(obs), size), np.float32) if state is None else state
-        out = self._backend.forward_in_state(obs, state)
+        out = self.backend.forward_in_state(obs, state)
         state[:] = out[:, -size:]
         return out[:, :-size]
 
@@ -103,32 +108,30 @@ class Adapter:
         work = self.q_values if state is None else partial(self.q_values, state=state)
         return self._noise.exploring(work, obs)
 
-    def learn(self, sample: Sample, checked: bool, opponent_next: np.ndarray | None) -> Any:
-        """`checked`: the sample is as our memory made it, which checks all that goes in."""
-        alg = self.alg
-        own = is_own(alg.learn, alg)
-        if own and checked and self._update is not None:
-            arrays = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma, opponent_next)
-            return self._update(arrays)
-        extras = {"weight": sample.weight, "steps": sample.steps, "next_mask": sample.next_mask}
-        turns = {} if opponent_next is None else {_IN_GAMES: opponent_next}
-        if own:
-            return alg.learn(*sample[:5], **extras, **turns)
-        if sample.next_mask is not None:
+    def learn_rows(self, rows: Rows) -> float:
+        """A DQN's own update, on a window as our memory made it."""
+        return self.alg.learn_rows(for_hooks(rows))
+
+    def learn_by_signature(self, rows: Rows, own: bool) -> Any:
+        """`learn`, which checks what it gets. If it is a user's `own`, it gets tensors."""
+        alg, (obs, action, reward, next_obs, terminal) = self.alg, (rows[name] for name in _FIVE)
+        more = {name: x for name, x in rows.items() if name not in (*_FIVE, "discount")}
+        if not own:
+            return alg.learn(obs, action, reward, next_obs, terminal, **more)
+        if "next_mask" in more:
             self._require("next_mask")
-        columns = [sample.action, sample.reward, sample.terminal.astype(np.float32)]
+        if more["steps"].max() > 1:
+            self._require("steps")
+        columns = [action.astype(np.int64), reward, terminal.astype(np.float32)]
         if not self._keywords:
-            columns[0] = sample.action.astype(np.int32)
+            columns[0] = action.astype(np.int32)
             columns = [column.reshape(len(column), -1) for column in columns]
         action, reward, terminal = map(paddle.to_tensor, columns)
-        obs, next_obs = (to_model_input(alg.model, x) for x in (sample.obs, sample.next_obs))
-        extras["steps"] = sample.steps.astype(np.float32)
-        given = {name: extras[name] for name in self._keywords} | turns
-        keywords = {name: x if x is None else paddle.to_tensor(x) for name, x in given.items()}
+        more["steps"] = more["steps"].astype(np.float32)
+        named = [*self._keywords, *(n for n in more if self._takes_all or n == _IN_GAMES)]
+        keywords = {name: paddle.to_tensor(more[name]) if name in more else None for name in named}
+        obs, next_obs = (to_model_input(alg.model, x) for x in (obs, next_obs))
         return alg.learn(obs, action, reward, next_obs, terminal, **keywords)
-
-    def learn_arrays(self, arrays: Arrays) -> float:
-        return self._update(arrays)
 
     def priorities(self) -> np.ndarray:
         if getattr(self.alg, "last_priority", None) is None:
@@ -139,31 +142,25 @@ class Adapter:
         return np.asarray(self.alg.last_priority)
 
     def describe_backend(self) -> str:
-        return self._backend.announce() if self._backend else getattr(self.alg, "backend", "paddle")
+        return self.backend.announce() if self.backend else getattr(self.alg, "backend", "paddle")
 
-    def first_priorities(self, rows: Transitions) -> np.ndarray:
+    def first_priorities(self, rows: Rows) -> np.ndarray:
         """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""
-        rows = rows._replace(reward=rows.reward.astype(np.float32))
-        weight = np.ones(len(rows.action), np.float32)
-        arrays = trusted_arrays(
-            *rows[:6], weight, rows.next_mask, self.alg.gamma, rows.opponent_next
-        )
-        if self._backend is not None:
-            work = self._backend.priorities
+        rows = for_hooks(rows | {"weight": np.ones(len(rows["action"]), np.float32)})
+        if self.backend is not None:
+            work = self.backend.priorities
             with evaluating(self.alg.model):
-                return self._noise.learning(work, arrays) if self._noise else work(arrays)
-        next_q = self.q_values(arrays.next_obs)
-        if arrays.next_mask is not None:
-            next_q = np.where(arrays.next_mask, next_q, -np.inf)
-        target = arrays.reward + arrays.discount * next_q.max(axis=1)
-        return np.abs(self.q_values(arrays.obs)[np.arange(len(target)), arrays.action] - target)
+                return self._noise.learning(work, rows) if self._noise else work(rows)
+        next_q = np.where(rows.get("next_mask", True), self.q_values(rows["next_obs"]), -np.inf)
+        target = rows["reward"] + rows["discount"] * next_q.max(axis=1)
+        return np.abs(self.q_values(rows["obs"])[np.arange(len(target)), rows["action"]] - target)
 
     def after_update(self, updates: int) -> None:
         alg = self.alg
         if hasattr(alg, "after_update"):
             alg.after_update()
             return
-        due = updates % getattr(alg, "sync_every", _DEFAULT_SYNC_EVERY) == 0
+        due = updates % getattr(alg, "sync_every", DEFAULTS.sync_every) == 0
         if due and hasattr(alg, "sync_target"):
             tau = getattr(alg, "tau", 1.0)
             alg.sync_target() if tau == 1 else alg.sync_target(decay=1 - tau)

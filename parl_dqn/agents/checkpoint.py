@@ -1,8 +1,6 @@
 """An agent's whole state, and loading it so that a refusal changes nothing."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,8 @@ from parl_dqn.agents.algorithm_state import algorithm_state, load_algorithm_stat
 from parl_dqn.agents.global_random import globals_state, load_globals_state
 from parl_dqn.agents.history import History
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.own_state import load_own_state, own_state
 from parl_dqn.agents.saved_settings import changed_since_built
-from parl_dqn.sources.plain import PlainSource
+from parl_dqn.agents.user_state import load_user_state, user_state
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 _HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
@@ -25,6 +22,7 @@ def agent_state(loop: Loop) -> dict[str, Any]:
     agent = loop.agent
     return {
         "kind": _kind(loop),
+        "task": loop.task.facts(),
         **(small := _small_state(loop)),
         **changed_since_built(agent.settings, small),
         **{name: part.state_dict() for name, part in _stepping_parts(loop).items()},
@@ -40,7 +38,11 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
     try:
         for name, own in _kind(loop).items():
             if state["kind"][name] != own:
-                raise InputError(f"its {name} is {state['kind'][name]}, but this agent's is {own}")
+                cure = "; see the setting vectorization" * (name == "way of stepping")
+                raise InputError(
+                    f"its {name} is {state['kind'][name]}, but this agent's is {own}{cure}"
+                )
+        loop.task.require_facts(state["task"])
         for name, part in _stepping_parts(loop).items():
             copy.copy(part).load_state_dict(state[name])  # a trial
         history = History(**{name: state["history"][name].tolist() for name in _HISTORY})
@@ -55,25 +57,12 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
         cause = error if isinstance(error, InputError) else f"its contents are wrong ({error!r})"
         raise InputError(f"{path} does not fit this agent: {cause}") from None
     loop.agent.history = history
+    loop.task.has_masks |= (
+        bool(state["task"].get("masks")) or "next_mask" in state["memory"]["columns"]
+    )
     for name, part in _stepping_parts(loop).items():
         part.load_state_dict(state[name])
-
-
-@contextmanager
-def stepping_as_saved(loop: Loop, state: dict[str, Any]) -> Iterator[None]:
-    """The first release made copies of an environment that now gets its native vector form."""
-    before = loop.agent.env, loop.source, loop.own_loop
-    saved = None
-    with suppress(TypeError, LookupError):  # the loading itself refuses a damaged state
-        saved = state["kind"]["way of stepping"]
-    if loop.make_copies is not None and saved == PlainSource.stepping != loop.source.stepping:
-        loop.agent.env = loop.make_copies()
-        loop.follow_env()
-    try:
-        yield
-    except InputError:
-        loop.agent.env, loop.source, loop.own_loop = before
-        raise
+        part.queue.linked_in = loop.agent.memory.step_ring.identity
 
 
 def _kind(loop: Loop) -> dict[str, Any]:
@@ -82,23 +71,22 @@ def _kind(loop: Loop) -> dict[str, Any]:
     return {
         "algorithm": type(agent.alg).__name__,
         "exploration": type(agent.exploration).__name__,
-        "observation shape": list(source.encoder.shape),
-        **source.actions.kind(),
+        "observation shape": list(loop.task.encoder.shape),
+        **loop.task.actions.kind(),
         "number of environments": source.envs,
         "way of stepping": source.stepping,
-        "n_step": agent.n_step,
     }
 
 
 def _stepping_parts(loop: Loop) -> dict[str, Any]:
-    return {"source": loop.source, "own_loop": loop.own_loop, "returns": loop.learner.returns}
+    return {"source": loop.source, "observed": loop.observed}
 
 
 def _small_state(loop: Loop) -> dict[str, Any]:
     optional = {
-        "own": own_state(loop.agent, loop.configs),
+        "own": user_state(loop.agent, loop.configs),
         "scales": loop.learner.state_dict(),
-        "statistics": loop.source.statistics.state_dict(),
+        "statistics": loop.task.statistics.state_dict(),
         "carried": {} if loop.state is None else {"state": loop.state.copy()},
     }
     return {
@@ -119,9 +107,9 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
         agent.train() if agent.training else agent.eval()
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
-    load_own_state(agent, state.get("own", {}), loop.configs)
+    load_user_state(agent, state.get("own", {}), loop.configs)
     loop.learner.load_state_dict(state.get("scales", {}))
-    loop.source.statistics.load_state_dict(state.get("statistics", {}))
+    loop.task.statistics.load_state_dict(state.get("statistics", {}))
     if loop.state is not None:
         loop.state[:] = state["carried"]["state"]
     loop.policy.totals.load_state_dict(state["totals"])

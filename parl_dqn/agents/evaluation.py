@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn._common.means import muted
 from parl_dqn.env import protocol
-from parl_dqn.env.games import OPPONENT_NEXT
+from parl_dqn.env.actions import actions_of
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.statistics import EnvStatistics
@@ -53,20 +54,14 @@ class Evaluation:
 @contextmanager
 def lent(source: Source, env: Any) -> Iterator[None]:
     """For playing `env` as the policy of `source` knows it, and leaving no trace in training."""
-    statistics, learnt = EnvStatistics(env), source.statistics.observations()
-    if source.statistics.of_observations and not statistics.of_observations:
-        warnings.warn(
-            "the training environment has NormalizeObservation, and this one does not; wrap it "
-            "too, and it is given the statistics of training",
-            stacklevel=4,
-        )
-    elif statistics.of_observations and not (learnt or statistics.observations()):
+    statistics, learnt = EnvStatistics(env), source.task.statistics.observations()
+    if statistics.of_observations and not (learnt or statistics.observations()):
         warnings.warn(
             "there are no statistics for NormalizeObservation, so it gathers new ones as it "
             "goes, and the score may be lower than in training",
             stacklevel=4,
         )
-    source.lend(env)
+    source.mark_shared(env)
     with statistics.frozen(learnt), muted():
         yield
 
@@ -82,6 +77,7 @@ def play_episodes(
     """`begin` is called at each start. In a game, `act` moves first in the even episodes."""
     max_steps = max_steps or wrapper_attribute(env, "_max_episode_steps") or DEFAULT_MAX_STEPS
     result, masks = Evaluation([], [], []), MaskFinder(env)
+    actions = actions_of(env.action_space)
     for number, seed in enumerate(seeds):
         obs, info = protocol.reset(env, seed)
         begin()
@@ -89,7 +85,9 @@ def play_episodes(
         other = opponent if number % 2 else None  # the opponent, while it is to move
         while not ended and length < max_steps:
             action = (other or act)(obs, masks.find(obs, info))
-            obs, reward, terminated, truncated, info = protocol.step(env, action)
+            obs, reward, terminated, truncated, info = protocol.step(
+                env, actions.as_sampled(action)
+            )
             score += -checked_reward(reward) if other else checked_reward(reward)
             length += 1
             ended = terminated or truncated

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from parl_dqn._common.errors import InputError, number_in, whole_number
-from parl_dqn._common.ownership import is_own
-from parl_dqn.agents.exploration_kernels import epsilon_greedy
+from parl_dqn._common.errors import InputError
 from parl_dqn.env.actions import Actions
+from parl_dqn.settings.schema import DEFAULTS, checked
 
 
 class Exploration:
@@ -33,10 +32,15 @@ class EpsilonGreedy(Exploration):
 
     saved_attributes = ("start", "end", "decay_steps")
 
-    def __init__(self, start: float = 1.0, end: float = 0.05, decay_steps: int = 10_000) -> None:
-        self.start = number_in("epsilon's start", start, 0, 1)
-        self.end = number_in("epsilon's end", end, 0, 1)
-        self.decay_steps = whole_number("decay_steps", decay_steps, 0)
+    def __init__(
+        self,
+        start: float = DEFAULTS.epsilon_start,
+        end: float = DEFAULTS.epsilon_end,
+        decay_steps: int = DEFAULTS.epsilon_decay_steps,
+    ) -> None:
+        self.start, self.end, self.decay_steps = checked(
+            epsilon_start=start, epsilon_end=end, epsilon_decay_steps=decay_steps
+        )
 
     def epsilon(self, step: int) -> float:
         if step >= self.decay_steps:
@@ -50,13 +54,10 @@ class EpsilonGreedy(Exploration):
         return int(q.argmax())
 
 
-def choose_all(
+def choose_each(
     rule: Exploration, q: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """An action for each row of `q`, and the sum of the rows' best values."""
-    if len(q) > 1 and isinstance(rule, EpsilonGreedy) and is_own(rule.choose):
-        q, out = np.ascontiguousarray(q, np.float32), np.empty(len(q), np.int64)
-        return out, epsilon_greedy(q, rng.random(len(q)), float(rule.epsilon(step)), out)
     actions, best = [], 0.0
     for row, values in enumerate(q.tolist()):
         action = rule.choose(q[row], step, rng)

@@ -1,13 +1,13 @@
-"""The seam between transitions and updates, and the learner that replays from a memory."""
+"""The seam between steps and updates, and the learner that replays from a memory."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError, positive_number, whole_number
-from parl_dqn._common.ownership import is_own
 from parl_dqn.agents.back_reference import BackReference
+from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scaling import (
     center_images,
@@ -16,61 +16,113 @@ from parl_dqn.agents.scaling import (
     statistics_are_due,
     update_statistics,
 )
-from parl_dqn.core.algorithm import log_into
-from parl_dqn.memory.n_step import NStepReturns
-from parl_dqn.memory.replay import Sample, extra_column, pin, store
-from parl_dqn.memory.transitions import Transitions
+from parl_dqn.agents.storages import storage_for
+from parl_dqn.core import Algorithm
+from parl_dqn.datasets.reading import Dataset
+from parl_dqn.memory import Proportional, ReplayMemory, Sampler, Storage
+from parl_dqn.memory.queue import StepQueue
+from parl_dqn.memory.record import Rows
+from parl_dqn.memory.ring import USUAL
 from parl_dqn.models.images import can_be_centered
 from parl_dqn.models.normalized import Normalized
+from parl_dqn.settings.schema import Settings
+from parl_dqn.sources.observed import ObservedSource
+from parl_dqn.sources.source import Source
 
-_LOGGED_AT_ONCE = 256
+
+class Size(NamedTuple):
+    """Of what an update holds in RAM at once."""
+
+    what: str
+    rows: float  # that go through the network
+    stored: int  # steps beside those
+    remedy: str
 
 
 class Learner:
-    """The loop asks `steps_until_update`, and gives `consume` at most that many transitions.
+    """The loop asks `steps_until_update`, gives `keep` at most so many, and asks `updates_due`.
 
     It reads its memory and cadence from the agent, where users may change them at any time.
     The memory keeps raw rewards. `reward_scale` is None until the first one is learnt from.
     """
 
     agent = BackReference()
+    overrides: Overrides
+    keeps_every_step = False  # shared frames may have to drop one
 
     def __init__(
-        self,
-        agent: Any,
-        policy: ExploringPolicy,
-        envs: int,
-        reward_scale: float | None,
-        centers_images: bool,
+        self, agent: Any, policy: ExploringPolicy, source: Source, options: Settings, seed: Any
     ) -> None:
         self.agent, self.adapter, self.totals = agent, policy.greedy.adapter, policy.totals
-        model = agent.alg.model
-        self.adapter.require_support(agent.memory.sampler.prioritized, agent.n_step)
-        self.returns = self.new_returns(envs)
-        self.reward_scale, self.finds_reward_scale = reward_scale, reward_scale is None
+        self.task, self._seed, model = source.task, seed, agent.alg.model
+        self._frames_window = source.frames_window, source.envs
+        self.finds_reward_scale = options.reward_scale == "auto"
+        self.reward_scale: Any = None if self.finds_reward_scale else options.reward_scale
         self.first_updates = 0  # from logged data, before any step is taken
         self._normalized = 0  # the id up to which the model's statistics have seen the memory
+        self._memory: Any = None  # the one that has been fitted to the task
         # Until the first update. Weights from anywhere else go with the images as they are.
         self._first_weights = None
-        if centers_images and can_be_centered(model):
+        if options.center_images and can_be_centered(model):
             self._first_weights = checksum(model)
-        log_into(agent.alg, self.totals.own)
+        if isinstance(agent.alg, Algorithm):
+            agent.alg.log_into(self.totals.own)
+        if self.task.is_game:
+            self.adapter.require_turns()
 
-    def new_returns(self, envs: int) -> NStepReturns:
-        return NStepReturns(self.agent.n_step, envs)
+    @staticmethod
+    def require_usable(settings: Settings) -> None:
+        """Before any part is built."""
 
-    def steps_until_update(self) -> int:
+    @staticmethod
+    def updates_in(steps: int, settings: Settings, envs: int) -> int:
         raise NotImplementedError
 
-    def consume(self, rows: Transitions) -> bool:
-        """Stores transitions that `agent.steps` already counts, and says whether it learnt."""
+    @staticmethod
+    def size_of_update(settings: Settings, alg: Any) -> Size:
         raise NotImplementedError
 
-    def update(self) -> float:
-        with self.adapter.lock:
-            return self.learn_once()
+    def memory_for(self, given: Any, size: int, sampler: Sampler | None, envs: int) -> ReplayMemory:
+        raise NotImplementedError
 
-    def learn_once(self) -> float:
+    def take_parts(self, overrides: Overrides) -> None:
+        """The agent's memory or its sampler may be a new one."""
+        agent, task, memory = self.agent, self.task, self.agent.memory
+        if memory is not self._memory:
+            storage = storage_for(task, *self._frames_window, self.keeps_every_step)
+            blank = np.zeros(task.encoder.shape, task.encoder.dtype)
+            memory.fit_to_task(blank, task.actions.shape, storage, self._seed)
+            self.add_columns(memory)
+        self.adapter.require_support(memory.sampler.prioritized, agent.n_step)
+        if overrides.append and (task.is_game or self.adapter.state_size):
+            what = "whose turn it is" if task.is_game else "a model's state"
+            raise InputError(
+                f"{type(memory).__name__} overrides append or extend, which do not take {what}"
+            )
+        memory.set_window(agent.n_step, self.adapter.gamma())
+        self.overrides, self._memory = overrides, memory
+
+    def add_columns(self, memory: ReplayMemory) -> None:
+        """Those that it needs before any step has come."""
+
+    def keep(self, agent: Any, rows: Rows, queue: StepQueue) -> None:
+        """Stores steps that `agent.steps` already counts."""
+        if agent.clip_rewards:
+            np.sign(rows["reward"], rows["reward"])
+        if agent.terminal_on_life_loss and "life_lost" in rows:
+            rows["terminal"] |= rows["life_lost"]
+        agent.memory.store_steps(rows, queue, self.overrides.append, self.overrides.sampler_add)
+
+    def keep_for_good(self, dataset: Dataset) -> None:
+        raise NotImplementedError
+
+    def steps_until_update(self, agent: Any) -> int:
+        raise NotImplementedError
+
+    def updates_due(self, agent: Any) -> int:
+        raise NotImplementedError
+
+    def update(self, agent: Any) -> float:
         raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,37 +137,19 @@ class Learner:
         self._normalized = whole_number("its count of observations", state.get("normalized", 0), 0)
         self._first_weights = state.get("first weights")
 
-    def steps_until_multiple(self, period: int) -> int:
-        earliest = max(self.agent.steps + 1, self.agent.warmup_steps)
-        return earliest + -earliest % period - self.agent.steps
+    def scale_rewards(self, agent: Any, rows: Rows) -> None:
+        if self.reward_scale != 1:
+            if self.reward_scale is None and rows["reward"].any():  # zeros are right at any scale
+                self.reward_scale = reward_scale_for(agent.memory)
+            rows["reward"] = rows["reward"] * np.float32(self.reward_scale or 1)
 
-    def is_due(self, period: int) -> bool:
-        agent = self.agent
-        return agent.steps % period == 0 and agent.steps >= agent.warmup_steps
-
-    def as_learnt(self, rows: Transitions) -> Transitions:
-        agent = self.agent
-        return self.returns.push(rows, agent.alg, agent.clip_rewards, agent.terminal_on_life_loss)
-
-    def opponent_next(self, sample: Sample) -> np.ndarray | None:
-        memory = self.agent.memory
-        column = extra_column(memory, "opponent_next")
-        return None if column is None else column[sample.ids % memory.max_size]
-
-    def scaled(self, sample: Sample) -> Sample:
-        if self.reward_scale == 1:
-            return sample
-        if self.reward_scale is None and sample.reward.any():  # zeros are right at any scale
-            self.reward_scale = reward_scale_for(self.agent.memory)
-        return sample._replace(reward=sample.reward * np.float32(self.reward_scale or 1))
-
-    def adapt_inputs(self) -> None:
-        memory, alg = self.agent.memory, self.adapter.alg
-        if isinstance(alg.model, Normalized):
-            if statistics_are_due(memory, self._normalized):
-                self._normalized = update_statistics(alg, memory, self._normalized)
+    def scale_inputs(self, agent: Any) -> None:
+        alg = agent.alg
+        if type(alg.model) is Normalized:
+            if statistics_are_due(agent.memory, self._normalized):
+                self._normalized = update_statistics(alg, agent.memory, self._normalized)
         elif self._first_weights is not None and checksum(alg.model) == self._first_weights:
-            center_images(alg, memory)
+            center_images(alg, agent.memory)
         self._first_weights = None
 
     def count_update(self, loss: float) -> None:
@@ -124,56 +158,97 @@ class Learner:
         self.adapter.after_update(self.totals.updates)
 
 
+def steps_until_multiple(agent: Any, period: int) -> int:
+    earliest = max(agent.steps + 1, agent.warmup_steps)
+    return earliest + -earliest % period - agent.steps
+
+
 class ReplayLearner(Learner):
-    def steps_until_update(self) -> int:
-        return self.steps_until_multiple(self.agent.learn_every)
+    @staticmethod
+    def updates_in(steps: int, settings: Settings, envs: int) -> int:
+        if settings.offline:
+            return steps
+        first = settings.pretrain_updates if settings.dataset else 0
+        return first + steps * settings.updates_per_learn // settings.learn_every
 
-    def consume(self, rows: Transitions) -> bool:
-        agent = self.agent
-        if len(rows.action):
-            rows = rows if rows.env is None else self.as_learnt(rows)
-        if len(rows.action):
-            self.keep(rows)
-        if not (self.is_due(agent.learn_every) and agent.memory):
-            return False
-        for _ in range(agent.updates_per_learn):
-            agent.learn()
-        return True
+    @staticmethod
+    def size_of_update(settings: Settings, alg: Any) -> Size:
+        return Size(f"a batch of {settings.batch_size:,}", settings.batch_size, 0, "batch_size")
 
-    def keep(self, rows: Transitions) -> None:
-        store(self.agent.memory, rows)
+    def memory_for(self, given: Any, size: int, sampler: Sampler | None, envs: int) -> ReplayMemory:
+        if given is not None:
+            return given
+        if sampler is None and getattr(self.agent.alg, "prioritized", False):
+            sampler = Proportional()
+        return ReplayMemory(size, sampler=sampler)
 
-    def keep_for_good(self, logged: Transitions) -> None:
-        """Takes the raw steps of whole episodes."""
-        memory = self.agent.memory
-        if len(memory) + len(logged.action) > memory.max_size:
+    def steps_until_update(self, agent: Any) -> int:
+        return steps_until_multiple(agent, agent.learn_every)
+
+    def updates_due(self, agent: Any) -> int:
+        due = agent.steps % agent.learn_every == 0 and agent.steps >= agent.warmup_steps
+        return agent.updates_per_learn if due and agent.memory else 0
+
+    def keep_for_good(self, dataset: Dataset) -> None:
+        agent, task, memory = self.agent, self.task, self.agent.memory
+        if task.is_game:
+            raise InputError("a dataset does not say whose turn it is, so a game takes none")
+        if task.statistics.of_observations or task.statistics.of_rewards:
             raise InputError(
-                f"the dataset has {len(logged.action):,} steps, which the memory must hold, but "
-                f"it has room for {memory.max_size - len(memory):,}"
+                "a dataset does not pass through NormalizeObservation or NormalizeReward; use the "
+                "settings normalize_obs and reward_scale"
             )
-        own, self.returns = self.returns, self.new_returns(1)
-        for start in range(0, len(logged.action), _LOGGED_AT_ONCE):
-            rows = self.as_learnt(logged.select(slice(start, start + _LOGGED_AT_ONCE)))
-            if len(rows.action):
-                self.keep(rows)
-        self.returns = own
-        pin(memory, len(logged.action))
+        if type(memory.step_ring.storage) is not Storage or memory.step_ring.end:
+            raise InputError("logged data needs a new memory, with the plain Storage")
+        if dataset.steps > memory.max_size:
+            raise InputError(
+                f"the dataset has {dataset.steps:,} steps, which the memory must hold, but it has "
+                f"room for {memory.max_size:,}"
+            )
+        dataset.require_actions(task.actions)
+        source = ObservedSource(task, self.adapter.state_size)
+        for row, step in dataset.numbered_steps():
+            try:
+                source.add(*step)
+            except InputError as error:
+                raise InputError(f"{dataset.name} does not fit, in row {row}: {error}") from None
+            if source.queue.end >= source.chunk_steps:
+                self.keep(agent, source.queue.take(), source.queue)
+        if source.queue.end:
+            self.keep(agent, source.queue.take(), source.queue)
+        memory.step_ring.pinned = min(memory.step_ring.end, memory.max_size)
 
-    def learn_once(self) -> float:
-        memory = self.agent.memory
-        sample = memory.sample(self.agent.batch_size)
-        self.adapt_inputs()
-        loss, priorities = self.learn_from(sample)
-        if type(loss) is not float:
-            loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
-        if memory.sampler.prioritized:
-            memory.update_priorities(sample.ids, priorities)
-        self.count_update(loss)
+    def update(self, agent: Any) -> float:
+        memory = agent.memory
+        with self.adapter.lock:
+            ids, loss, priorities = self.learn_from(agent, memory)
+            if type(loss) is not float:
+                loss = math.nan if loss is None else float(np.mean(np.asarray(loss)))
+            if memory.sampler.prioritized:
+                memory.update_priorities(
+                    ids, self.adapter.priorities() if priorities is None else priorities
+                )
+            self.count_update(loss)
         return loss
 
-    def learn_from(self, sample: Sample) -> tuple[Any, Any]:
-        """The loss, and the priorities if the sampler needs them."""
-        memory, adapter = self.agent.memory, self.adapter
-        checked, turns = is_own(memory.sample), self.opponent_next(sample)
-        loss = adapter.learn(self.scaled(sample), checked, turns)
-        return loss, adapter.priorities() if memory.sampler.prioritized else None
+    def learn_from(self, agent: Any, memory: ReplayMemory) -> tuple[Any, Any, Any]:
+        """The ids that it drew, the loss, and priorities if they are not the algorithm's."""
+        adapter, overrides = self.adapter, self.overrides
+        if overrides.memory_sample:
+            rows, ids = self.draw_by_override(agent, memory)
+        else:
+            rows, ids = memory.draw_rows(agent.batch_size, agent.n_step, adapter.gamma())
+        self.scale_inputs(agent)
+        self.scale_rewards(agent, rows)
+        if overrides.algorithm_learn or overrides.memory_sample or adapter.backend is None:
+            return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
+        return ids, adapter.learn_rows(rows), None
+
+    def draw_by_override(self, agent: Any, memory: ReplayMemory) -> tuple[Rows, np.ndarray]:
+        """A `Sample`, and beside it the columns that it has no field for."""
+        memory.set_window(agent.n_step, self.adapter.gamma())
+        sample = memory.sample(agent.batch_size)
+        rows = {name: x for name, x in sample._asdict().items() if x is not None and name != "ids"}
+        if memory.step_ring.columns.keys() - {*USUAL, "next_mask"}:
+            rows = memory.windows_at(np.asarray(sample.ids), agent.n_step) | rows
+        return rows, sample.ids

@@ -1,9 +1,10 @@
-"""The loop of `fit`. It runs in chunks up to the next event: an update, an evaluation, a callback.
+"""The one loop. It runs in chunks up to the next event: an update, an evaluation, a callback.
 
 Where the chunks end never changes a result.
 """
 
 import inspect
+import math
 import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -14,137 +15,197 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.ownership import is_own
 from parl_dqn._common.signals import deferred
 from parl_dqn.agents.back_reference import BackReference
-from parl_dqn.agents.compatibility import require_same_spaces
+from parl_dqn.agents.events import Event
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import Learner
-from parl_dqn.agents.own_state import own_configs
+from parl_dqn.agents.overrides import methods_of, overrides_of
 from parl_dqn.agents.policy import ExploringPolicy
-from parl_dqn.agents.progress import Progress
-from parl_dqn.env.masks import MaskFinder
-from parl_dqn.env.named import env_from
-from parl_dqn.memory.transitions import Transitions
+from parl_dqn.agents.user_state import user_configs
+from parl_dqn.memory.queue import StepQueue
 from parl_dqn.sources.env_source import EnvSource
-from parl_dqn.sources.own_loop import OwnLoop
-from parl_dqn.sources.source import Act, Source
+from parl_dqn.sources.observed import ObservedSource
+from parl_dqn.sources.source import Source
+from parl_dqn.sources.tracker import Act
 from parl_dqn.sources.vector import source_for
-
-_STEPS_BETWEEN_PROGRESS = 200
 
 
 class Loop:
-    """Moves transitions from a source, under a policy, to a learner, and counts `agent.steps`."""
+    """Moves steps from a source, under a policy, to a learner, and counts `agent.steps`."""
 
     agent = BackReference()
 
     def __init__(
-        self, agent: Any, source: Source, policy: ExploringPolicy, learner: Learner
+        self,
+        agent: Any,
+        source: Source,
+        policy: ExploringPolicy,
+        learner: Learner,
+        seed_episodes: bool,
     ) -> None:
         self.agent, self.source, self.policy, self.learner = agent, source, policy, learner
-        size = policy.greedy.adapter.state_size
-        source.keep_states(size)
-        self.own_loop = OwnLoop(source, policy.greedy)
+        self.task, self.seed_episodes, size = source.task, seed_episodes, source.state_size
+        self.observed = ObservedSource(self.task, size, policy.greedy)
         # What a recurrent model carries through the calls of `predict` and `sample`.
         self.state = np.zeros((1, size), np.float32) if size else None
-        self.make_copies: Callable[[], Any] | None = None  # what a native vector env stands for
-        self.whole = True  # not while steps are stored and learnt from, nor after an error there
+        self.safe_to_checkpoint = True  # not while it stores and learns, nor after an error there
+        self._methods: tuple[Any, ...] = ()
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_methods": ()}
 
     @cached_property
     def configs(self) -> dict[str, str]:
         """A user's settings as they were before training, once their `__init__` has finished."""
-        return own_configs(self.agent)
+        return user_configs(self.agent)
+
+    def find_overrides(self, agent: Any) -> None:
+        """After a user's code has run, which may have put in other parts."""
+        if (methods := methods_of(agent)) != self._methods:
+            self.learner.take_parts(overrides := overrides_of(agent))
+            self.policy.own_rule, self._methods, _ = overrides.choose, methods, self.configs
 
     def follow_env(self) -> None:
-        """`agent.env` may have been set to another, whose wrappers go on from our statistics."""
+        """`agent.env` may have been set to another."""
         agent, old = self.agent, self.source
-        if agent.env is old.env:
+        if agent.env is self.task.env:
             return
         if not isinstance(old, EnvSource):
             why = "actors make their own environments"
             why = "an offline agent steps none" if old.stepping == "offline" else why
             raise InputError(f"{why}, so agent.env cannot be replaced")
-        env = env_from(agent.env)
-        require_same_spaces(env, old, "new environment")
-        source, agent.env = source_for(env, old.encoder, old.new_recording(0).seed), env
-        old.take_over()
-        source.info_log = old.info_log and old.info_log.for_envs(source.envs)
-        learnt = old.statistics.observations()
-        if learnt is not None and source.statistics.observations() is None:
-            source.statistics.set_observations(learnt)
-        if source.envs != old.envs:
-            self.learner.returns = self.learner.new_returns(source.envs + 1)
-        source.keep_states(self.policy.greedy.adapter.state_size)
-        self.source, self.own_loop = source, OwnLoop(source, self.policy.greedy)
+        self.task.replace_env(agent.env)
+        self.source = source_for(self.task, old.state_size, old.new_seed(), self.seed_episodes)
+        self.source.info_log = old.info_log and old.info_log.for_envs(self.source.envs)
+        agent.env = self.task.env
 
-    def run(
-        self,
-        steps: int,
-        callbacks: Sequence[Callable[[Any], Any]] = (),
-        evaluation: tuple[int, Callable[[], None]] | None = None,
-        progress: bool = False,
-        pause: Callable[[], bool] = bool,
-    ) -> bool:
-        """`evaluation` is a period and what to call. `pause` is asked after each step.
-
-        Returns whether a callback asked to stop.
-        """
-        agent, policy, called_off = self.agent, self._policy_in_use(), False
-        self.source.take_over()
-        _ = self.configs
-        start, bar, stop, shown = agent.steps, Progress(0, steps) if progress else None, False, 0
-        # A user's code that runs at each step finds the memory and the history up to date.
-        most = 1 if callbacks or policy is not self.policy else self.source.chunk_steps
+    def run(self, steps: int, callbacks: Sequence[Callable[[Any], Any]]) -> None:
+        agent, events = self.agent, [c for c in callbacks if isinstance(c, Event)]
+        end, stop, always = agent.steps + steps, False, len(events) < len(callbacks)
         # Whoever has set a handler of their own is left to stop us, through a callback.
         by_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         with deferred(*[signal.SIGINT] * by_default) as interrupts, self.source:
-            try:
-                while (left := start + steps - agent.steps) > 0 and not (stop or interrupts):
-                    chunk = min(left, most, self.learner.steps_until_update())
-                    if evaluation is not None:
-                        chunk = min(chunk, evaluation[0] - agent.steps % evaluation[0])
-                    taken, stop = self._run_chunk(policy, chunk, interrupts, pause)
-                    if not taken:
-                        continue
-                    if evaluation is not None and agent.steps % evaluation[0] == 0:
-                        evaluation[1]()
-                    if callbacks:
-                        called_off = self._call(callbacks)
-                        stop = stop or called_off or pause()
-                        if agent.env is not self.source.env:
-                            self.follow_env()
-                            policy = self._policy_in_use()
-                    if bar and agent.steps - start >= shown + _STEPS_BETWEEN_PROGRESS:
-                        bar.show(shown := agent.steps - start, agent.history)
-            finally:
-                self.source.stand_by()
-                if bar:
-                    bar.show(agent.steps - start, agent.history, final=True)
+            pause = next((e.is_urgent for e in events if e.is_urgent), interrupts.__len__)
+            due = self._prepare(agent, events)
+            while agent.steps < end and not (stop or interrupts):
+                # A user's code that runs at each step finds the memory and the history up to date.
+                own_sample = self.learner.overrides.sample and isinstance(self.source, EnvSource)
+                chunk = 1
+                if not (always or own_sample):
+                    ahead = max(1, min(end, due) - agent.steps)
+                    chunk = min(
+                        ahead, self.source.chunk_steps, self.learner.steps_until_update(agent)
+                    )  # type: ignore[assignment]
+                policy = self._by_own_sample if own_sample else self.policy
+                taken = self._run_chunk(agent, policy, chunk, pause)
+                if (always and taken) or agent.steps >= due or pause():
+                    for callback in callbacks:
+                        if _is_due(callback, agent) if isinstance(callback, Event) else taken:
+                            stop |= (verdict := callback(agent)) is True or verdict is np.True_
+                    due = self._prepare(agent, events)
         if agent.terminal_on_life_loss and self.source.has_lives is False:
             warnings.warn(
                 'terminal_on_life_loss has no effect: there is no info["lives"]', stacklevel=1
             )
         if interrupts:
             raise KeyboardInterrupt
-        return called_off
 
-    def observe(self, *step: Any) -> None:
-        _ = self.configs
+    def _prepare(self, agent: Any, events: list[Event]) -> float:
+        """Takes in what a user may have changed. Returns the step of the next event."""
+        if agent.env is not self.task.env:
+            self.follow_env()
+        self.find_overrides(agent)
+        return min([event.step for event in events]) if events else math.inf
+
+    def _run_chunk(self, agent: Any, policy: Act, chunk: int, pause: Callable[[], Any]) -> int:
+        """The steps taken. It returns with none, if it had other work to do first."""
+        source, taken = self.source, 0
+        if source.needs_replay:
+            with globals_untouched():
+                source.catch_up()
+        elif self.learner.first_updates > self.policy.totals.updates:
+            self._learn_first()
+        else:
+            try:
+                while taken < chunk:
+                    count = source.step(policy, chunk - taken)
+                    agent.steps += count
+                    taken += count
+                    if SAVES_ONLY_A_SEED and count:  # a checkpoint may follow any step
+                        reseed_paddle(count)
+                    if pause():
+                        break
+            finally:  # the steps before an error were real
+                if taken:
+                    self._consume(agent, source.queue)
+        return taken
+
+    def observe(self, agent: Any, *step: Any) -> None:
+        self.find_overrides(agent)
         while self.learner.first_updates > self.policy.totals.updates:
             self._learn_first()
-        self.own_loop.add(*step)
-        self._count(1)
-        self._consume(self.own_loop.take())
+        self.observed.add(*step)
+        agent.steps += 1
+        if SAVES_ONLY_A_SEED:
+            reseed_paddle(1)
+        self._consume(agent, self.observed.queue)
+
+    def _consume(self, agent: Any, queue: StepQueue) -> None:
+        self.safe_to_checkpoint, rows = False, queue.take()
+        if len(ends := rows["ended"].nonzero()[0]):
+            agent.history.steps += (ends + (agent.steps - len(rows["ended"]) + 1)).tolist()
+            agent.history.returns += rows["score"][ends].tolist()
+            agent.history.lengths += rows["length"][ends].tolist()
+        if len(rows["ended"]):
+            self.learner.keep(agent, rows, queue)
+        if updates := self.learner.updates_due(agent):
+            for _ in range(updates):
+                self._learn(agent)
+            if SAVES_ONLY_A_SEED:
+                reseed_paddle(1)
+        self.safe_to_checkpoint = True
+
+    def _learn(self, agent: Any) -> None:
+        if self.learner.overrides.learn:
+            agent.learn()
+            self.find_overrides(agent)
+        else:
+            self.learner.update(agent)
+
+    def _learn_first(self) -> None:
+        self.safe_to_checkpoint, done = False, self.policy.totals.updates
+        self._learn(self.agent)
+        if self.policy.totals.updates == done:  # an override that does without ours
+            self.learner.first_updates = 0
+        if SAVES_ONLY_A_SEED:
+            reseed_paddle(1)
+        self.safe_to_checkpoint = True
 
     def act(self, policy: Act, obs: Any, mask: Any) -> Any:
         """From the environment's own observation to its own action."""
-        source = self.source
-        encoded = source.encoder(obs)[None]
-        mask = source.actions.mask(source.masks.in_observation(obs) if mask is None else mask)
-        return source.actions.only(policy(encoded, mask, self.state))
+        task = self.task
+        encoded = task.encoder(obs)[None]
+        if mask is None and task.has_masks and (mask := task.masks.in_observation(obs)) is None:
+            raise InputError(
+                "this environment masks actions, so pass the mask too, as in predict(obs, mask)"
+            )
+        masks = None if mask is None else task.actions.masks([mask])
+        return task.actions.only(policy(encoded, masks, self.state))
+
+    def ask(self, method: Callable[..., Any], obs: Any, mask: Any) -> Any:
+        """An agent's `predict` or `sample`, which may be a user's, with a mask if there are any."""
+        if mask is None and not self.task.has_masks:
+            return method(obs)
+        try:
+            return method(obs, np.ones(self.task.actions.count, bool) if mask is None else mask)
+        except TypeError:
+            if len(inspect.signature(method).parameters) > 1:
+                raise
+        name = getattr(method, "__qualname__", "an override")
+        raise InputError(f"this environment masks actions, so {name} must take (obs, mask=None)")
 
     @contextmanager
     def state_kept(self) -> Iterator[None]:
@@ -155,90 +216,19 @@ class Loop:
         finally:
             self.state = own
 
-    def catch_up(self) -> None:
-        self.source.take_over()
-        with globals_untouched():
-            self.source.catch_up()
-
-    def _call(self, callbacks: Sequence[Callable[[Any], Any]]) -> bool:
-        self.source.stand_by()
-        verdicts = [callback(self.agent) for callback in callbacks]
-        self.source.take_over()
-        return any(verdict is True or verdict is np.True_ for verdict in verdicts)
-
-    def _run_chunk(
-        self, policy: Act, chunk: int, interrupts: list[int], pause: Callable[[], bool]
-    ) -> tuple[int, bool]:
-        """The steps taken, and whether it was asked to pause."""
-        source, taken, paused = self.source, 0, False
-        try:
-            while taken < chunk and not (paused or interrupts):
-                if source.displaced:
-                    self.catch_up()
-                elif self.learner.first_updates > self.policy.totals.updates:
-                    self._learn_first()
-                else:
-                    taken += self._count(source.step(policy, chunk - taken))
-                paused = pause()
-        finally:  # the steps before an error were real
-            if taken:
-                self._consume(source.take())
-        return taken, paused or pause()  # an update may take long, and a signal come meanwhile
-
-    def _learn_first(self) -> None:
-        self.whole, done = False, self.policy.totals.updates
-        self.agent.learn()
-        if self.policy.totals.updates == done:  # an override that does without ours
-            self.learner.first_updates = 0
-        if SAVES_ONLY_A_SEED:
-            reseed_paddle(1)
-        self.whole = True
-
-    def _count(self, steps: int) -> int:
-        self.agent.steps += steps
-        if SAVES_ONLY_A_SEED and steps:  # a checkpoint may follow any step
-            reseed_paddle(steps)
-        return steps
-
-    def _consume(self, rows: Transitions) -> None:
-        self.whole = False
-        agent, (ends,) = self.agent, rows.ended.nonzero()
-        if len(ends):
-            agent.history.steps += (ends + (agent.steps - len(rows.action) + 1)).tolist()
-            agent.history.returns += rows.score[ends].tolist()
-            agent.history.lengths += rows.length[ends].tolist()
-        if self.learner.consume(rows) and SAVES_ONLY_A_SEED:
-            reseed_paddle(1)
-        self.whole = True
-
-    def _policy_in_use(self) -> Act:
-        agent, source, actions = self.agent, self.source, self.source.actions
-        if is_own(agent.sample) or not isinstance(source, EnvSource):
-            return self.policy
-
-        masks = passes_masks(agent.sample, source.masks)
-
-        def by_sample(obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
-            mask, chosen = mask if masks else None, []
-            with self.state_kept():
-                for row, raw in enumerate(source.raw_observations()):
-                    self.state = None if state is None else state[row : row + 1].copy()
-                    answer = agent.sample(raw) if mask is None else agent.sample(raw, mask[row])
-                    chosen.append(actions.index(answer))
-                    if mask is not None and not actions.allows(mask[row, None], chosen[-1]):
-                        name = f"{type(agent).__name__}.sample"
-                        raise InputError(f"{name} chose illegal action {answer}")
-            if state is not None:  # an override need not ask the model at each step
-                self.policy.greedy.q_values(obs, state=state)
-            return np.array(chosen)
-
-        return by_sample
+    def _by_own_sample(self, obs: np.ndarray, masks: Any, state: Any = None) -> np.ndarray:
+        agent, actions, chosen = self.agent, self.task.actions, []
+        with self.state_kept():
+            for row, raw in enumerate(self.source.raw_observations()):  # type: ignore[attr-defined]
+                self.state = None if state is None else state[row : row + 1].copy()
+                answer = self.ask(agent.sample, raw, None if masks is None else masks[row].copy())
+                chosen.append(actions.index(answer))
+                if masks is not None and not actions.allows(masks[row, None], chosen[-1]):
+                    raise InputError(f"{type(agent).__name__}.sample chose illegal action {answer}")
+        if state is not None:  # an override need not ask the model at each step
+            self.policy.greedy.q_values(obs, state=state)
+        return np.array(chosen)
 
 
-def passes_masks(method: Callable[..., Any], finder: MaskFinder) -> bool:
-    """An override that takes no mask may well read one from outside `info` by itself."""
-    try:
-        inspect.signature(method).bind(None, None)
-    except TypeError:
-        return not finder.beyond_info
-    return True
+def _is_due(event: Event, agent: Any) -> bool:
+    return agent.steps >= event.step or bool(event.is_urgent and event.is_urgent())

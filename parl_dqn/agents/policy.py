@@ -1,35 +1,51 @@
 """From a batch of observations to actions: for training, evaluation, actors and export alike."""
 
+import ctypes
+from functools import cached_property
 from typing import Any
 
-import gymnasium
 import numpy as np
 
+from parl_dqn._common.errors import InputError
+from parl_dqn.agents import acting_kernels
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
-from parl_dqn.agents.exploration import choose_all, random_actions, require_legal_action
+from parl_dqn.agents.exploration import choose_each, random_actions, require_legal_action
 from parl_dqn.agents.history import Totals
-from parl_dqn.algorithms.dqn import join_agent, set_branches
-from parl_dqn.env.actions import actions_of
+from parl_dqn.algorithms import DQN
+from parl_dqn.env.task import Task
 from parl_dqn.models.inputs import Shapes
+
+_NO_MASKS = np.zeros((0, 0), bool)
 
 
 class Policy:
-    """An algorithm's greedy policy for those spaces, which its model must fit.
+    """An algorithm's greedy policy for a task, which its model must fit.
 
     It takes encoded observations [N, ...] and masks [N, A] or None, and gives actions from 0.
     A recurrent model's states [N, size] are moved on in place; without them, they are zeros.
     """
 
-    def __init__(self, alg: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> None:
-        self.actions = actions_of(actions)
-        if self.actions.branches:
-            set_branches(alg, self.actions.branches)
-        self.alg, self.adapter = alg, Adapter(alg)
-        self.encoder = encoder_for(alg.model, observations)
-        from_env = None if self.encoder.axes else observations.shape
-        join_agent(alg, Shapes(from_env, self.encoder.shape))
+    def __init__(self, alg: Any, task: Task) -> None:
+        self.alg, self.task, self.actions, observations = (
+            alg,
+            task,
+            task.actions,
+            task.observation_space,
+        )
+        if self.actions.branches and not isinstance(alg, DQN):
+            raise InputError(
+                f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
+            )
+        self.adapter = Adapter(alg)
+        self.encoder = task.encoder = encoder_for(alg.model, observations)
+        if isinstance(alg, DQN):
+            if self.actions.branches:
+                alg.set_branches(self.actions.branches)
+            alg.join_agent(
+                Shapes(None if self.encoder.axes else observations.shape, self.encoder.shape)
+            )
         settle_input_scale(alg, observations)
         require_fit(self.adapter, self.encoder, self.actions)
 
@@ -41,8 +57,7 @@ class Policy:
     ) -> np.ndarray:
         """[N, A], with -inf for illegal actions."""
         count, adapter, given = len(obs), self.adapter, state
-        # The backend keeps buffers for a few batch sizes, and N varies as episodes end.
-        if count > 8 and (spare := -count % (1 << count.bit_length() - 3)):
+        if count > 8 and (spare := _padded(count) - count):
             obs = np.concatenate([obs, obs[:spare]])
             state = None if state is None else np.concatenate([state, state[:spare]])
         with adapter.lock:
@@ -56,26 +71,49 @@ class Policy:
         return np.where(mask, q, -np.inf)
 
 
+def _padded(count: int) -> int:
+    """The backend keeps buffers for a few batch sizes, and the count varies as episodes end."""
+    return count + -count % (1 << count.bit_length() - 3)
+
+
 class ExploringPolicy:
-    """At random in the warm-up, and then by a rule.
+    """At random in the warm-up, and then by the agent's rule."""
 
-    `owner` has `steps`, `warmup_steps` and `exploration`, which may change at any time.
-    """
+    agent = BackReference()
 
-    owner = BackReference()
-
-    def __init__(self, greedy: Policy, owner: Any, seed: Any) -> None:
-        self.greedy, self.owner = greedy, owner
+    def __init__(self, greedy: Policy, agent: Any, seed: Any) -> None:
+        self.greedy, self.agent = greedy, agent
         self.rng, self.totals = np.random.default_rng(seed), Totals()
         self.warms_up_at_random = True  # not with weights that have learnt already
+        self.own_rule = True  # until the loop has found that `choose` is EpsilonGreedy's
+        adapter = greedy.adapter
+        plain = not (adapter.noisy or adapter.state_size or greedy.actions.branches)
+        self._backend = adapter.backend if plain and len(greedy.encoder.shape) == 1 else None
 
     def __call__(self, obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
-        greedy, step = self.greedy, self.owner.steps - self.owner.warmup_steps
-        actions = greedy.actions
-        if step < 0 and self.warms_up_at_random:
-            if state is not None:
-                greedy.q_values(obs, state=state)
-            return random_actions(len(obs), actions, mask, self.rng)
+        greedy, agent = self.greedy, self.weak_owner()  # type: ignore[attr-defined]
+        step, actions = agent.steps - agent.warmup_steps, greedy.actions
+        if step < 0:
+            if self.warms_up_at_random:
+                if state is not None:
+                    greedy.q_values(obs, state=state)
+                return random_actions(len(obs), actions, mask, self.rng)
+            step = 0
+        if self._backend is not None and not self.own_rule:
+            count, size = obs.shape
+            with self._backend.lock:
+                form = (count if count <= 8 else _padded(count), size), obs.dtype
+                if (call := self._backend.native_forward(form)) is not None:
+                    chosen, epsilon = (
+                        np.empty(count, np.int64),
+                        float(agent.exploration.epsilon(step)),
+                    )
+                    masks = _NO_MASKS if mask is None else mask
+                    best_q = acting_kernels.act(obs, masks, *call, epsilon, *self._stream, chosen)
+                    if best_q == best_q:  # not NaN
+                        self.totals.decisions += count
+                        self.totals.best_q += best_q
+                        return chosen
         q = greedy.q_values(obs, mask, greedy.adapter.noisy, state)
         if not actions.branches:
             return self._choose(q, mask, step)
@@ -84,7 +122,22 @@ class ExploringPolicy:
         return actions.joined([self._choose(*table, step) for table in tables])
 
     def _choose(self, q: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
-        chosen, best_q = choose_all(self.owner.exploration, q, mask, max(step, 0), self.rng)
+        rule = self.agent.exploration
+        if self.own_rule:
+            chosen, best_q = choose_each(rule, q, mask, step, self.rng)
+        else:
+            chosen, epsilon = np.empty(len(q), np.int64), float(rule.epsilon(step))
+            q = np.ascontiguousarray(q, np.float32)
+            best_q = acting_kernels.epsilon_greedy(q, epsilon, *self._stream, chosen)
         self.totals.decisions += len(chosen)
         self.totals.best_q += best_q
         return chosen
+
+    @cached_property
+    def _stream(self) -> tuple[Any, int]:
+        addresses = self.rng.bit_generator.ctypes
+        return ctypes.cast(addresses.next_double, ctypes.c_void_p).value, addresses.state_address
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has a stream of its own."""
+        return {name: value for name, value in vars(self).items() if name != "_stream"}

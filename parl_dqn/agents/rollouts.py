@@ -5,80 +5,87 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
-from parl_dqn.agents.learner import Learner
-from parl_dqn.algorithms.batch import Arrays, trusted_arrays
-from parl_dqn.memory.replay import sample_ids, store, stored_ids
-from parl_dqn.memory.transitions import Transitions
+from parl_dqn.agents.learner import Learner, Size, steps_until_multiple
+from parl_dqn.algorithms.batch import for_hooks
+from parl_dqn.datasets.reading import Dataset
+from parl_dqn.memory import ReplayMemory, Sampler
+from parl_dqn.memory.record import Rows
+from parl_dqn.memory.windows import lambda_returns
+from parl_dqn.settings.schema import Settings
 
 _SHUFFLING = 4  # a random stream of the agent's seed
-
-
-def rollout_size(alg: Any, envs: int) -> int:
-    size = envs * alg.rollout_steps
-    if size < alg.minibatches:
-        raise InputError(
-            f"a rollout has {size} steps (num_envs times rollout_steps), too few for "
-            f"{alg.minibatches} minibatches"
-        )
-    return size
+_NO_REPLAY = "PQN learns from rollouts, so it takes no memory or n_step"
 
 
 class RolloutLearner(Learner):
-    def __init__(self, agent: Any, *args: Any) -> None:
-        super().__init__(agent, *args)
-        # By slot of the memory: the step's environment, and its number within its episode.
-        self._places = np.zeros((2, agent.memory.max_size), np.int64)
+    keeps_every_step = True
 
-    def steps_until_update(self) -> int:
-        return self.steps_until_multiple(self.agent.memory.max_size)
+    @staticmethod
+    def require_usable(settings: Settings) -> None:
+        if settings.actors:
+            raise InputError("PQN learns from its own latest steps; give it num_envs, not actors")
 
-    def consume(self, rows: Transitions) -> bool:
-        agent, memory = self.agent, self.agent.memory
-        slots = (stored_ids(memory).stop + np.arange(len(rows.action))) % memory.max_size
-        self._places[:, slots] = rows.env, rows.length
-        store(memory, self.as_learnt(rows))
-        if due := self.is_due(memory.max_size):
-            agent.learn()
-        return due
+    @staticmethod
+    def updates_in(steps: int, settings: Settings, envs: int) -> int:
+        return steps // (envs * settings.rollout_steps) * settings.epochs * settings.minibatches
 
-    def learn_once(self) -> float:
+    @staticmethod
+    def size_of_update(settings: Settings, alg: Any) -> Size:
+        steps, remedy = settings.num_envs * alg.rollout_steps, "num_envs or rollout_steps"
+        stored = 3 * steps  # in the memory, as a window, and shuffled
+        return Size(f"a rollout of {steps:,} steps", steps / alg.minibatches, stored, remedy)
+
+    def memory_for(self, given: Any, size: int, sampler: Sampler | None, envs: int) -> ReplayMemory:
+        alg = self.agent.alg
+        if self.adapter.state_size:
+            raise InputError("a model with a state needs sequence replay, and PQN has no replay")
+        if given is not None or sampler is not None or self.agent.n_step > 1:
+            raise InputError(_NO_REPLAY)
+        if (size := envs * alg.rollout_steps) < alg.minibatches:
+            raise InputError(
+                f"a rollout has {size} steps (num_envs times rollout_steps), too few for "
+                f"{alg.minibatches} minibatches"
+            )
+        return ReplayMemory(size)
+
+    def keep_for_good(self, dataset: Dataset) -> None:
+        raise InputError("PQN learns from its own latest steps, so it takes no dataset")
+
+    def steps_until_update(self, agent: Any) -> int:
+        return steps_until_multiple(agent, agent.memory.max_size)
+
+    def updates_due(self, agent: Any) -> int:
+        return agent.steps % agent.memory.max_size == 0 and agent.steps >= agent.warmup_steps
+
+    def update(self, agent: Any) -> float:
         """All the epochs of a rollout. It returns their mean loss."""
-        memory, alg = self.agent.memory, self.agent.alg
-        if not memory:
-            raise InputError("there is no rollout to learn from yet")
-        self.adapt_inputs()
-        rollout, size, losses = self._with_returns(), len(memory), []
+        alg, size, losses = agent.alg, len(agent.memory), []
+        if not size or agent.n_step > 1:
+            raise InputError(_NO_REPLAY if size else "there is no rollout to learn from yet")
         edges = np.linspace(0, size, min(alg.minibatches, size) + 1, dtype=int).tolist()
-        rng = np.random.default_rng([self.agent.seed, _SHUFFLING, self.totals.updates])
-        for _ in range(alg.epochs):
-            rollout = rollout.shuffled(rng.permutation(size))
-            for start, stop in pairwise(edges):
-                losses.append(alg.learn_returns(rollout.select(slice(start, stop))))
-                self.count_update(losses[-1])
+        rng = np.random.default_rng([agent.seed, _SHUFFLING, self.totals.updates])
+        with self.adapter.lock:
+            rollout = self._with_returns(agent)
+            for _ in range(alg.epochs):
+                order = rng.permutation(size)
+                rollout = {name: column.take(order, 0) for name, column in rollout.items()}
+                for start, stop in pairwise(edges):
+                    minibatch = {name: column[start:stop] for name, column in rollout.items()}
+                    losses.append(alg.learn_rows(minibatch))
+                    self.count_update(losses[-1])
         return float(np.mean(losses))
 
-    def _with_returns(self) -> Arrays:
-        memory, alg = self.agent.memory, self.agent.alg
-        ids = np.arange(stored_ids(memory).start, stored_ids(memory).stop)
-        sample = self.scaled(sample_ids(memory, ids))
-        steps = trusted_arrays(*sample[:7], sample.next_mask, alg.gamma, self.opponent_next(sample))
-        following = _following(*self._places[:, ids % memory.max_size])
-        return steps._replace(reward=alg.lambda_returns(steps, following), discount=None)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "places": self._places.copy()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        require_like("its rollout", state["places"], self._places.shape, self._places.dtype)
-        super().load_state_dict(state)
-        self._places = np.array(state["places"])
-
-
-def _following(env: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """For each step, the row of the next one in its episode, or -1."""
-    order, following = np.argsort(env, kind="stable"), np.full(len(env), -1)
-    goes_on = (np.diff(env[order]) == 0) & (np.diff(length[order]) == 1)
-    following[order[:-1][goes_on]] = order[1:][goes_on]
-    return following
+    def _with_returns(self, agent: Any) -> Rows:
+        """`reward` is the λ-return, and there is no `discount`."""
+        alg, ring = agent.alg, agent.memory.step_ring
+        agent.memory.set_window(1, self.adapter.gamma())
+        rows = for_hooks(agent.memory.windows_at(np.arange(ring.first, ring.end)))
+        rows["weight"] = np.ones(len(ring.ids), np.float32)
+        self.scale_inputs(agent)
+        self.scale_rewards(agent, rows)
+        targets, rewards = alg.targets_and_rewards(rows)
+        rows["reward"] = lambda_returns(
+            ring, targets, rewards, rows.pop("discount"), float(alg.q_lambda)
+        )
+        return rows

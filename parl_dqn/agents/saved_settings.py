@@ -6,19 +6,12 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
+from parl_dqn.settings.schema import names_with
 
-_OF_AGENT = (
-    *("batch_size", "warmup_steps", "learn_every", "updates_per_learn", "clip_rewards"),
-    *("terminal_on_life_loss", "seed"),
-)
-_OF_ALGORITHM = (
-    *("gamma", "double", "max_grad_norm", "sync_every", "tau"),
-    *("q_lambda", "rollout_steps", "minibatches", "epochs"),
-)
 _PLACES = {
-    **{name: ("attributes", name) for name in _OF_AGENT},
-    **{name: ("algorithm", "attributes", name) for name in _OF_ALGORITHM},
-    **{f"epsilon_{name}": ("exploration", name) for name in ("start", "end", "decay_steps")},
+    **{name: ("attributes", name) for name in names_with("owner", "agent")},
+    **{name: ("algorithm", "attributes", name) for name in names_with("owner", "algorithm")},
+    **{n: ("exploration", n.removeprefix("epsilon_")) for n in names_with("owner", "exploration")},
     "lr": ("algorithm", "parts", "lr schedule", "start"),
     "lr_end": ("algorithm", "parts", "lr schedule", "end"),
     "reward_scale": ("scales", "reward_scale"),

@@ -9,7 +9,7 @@ import paddle
 
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.env.statistics import Moments, pooled
-from parl_dqn.memory.replay import ReplayMemory, rewards_of, sample_ids, stored_ids
+from parl_dqn.memory import ReplayMemory
 from parl_dqn.models.images import ImageInput
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.normalized import Normalized
@@ -20,6 +20,12 @@ LOG.setLevel(logging.INFO)
 _ORDINARY_REWARDS = 0.009, 50.0
 _NEW_OBSERVATIONS = 256  # the statistics wait for so many
 _IMAGES_FOR_A_MEAN = 512
+
+
+def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
+    """Every stored reward, and how many steps each one sums."""
+    ring = memory.step_ring
+    return ring.columns["reward"][: ring.used], ring.columns["steps"][: ring.used]
 
 
 def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
@@ -42,9 +48,9 @@ def reward_scale_for(memory: ReplayMemory) -> float:
 
 def spread_observations(memory: ReplayMemory, count: int) -> np.ndarray:
     """From all over the memory, without a random draw."""
-    ids = stored_ids(memory)
+    ids = memory.step_ring.ids
     places = np.arange(count) * 0.6180339887 % 1  # no period of an episode lines up
-    return sample_ids(memory, ids.start + (places * len(ids)).astype(np.int64)).obs
+    return memory.windows_at(ids.start + (places * len(ids)).astype(np.int64))["obs"]
 
 
 def checksum(model: paddle.nn.Layer) -> int:
@@ -64,16 +70,16 @@ def center_images(alg: Any, memory: ReplayMemory) -> None:
 
 
 def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:
-    return not seen or stored_ids(memory).stop - seen >= _NEW_OBSERVATIONS
+    return not seen or memory.step_ring.end - seen >= _NEW_OBSERVATIONS
 
 
 def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
     """Adds the observations from id `seen` on to those of `alg.model`. Returns the next id."""
-    ids = stored_ids(memory)
+    ids = memory.step_ring.ids
     moments = Moments(*alg.model.moments())
     for start in range(max(seen, ids.start), ids.stop, _NEW_OBSERVATIONS):
         block = np.arange(start, min(start + _NEW_OBSERVATIONS, ids.stop))
-        obs = sample_ids(memory, block).obs
+        obs = memory.windows_at(block)["obs"]
         moments = pooled([moments, Moments(obs.mean(0, float), obs.var(0, float), len(obs))])
     for model in models_of(alg).values():
         # A target network keeps the statistics that its weights go with, once it has any.

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.dqn_agent import DQNAgent
-from parl_dqn.algorithms import PQN
 from parl_dqn.datasets.reading import is_npz
 from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.settings.schema import Settings
@@ -45,11 +44,11 @@ def require_upload_fits(files: Collection[Path]) -> None:
 def require_output_fits(settings: Settings, agent: DQNAgent, ranks: int = 1) -> None:
     """`agent` is a light one, of those settings."""
     filled = min(settings.memory_size, settings.steps)
-    if isinstance(agent.alg, PQN):  # it keeps one rollout, and this agent has one environment
+    if agent.memory.max_size != agent.settings.memory_size:  # a rollout, of one environment
         filled = agent.memory.max_size * settings.num_envs
     memory = agent.memory.nbytes * filled / agent.memory.max_size
     weights = sum(4 * int(parameter.size) for parameter in agent.alg.model.parameters())
-    rows = settings.steps // min(settings.log_every, settings.eval_every)
+    rows = settings.steps // min(settings.log_every, settings.eval_every or settings.steps)
     records = rows * _BYTES_A_ROW + settings.steps // 10 * _BYTES_AN_EPISODE  # if they are short
     # The old checkpoint stays until the new one is whole.
     size = 2 * ranks * (memory + _COPIES_OF_WEIGHTS * weights + records)

@@ -58,11 +58,13 @@ def _run(argv: Sequence[str] | None) -> int:
     if not folder.settings.exists():
         take_up_earlier_run(data, folder, settings)
     if not folder.settings.exists():
-        return exit_code(start(settings, folder, deadline).summary)
-    if difference := first_difference(folder.read_settings(), settings):
+        run = start(settings, folder, deadline)
+    elif difference := first_difference(folder.read_settings(), settings):
         raise InputError(f"{folder.path} holds a run with {difference}; move it away")
-    changes = {name: values[name] for name in CHANGEABLE}
-    return exit_code(go_on(folder, deadline, **changes).summary)
+    else:
+        run = go_on(folder, deadline, **{name: values[name] for name in CHANGEABLE})
+    run.agent.env.close()
+    return exit_code(run.summary)
 
 
 def _platform_folders(root: Path) -> tuple[Path, list[Path]]:

@@ -17,10 +17,10 @@ from parl_dqn._common.failures import failure_of
 from parl_dqn._common.files import write_text
 from parl_dqn._common.modules import is_installed
 from parl_dqn.agents.dqn_agent import DQNAgent
+from parl_dqn.env.task import NoEnv
 from parl_dqn.runs.factory import light_agent, take_first_weights
 from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import validate
-from parl_dqn.sources.offline import NoEnv
 
 _STEPS = 5
 _VERDICT = ".verdict"

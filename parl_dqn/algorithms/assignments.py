@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.errors import InputError, number_in
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.algorithms.optimizers import CurrentRate
 from parl_dqn.core.paddle_private import scheduler_of
 
@@ -35,7 +35,7 @@ def set_rate(alg: Any, rate: Any, built: bool) -> None:
 def require_mse(alg: Any, loss: Any) -> None:
     """`alg.mse_loss = loss`, which in PARL changes what `learn` minimizes."""
     plain = type(loss) is paddle.nn.MSELoss and loss.reduction == "mean"
-    if not plain and is_own(alg.learn) and is_own(alg.td_loss):
+    if not plain and is_builtin(alg.learn) and is_builtin(alg.td_loss):
         raise InputError(
             "learn does not call mse_loss, since it needs a loss for each sample; pass "
             "loss='huber', or override td_loss"

@@ -12,12 +12,11 @@ from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
-from parl_dqn.algorithms.batch import Arrays
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.algorithms.predicting import predict_array, predict_tensor
-from parl_dqn.algorithms.tensor_batch import Tensors
 from parl_dqn.algorithms.unrolling import predict_in_state
+from parl_dqn.compiler.cpu.plan import NativeCall
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, forms_of
 from parl_dqn.compiler.frontend.functions import Function
@@ -29,6 +28,7 @@ from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
 from parl_dqn.core.paddle_private import refresh_rate
 from parl_dqn.core.tensors import as_tensor, on_host
+from parl_dqn.memory.record import Rows, select
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of
 
@@ -37,15 +37,18 @@ _LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in
 _log = logging.getLogger("parl_dqn")
 
 
-def _on_columns(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda alg, *columns: function(alg, Arrays(*columns))
+Names = tuple[str, ...]
+
+
+def _on_columns(function: Callable[..., Any], names: Names) -> Callable[..., Any]:
+    return lambda alg, *columns: function(alg, dict(zip(names, columns)))
 
 
 class Backend:
     """Takes the fastest of three ways whose numbers are Paddle's, and chooses again at each call.
 
     1. The networks and the hooks are compiled. 2. Paddle runs the hooks. 3. Paddle runs it all.
-    `loss_of(alg, arrays)` gives the loss and the priorities; `step(alg, arrays)` is the third way.
+    `loss_of(alg, rows)` gives the loss and the priorities; `step(alg, rows)` is the third way.
     """
 
     def __init__(
@@ -62,19 +65,16 @@ class Backend:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         alg: Any = state["_alg"]
-        loss_of, patient = state["_loss_of"], state["_wanted"] == "fused"
-        self._alg, self._wanted, self._loss_of = alg, state["_wanted"], loss_of
+        self._alg, self._wanted, self._loss_of = alg, state["_wanted"], state["_loss_of"]
         self._step: Callable[..., Any] = state["_step"]
         self._in_paddle = 0
         self.lock: Lock = state.get("lock") or Lock()
-        from_columns = _on_columns(loss_of)
-        self._update = Update(from_columns, self._step, alg, patient)
-        self._priorities = Function(lambda *args: from_columns(*args)[1], alg)
+        self._updates: dict[Names, Update] = {}
         self._forward, self._sync = Function(predict_tensor, alg), Sync(alg)
         self._forward_in_state = Function(predict_in_state, alg)
-        self._networks = Networks(alg, self._step, patient)
-        self._methods: dict[Callable[..., Any], Function] = {}
-        self._forms: tuple[Form, ...] | None = None  # of the last update
+        self._networks = Networks(alg, self._step, self._wanted == "fused")
+        self._methods: dict[Any, Function] = {}
+        self._layout: tuple[Names, tuple[Form, ...]] | None = None  # of the last update
         self._last_obs: np.ndarray | None = None
         self._scanned: tuple[Unsupported | None, str] = None, ""
         self._described = "fused"  # the best way goes without saying
@@ -88,6 +88,10 @@ class Backend:
             return q
         with self._paddle_runs():
             return predict_array(self._alg, obs)
+
+    def native_forward(self, form: Form) -> NativeCall | None:
+        """`forward` for compiled code to call, where it can be."""
+        return None if self._wanted == "paddle" else self._forward.native_call(form)
 
     def forward_in_state(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         """`forward` for a model with a state. The next one is beside the Q-values."""
@@ -116,42 +120,41 @@ class Backend:
                     return as_tensor(result)
         return method(alg, obs)
 
-    def keeps(self, obs: Any) -> bool:
-        """Whether `obs` is a tensor that Paddle is sure to learn from, and so need not be read."""
-        if not isinstance(obs, paddle.Tensor):
-            return False
-        if on_host(obs) and self._wanted != "paddle":
-            return False
-        return on_host(obs) == on_host(self._alg.model.parameters()[0])
-
-    def update(self, arrays: Arrays) -> tuple[float, np.ndarray]:
+    def update(self, rows: Rows) -> tuple[float, np.ndarray]:
         """The loss and the priorities."""
-        if self._wanted == "paddle" or type(arrays) is Tensors:
-            return self._step_in_paddle(arrays)
-        self._forms = forms = forms_of(arrays)
-        found = self._update.find(forms)
+        if self._wanted == "paddle":
+            return self._step_in_paddle(rows)
+        self._layout = names, forms = tuple(rows), forms_of(arrays := [*rows.values()])
+        update = self._updates.get(names) or self._update_for(names)
+        found = update.find(forms)
         if isinstance(found, Unsupported):
             with self._paddle_runs():
-                return self._update_with_paddle(arrays, forms, found)
-        if (result := self._update.run(found, arrays)) is None:
+                return self._update_with_paddle(rows, forms, found)
+        if (result := update.run(found, arrays)) is None:
             with self._paddle_runs():
-                result = self._step_in_paddle(arrays)  # a bad batch raises, and changes nothing
+                result = self._step_in_paddle(rows)  # a bad batch raises, and changes nothing
             self._note("fused", found.reason or found.setback)
         elif self._described != "fused":
             self._note("fused")
         return result
 
+    def _update_for(self, names: Names) -> Update:
+        if names not in self._updates:
+            loss_of, unlimited = _on_columns(self._loss_of, names), self._wanted == "fused"
+            self._updates[names] = Update(loss_of, self._step, self._alg, unlimited)
+        return self._updates[names]
+
     def _update_with_paddle(
-        self, arrays: Arrays, forms: tuple[Form, ...], found: Unsupported
+        self, rows: Rows, forms: tuple[Form, ...], found: Unsupported
     ) -> tuple[float, np.ndarray]:
         if (refusal := self._refusal(forms, found)) is not None:
             if self._wanted == "fused":
                 with paddle.enable_grad():  # a bad batch has an error of its own
-                    self._loss_of(self._alg, arrays)
+                    self._loss_of(self._alg, rows)
             self._note(self._description(found, refusal))
-            return self._step_in_paddle(arrays)
+            return self._step_in_paddle(rows)
         with paddle.enable_grad(), self._networks.serving([*models_of(self._alg).values()]):
-            loss, priority = self._loss_of(self._alg, arrays)
+            loss, priority = self._loss_of(self._alg, rows)
         result = finite_loss(loss, priority)
         self._note(self._description(found, None), self._networks.setback)
         self._alg.optimizer.clear_grad(set_to_zero=False)
@@ -161,33 +164,38 @@ class Backend:
             optimizer_step(self._alg.optimizer, self._alg.max_grad_norm)
         return result
 
-    def _step_in_paddle(self, arrays: Arrays) -> tuple[float, np.ndarray]:
+    def _step_in_paddle(self, rows: Rows) -> tuple[float, np.ndarray]:
         refresh_rate(self._alg.optimizer)
-        return self._step(self._alg, arrays)
+        return self._step(self._alg, rows)
 
-    def priorities(self, arrays: Arrays) -> np.ndarray:
+    def priorities(self, rows: Rows) -> np.ndarray:
         """Those that `update` would give, with no update made."""
-        priority = None if self._wanted == "paddle" else self._priorities(*arrays)
+        loss_of = self._loss_of
+        priority = self._compiled("priorities", lambda *args: loss_of(*args)[1], rows)
         if priority is None:
             models = [] if self._wanted == "paddle" else [*models_of(self._alg).values()]
             with paddle.enable_grad(), self._paddle_runs(), self._networks.serving(models):
-                return finite_loss(*self._loss_of(self._alg, arrays))[1]
+                return finite_loss(*loss_of(self._alg, rows))[1]
         require_finite("the priority from td_loss", priority)
         return priority
 
-    def compute(self, function: Callable[..., paddle.Tensor], arrays: Arrays) -> np.ndarray:
-        """`function(alg, arrays)`, which needs no gradients and gives a number for each row."""
-        if function not in self._methods:
-            self._methods[function] = Function(_on_columns(function), self._alg)
-        size, results = max(_LEAST_ROWS, _NUMBERS_AT_ONCE // arrays.obs[0].size), []
-        for start in range(0, len(arrays.obs), size):
-            part = arrays.select(slice(start, start + size))
-            result = None if self._wanted == "paddle" else self._methods[function](*part)
-            if result is None:
+    def compute(self, function: Callable[..., paddle.Tensor], rows: Rows) -> np.ndarray:
+        """`function(alg, rows)`, which needs no gradients and gives a number for each row."""
+        size, results = max(_LEAST_ROWS, _NUMBERS_AT_ONCE // rows["obs"][0].size), []
+        for start in range(0, len(rows["obs"]), size):
+            part = select(rows, slice(start, start + size))
+            if (result := self._compiled(function, function, part)) is None:
                 with self._paddle_runs():
                     result = function(self._alg, part).numpy().astype(np.float32)
             results.append(result)
         return np.concatenate(results)
+
+    def _compiled(self, key: Any, function: Callable[..., Any], rows: Rows) -> np.ndarray | None:
+        if self._wanted == "paddle":
+            return None
+        if (key, names := tuple(rows)) not in self._methods:
+            self._methods[key, names] = Function(_on_columns(function, names), self._alg)
+        return self._methods[key, names](*rows.values())
 
     def sync(self, decay: float) -> None:
         model, target = self._alg.model, self._alg.target_model
@@ -211,14 +219,14 @@ class Backend:
             return "paddle (as asked)"
         if self._setback:
             return self._described
-        if self._forms is None and state_size_of(self._alg.model):  # sequences cannot be guessed
+        if self._layout is None and state_size_of(self._alg.model):  # sequences cannot be guessed
             return "fused"
-        forms = self._forms or self._likely_forms()
-        found = self._update.find(forms)
+        names, forms = self._layout or self._likely_layout()
+        found = self._update_for(names).find(forms)
         if not isinstance(found, Unsupported):
             return "fused"
         refusal = self._refusal(forms, found)
-        if self._forms is None and isinstance(refusal or found, Invalid):  # the guess was wrong
+        if self._layout is None and isinstance(refusal or found, Invalid):  # the guess was wrong
             return "fused"
         return self._description(found, refusal)
 
@@ -264,13 +272,15 @@ class Backend:
             self._described = description
             _log.info("backend: %s", description)
 
-    def _likely_forms(self) -> tuple[Form, ...]:
+    def _likely_layout(self) -> tuple[Names, tuple[Form, ...]]:
         """Before any update: a batch of what it last acted on, or of what it seems to take."""
         model, obs = self._alg.model, self._last_obs
         if obs is None:
             first = next((w.shape[:1] for w in model.parameters() if w.ndim == 2), [1])
             obs = np.zeros((1, *(getattr(model, "obs_shape", None) or first)), np.float32)
         batch, column = np.zeros((2, *obs.shape[1:]), obs.dtype), np.zeros(2, np.float32)
-        branches = getattr(self._alg, "_dqn_branches", None)
-        action = np.zeros((2, len(branches)) if branches else 2, np.int64)
-        return forms_of(Arrays(batch, action, column, batch, column, column, None))
+        branches = getattr(self._alg, "action_branches", None)
+        action = np.zeros((2, len(branches)) if branches else 2, np.int32)
+        rows = {"obs": batch, "action": action, "reward": column, "next_obs": batch}
+        rows |= {"discount": column, "weight": column}
+        return tuple(rows), forms_of(rows.values())

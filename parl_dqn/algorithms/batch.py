@@ -1,36 +1,18 @@
 """A checked batch of transitions, as the hooks see it."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.arrays import all_below, require_finite
 from parl_dqn._common.errors import InputError
-from parl_dqn.algorithms.batch_kernels import fill_discounts
+from parl_dqn.memory.record import COLUMNS, Rows
 from parl_dqn.models.inputs import to_model_input
 
-
-class Arrays(NamedTuple):
-    obs: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    next_obs: np.ndarray
-    discount: Any  # None where `reward` is the whole target, as PQN's λ-returns are
-    weight: np.ndarray
-    next_mask: np.ndarray | None
-    # Only for sequences, as memory/sequences.py describes them:
-    state: np.ndarray | None = None
-    burn_in: np.ndarray | None = None
-    begun: np.ndarray | None = None
-    next_rows: np.ndarray | None = None
-
-    def select(self, rows: slice) -> "Arrays":
-        return Arrays._make([None if column is None else column[rows] for column in self])
-
-    def shuffled(self, order: np.ndarray) -> "Arrays":
-        return Arrays._make([None if column is None else column.take(order, 0) for column in self])
+_IN_DISCOUNT = "terminal", "steps", "opponent_next"
+_NOT_FOR_HOOKS = (*_IN_DISCOUNT, "state", "next", "previous")
 
 
 class Batch:
@@ -46,71 +28,89 @@ class Batch:
         next_mask: bool [B, A], true where an action is legal.
     """
 
-    def __init__(self, arrays: Arrays, model: paddle.nn.Layer) -> None:
-        self.arrays, self.model, self.size = arrays, model, len(arrays.action)
+    def __init__(self, rows: Rows, model: paddle.nn.Layer) -> None:
+        self.rows, self.model, self.size = rows, model, len(rows["action"])
 
     def set_action_count(self, count: int) -> None:
-        arrays, self._mask_shape = self.arrays, (self.size, count)
-        self._check_actions(count)
-        if arrays.next_mask is not None and tuple(arrays.next_mask.shape) != self._mask_shape:
-            raise InputError(
-                f"next_mask has shape {list(arrays.next_mask.shape)}, not {list(self._mask_shape)}"
-            )
-
-    def _check_actions(self, count: int) -> None:
-        if not all_below(action := self.arrays.action, count):
+        action, mask, self._mask_shape = (
+            self.rows["action"],
+            self.rows.get("next_mask"),
+            (self.size, count),
+        )
+        if not all_below(action, count):
             raise InputError(
                 f"actions must be from 0 to {count - 1}, "
                 f"but the batch has {action.min()} to {action.max()}"
             )
-
-    def importance_weights(self) -> paddle.Tensor:
-        return paddle.to_tensor(self.arrays.weight)
+        if mask is not None and tuple(mask.shape) != self._mask_shape:
+            raise InputError(
+                f"next_mask has shape {list(mask.shape)}, not {list(self._mask_shape)}"
+            )
 
     def __len__(self) -> int:
         return self.size
 
+    def __getattr__(self, name: str) -> paddle.Tensor:
+        """Any other column that memory/record.py declares."""
+        if name not in COLUMNS or name in _NOT_FOR_HOOKS or not COLUMNS[name].stored:
+            raise AttributeError(f"a Batch has no {name}")
+        return self.column(name)
+
+    def column(self, name: str) -> paddle.Tensor:
+        if name in self.rows:
+            return paddle.to_tensor(self.rows[name])
+        return paddle.to_tensor(np.full(self.size, COLUMNS[name].default, COLUMNS[name].dtype))
+
     @cached_property
     def obs(self) -> paddle.Tensor:
-        return to_model_input(self.model, self.arrays.obs)
+        return to_model_input(self.model, self.rows["obs"])
 
     @cached_property
     def next_obs(self) -> paddle.Tensor:
-        return to_model_input(self.model, self.arrays.next_obs)
+        return to_model_input(self.model, self.rows["next_obs"])
 
     @cached_property
     def action(self) -> paddle.Tensor:
-        return paddle.to_tensor(self.arrays.action)
+        return paddle.to_tensor(self.rows["action"]).astype("int64")
 
     @cached_property
     def reward(self) -> paddle.Tensor:
-        return paddle.to_tensor(self.arrays.reward)
+        return paddle.to_tensor(self.rows["reward"])
 
     @cached_property
     def discount(self) -> paddle.Tensor:
-        given = self.arrays.discount
+        """Rows have none where `reward` is the whole target, as PQN's λ-returns are."""
+        given = self.rows.get("discount")
         return paddle.zeros_like(self.reward) if given is None else paddle.to_tensor(given)
 
     @cached_property
     def next_mask(self) -> paddle.Tensor:
-        mask = self.arrays.next_mask
+        mask = self.rows.get("next_mask")
         return paddle.to_tensor(np.ones(self._mask_shape, bool) if mask is None else mask)
 
 
-def checked_arrays(
+def for_hooks(rows: Rows) -> Rows:
+    """Turns a window's rows, in place, into those of a `Batch`."""
+    for name in _IN_DISCOUNT:
+        rows.pop(name, None)
+    if (mask := rows.get("next_mask")) is not None and mask.ndim == 2:
+        # A final state may allow nothing; its value must still be finite.
+        rows["next_mask"] = mask | ~mask.any(axis=1, keepdims=True)
+    return rows
+
+
+def checked_rows(
     obs: Any,
     action: Any,
     reward: Any,
     next_obs: Any,
     terminal: Any,
-    weight: Any,
-    steps: Any,
-    next_mask: Any,
+    optional: dict[str, Any],
     gamma: float,
-    opponent_next: Any = None,
-    branches: tuple[int, ...] | None = None,
-) -> Arrays:
+    branches: tuple[int, ...] | None,
+) -> Rows:
     """What `learn` was given, as finite arrays of one length with per-sample fields as [B]."""
+    given = {name: value for name, value in optional.items() if value is not None}
     obs, next_obs = _array("obs", obs), _array("next_obs", next_obs)
     if obs.ndim < 2 or len(obs) == 0:
         raise InputError(f"obs must be a batch [B, ...] with B above 0, not {list(obs.shape)}")
@@ -126,49 +126,31 @@ def checked_arrays(
     action = _array("action", action)
     if action.dtype.kind == "f" and (action != np.floor(action)).any():
         raise InputError("actions must be whole numbers")
-    steps = _array("steps", steps)
+    steps = _array("steps", given.pop("steps", 1))
     steps = _column("steps", steps if steps.ndim else np.full(size, steps), size, np.float32)
     if not steps.min() >= 1:
         raise InputError(f"steps must be at least 1, not {steps.min()}")
     terminal = _column("terminal", terminal, size, np.float32)
     if terminal.min() < 0 or terminal.max() > 1:
         raise InputError("terminal must be 0 or 1")
-    weight = _column("weight", np.ones(size) if weight is None else weight, size, np.float32)
+    weight = _column("weight", given.pop("weight", np.ones(size)), size, np.float32)
     if weight.min() < 0:
         raise InputError(f"weight must not be negative, but one is {weight.min()}")
     if branches is None:
-        action = _column("action", action, size, np.int64)
+        action = _column("action", action, size, np.int64).clip(-1, 2**31 - 1)
     elif action.shape != (size, len(branches)) or not ((action >= 0) & (action < branches)).all():
         raise InputError(f"action must be [{size}, {len(branches)}], and below {branches}")
-    if opponent_next is not None:
-        opponent_next = _column("opponent_next", opponent_next, size, bool)
-    reward = _column("reward", reward, size, np.float32)
-    mask = None if next_mask is None else _array("next_mask", next_mask).astype(bool)
-    columns = action.astype(np.int64, copy=False), reward, next_obs, terminal, steps, weight, mask
-    return trusted_arrays(obs, *columns, gamma, opponent_next)
-
-
-def trusted_arrays(
-    obs: np.ndarray,
-    action: np.ndarray,
-    reward: np.ndarray,
-    next_obs: np.ndarray,
-    terminal: np.ndarray,
-    steps: np.ndarray,
-    weight: np.ndarray,
-    next_mask: np.ndarray | None,
-    gamma: float,
-    opponent_next: np.ndarray | None = None,
-) -> Arrays:
-    """For columns that are known to be finite and [B], as a memory's own sample is."""
-    discount = np.empty(len(action), np.float32)
-    fill_discounts(float(gamma), steps, terminal, discount)
-    if opponent_next is not None:  # what is good for the other player is bad for this one
-        np.negative(discount, discount, where=opponent_next)
-    if next_mask is not None and next_mask.ndim == 2:
-        # A final state may allow nothing; its value must still be finite.
-        next_mask = next_mask | ~next_mask.any(axis=1, keepdims=True)
-    return Arrays(obs, action, reward, next_obs, discount, weight, next_mask)
+    discount = (float(gamma) ** steps.astype(float) * (1 - terminal)).astype(np.float32)
+    if "opponent_next" in given:  # what is good for the other player is bad for this one
+        discount[_column("opponent_next", given.pop("opponent_next"), size, bool)] *= -1
+    rows = {"obs": obs, "action": action.astype(COLUMNS["action"].dtype, copy=False)}
+    rows |= {"reward": _column("reward", reward, size, np.float32), "next_obs": next_obs}
+    rows["discount"] = discount
+    for name, value in given.items():
+        if name not in COLUMNS or name in _NOT_FOR_HOOKS:
+            raise TypeError(f"learn() got an unexpected keyword argument {name!r}")
+        rows[name] = _array(name, value).astype(COLUMNS[name].dtype)
+    return for_hooks(rows | {"weight": weight})
 
 
 def _array(name: str, value: Any) -> np.ndarray:

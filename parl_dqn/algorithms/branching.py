@@ -35,7 +35,7 @@ class BranchBatch(Batch):
     """Has a row for each of the group's branches, for each transition in `whole`."""
 
     def __init__(self, whole: Batch, branches: tuple[int, ...], group: BranchGroup) -> None:
-        super().__init__(whole.arrays, whole.model)
+        super().__init__(whole.rows, whole.model)
         self.whole, self.branches, self.group = whole, branches, group
         self.size, self.values = whole.size * group.size, sum(branches)
         whole.set_action_count(self.values)
@@ -57,6 +57,9 @@ class BranchBatch(Batch):
     @cached_property
     def next_obs(self) -> paddle.Tensor:
         return for_each_branch(self.whole.next_obs, self.group.size)
+
+    def column(self, name: str) -> paddle.Tensor:
+        return for_each_branch(self.whole.column(name), self.group.size)
 
     def by_branch(self, values: paddle.Tensor, padding: float) -> paddle.Tensor:
         """[B, sum(branches), ...] to [B * group.size, group.width, ...]."""

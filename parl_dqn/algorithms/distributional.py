@@ -5,7 +5,7 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.dqn import DQN
@@ -21,7 +21,12 @@ class Distributional(DQN):
         super().__init__(model, *args, **options)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "loss" and name in vars(self) and type(value) is str and is_own(self.td_loss):
+        if (
+            name == "loss"
+            and name in vars(self)
+            and type(value) is str
+            and is_builtin(self.td_loss)
+        ):
             raise _takes_no_loss(self)
         super().__setattr__(name, value)
 

@@ -8,14 +8,12 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import (
-    Diverged,
     InputError,
     number_in,
     one_of,
-    positive_number,
     whole_number,
 )
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.algorithms.assignments import (
     READ_BY_AGENT,
     READ_ONCE,
@@ -24,7 +22,7 @@ from parl_dqn.algorithms.assignments import (
     too_late,
 )
 from parl_dqn.algorithms.backend import Backend
-from parl_dqn.algorithms.batch import Arrays, Batch, checked_arrays
+from parl_dqn.algorithms.batch import Batch, checked_rows
 from parl_dqn.algorithms.checks import (
     finite_loss,
     returned,
@@ -35,7 +33,6 @@ from parl_dqn.algorithms.heads import require_head_for
 from parl_dqn.algorithms.noise import Noise, random_layers
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick
 from parl_dqn.algorithms.optimizers import (
-    ADAM_EPSILON,
     CurrentRate,
     LearningRate,
     build_optimizer,
@@ -45,14 +42,15 @@ from parl_dqn.algorithms.optimizers import (
 )
 from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
 from parl_dqn.algorithms.samples import BranchSamples, Samples
-from parl_dqn.algorithms.tensor_batch import as_tensors
 from parl_dqn.core import Algorithm
 from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.registration import require_registered
 from parl_dqn.core.tensors import as_tensor
 from parl_dqn.env.branch_groups import branch_groups
+from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
+from parl_dqn.settings.schema import DEFAULTS, checked
 
 
 class DQN(Algorithm):
@@ -77,12 +75,13 @@ class DQN(Algorithm):
 
     double = False
     has_target_network = True
+    learns_from = "replay"  # which learner an agent gives it
     prioritized = False  # whether an agent that is handed no memory builds a prioritized one
     atoms: int | None = None  # the head that `make_agent` builds for it: see MLP
     cosines: int | None = None
     lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
-    _dqn_branches: tuple[int, ...] | None = None
-    _dqn_agents_shapes: Shapes | None = None  # None until a DQNAgent takes it
+    action_branches: tuple[int, ...] | None = None
+    agent_shapes: Shapes | None = None  # None until a DQNAgent takes it
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
@@ -90,46 +89,43 @@ class DQN(Algorithm):
     def __init__(
         self,
         model: paddle.nn.Layer,
-        gamma: float = 0.99,
-        lr: Any = 1e-3,
+        gamma: float = DEFAULTS.gamma,
+        lr: Any = DEFAULTS.lr,
         *,
         loss: str = "mse",
         double: bool | None = None,
         optimizer: Any = None,
-        adam_epsilon: float = ADAM_EPSILON,
+        adam_epsilon: float = DEFAULTS.adam_epsilon,
         max_grad_norm: float | None = None,
-        sync_every: int = 200,
-        tau: float = 1.0,
+        sync_every: int = DEFAULTS.sync_every,
+        tau: float = DEFAULTS.tau,
         lr_end: float | None = None,
         lr_decay_updates: int | None = None,
-        backend: str = "auto",
+        backend: str = DEFAULTS.backend,
         branches: Sequence[int] | None = None,
     ) -> None:
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
         require_registered(model)
         require_head_for(self, model, DQN.q_values)
-        self.gamma = number_in("gamma", gamma, 0, 1)
+        self.gamma, self.sync_every, self.tau, self.max_grad_norm = checked(
+            gamma=gamma, sync_every=sync_every, tau=tau, max_grad_norm=max_grad_norm
+        )
         self.loss = one_of("loss", loss, LOSSES)
         self.double = self.double if double is None else bool(double)
-        self.max_grad_norm = max_grad_norm
-        if max_grad_norm is not None:
-            self.max_grad_norm = positive_number("max_grad_norm", max_grad_norm)
-        self.sync_every = whole_number("sync_every", sync_every)
-        self.tau = positive_number("tau", tau, 1)
         self.updates = 0
         if branches is not None:
-            set_branches(self, branches)
+            self.set_branches(branches)
         self.last_priority = np.zeros(0, np.float32)
 
         self.model = model
         self.target_model = copy.deepcopy(model) if self.has_target_network else model
         self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
-        if is_own(self.learn):
+        if is_builtin(self.learn):
             require_steppable(scheduler_of(self.optimizer))
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
-        self._dqn_noise = Noise(self) if random_layers(model) else None
-        self._backend = Backend(self, backend, batch_loss, gradient_step)
+        self.layer_noise = Noise(self) if random_layers(model) else None
+        self.update_backend = Backend(self, backend, batch_loss, gradient_step)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A change takes effect at the next update, or is refused."""
@@ -139,9 +135,7 @@ class DQN(Algorithm):
         if name == "mse_loss":
             require_mse(self, value)
         elif (name in READ_ONCE and not hasattr(self, name) and _is_built(self)) or (
-            name in READ_BY_AGENT
-            and self._dqn_agents_shapes
-            and value != getattr(self, name, value)
+            name in READ_BY_AGENT and self.agent_shapes and value != getattr(self, name, value)
         ):
             raise too_late(self, name)
         super().__setattr__(name, value)
@@ -198,9 +192,9 @@ class DQN(Algorithm):
             obs: A tensor or an array.
         """
         obs = to_model_input(self.model, obs)
-        if (shape := single_shape(self.model, obs.shape, self._dqn_agents_shapes)) is not None:
+        if (shape := single_shape(self.model, obs.shape, self.agent_shapes)) is not None:
             return q_of_one(self, obs, shape)
-        if self._dqn_agents_shapes is None and not is_own(self.model.forward):
+        if self.agent_shapes is None and not is_builtin(self.model.forward):
             return q_of_either(self, obs)
         return q_of_batch(self, obs)
 
@@ -210,7 +204,7 @@ class DQN(Algorithm):
         Args:
             obs: A tensor or an array.
         """
-        noise = self._dqn_noise
+        noise = self.layer_noise
         return noise.exploring(self.predict, obs) if noise else self.predict(obs)
 
     def learn(
@@ -225,6 +219,7 @@ class DQN(Algorithm):
         steps: Any = 1,
         next_mask: Any = None,
         opponent_next: Any = None,
+        **columns: Any,
     ) -> paddle.Tensor:
         """One optimizer step on mean(weight * td_loss). Returns that loss, from before the step.
 
@@ -240,24 +235,17 @@ class DQN(Algorithm):
             steps: [B] or one number: how many environment steps each reward sums.
             next_mask: [B, A], true where an action is legal at `next_obs`.
             opponent_next: [B], true where `next_obs` is the other player's in a game.
+            **columns: Any other that the record of experience declares.
         """
-        columns = obs, action, reward, next_obs, terminal, weight, steps, next_mask
-        plain = opponent_next is None and self._dqn_branches is None
-        kept = plain and self._backend.keeps(obs) and as_tensors(*columns, self.gamma)
-        try:
-            loss = self._update(
-                kept or checked_arrays(*columns, self.gamma, opponent_next, self._dqn_branches)
-            )
-        except Diverged:
-            if kept:  # the cause may be a bad value, which only the checks on the host can name
-                with evaluating(self.model):
-                    samples_of(self, checked_arrays(*columns, self.gamma), with_out=False)
-            raise
+        columns |= {"weight": weight, "steps": steps, "next_mask": next_mask}
+        given = obs, action, reward, next_obs, terminal, columns | {"opponent_next": opponent_next}
+        loss = self.learn_rows(checked_rows(*given, self.gamma, self.action_branches))
         return as_tensor(np.array(loss, np.float32))
 
-    def _update(self, arrays: Arrays) -> float:
-        noise, update = self._dqn_noise, self._backend.update
-        loss, self.last_priority = noise.learning(update, arrays) if noise else update(arrays)
+    def learn_rows(self, rows: Rows) -> float:
+        """`learn` from arrays that need no check, as a memory's."""
+        noise, update = self.layer_noise, self.update_backend.update
+        loss, self.last_priority = noise.learning(update, rows) if noise else update(rows)
         self._learning_rate.advance(self.optimizer)
         return loss
 
@@ -268,7 +256,7 @@ class DQN(Algorithm):
             decay: 0 makes a plain copy.
         """
         if self.has_target_network:
-            self._backend.sync(number_in("decay", decay, 0, 1))
+            self.update_backend.sync(number_in("decay", decay, 0, 1))
 
     def after_update(self) -> None:
         """Counts an update and syncs the target when that is due. DQNAgent calls it."""
@@ -279,14 +267,15 @@ class DQN(Algorithm):
     @property
     def backend(self) -> str:
         """The backend in use: "fused" or "paddle"."""
-        return self._backend.name()
+        return self.update_backend.name()
 
-    def _dqn_set_branches(self, branches: tuple[int, ...]) -> None:
-        self._dqn_branches, self._dqn_groups = branches, branch_groups(branches)
+    def set_branches(self, branches: Sequence[int]) -> None:
+        self.action_branches = tuple(whole_number("each branch", count) for count in branches)
+        self.branch_groups = branch_groups(self.action_branches)
 
-    def _dqn_join_agent(self, shapes: Shapes) -> None:
+    def join_agent(self, shapes: Shapes) -> None:
         """Targets are made in evaluation mode from now on. PARL's follow each network's mode."""
-        self._dqn_agents_shapes = shapes
+        self.agent_shapes = shapes
         if self.target_model is not self.model:
             for layer in self.target_model.sublayers(include_self=True):
                 layer.training = False
@@ -294,8 +283,8 @@ class DQN(Algorithm):
 
 def _is_built(alg: DQN) -> bool:
     """A subclass's own constructor may still be running, until an agent takes the algorithm."""
-    ours = is_own(alg.__init__) and "_backend" in vars(alg)  # type: ignore[misc]
-    return ours or alg._dqn_agents_shapes is not None
+    ours = is_builtin(alg.__init__) and "update_backend" in vars(alg)  # type: ignore[misc]
+    return ours or alg.agent_shapes is not None
 
 
 def _target(alg: DQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
@@ -306,26 +295,26 @@ def _losses(alg: DQN, batch: Batch, out: paddle.Tensor, target: paddle.Tensor) -
     return returned_pair(alg.td_loss(out, batch, target), len(batch))
 
 
-def batch_loss(alg: DQN, arrays: Arrays) -> tuple[paddle.Tensor, paddle.Tensor]:
+def batch_loss(alg: DQN, rows: Rows) -> tuple[paddle.Tensor, paddle.Tensor]:
     """The weighted mean of the samples' losses, and their replay priorities."""
-    samples = samples_of(alg, arrays)
+    samples = samples_of(alg, rows)
     with paddle.no_grad():
-        if arrays.discount is None:
+        if "discount" not in rows:
             target = samples.whole.reward
-        elif alg._dqn_agents_shapes is None:
+        elif alg.agent_shapes is None:
             (target,) = samples.run(_target)
         else:
             with evaluating(alg.model):
                 (target,) = samples.run(_target)
     losses, priorities = samples.run(_losses, target)
-    weight = samples.whole.importance_weights().astype(losses.dtype)
+    weight = paddle.to_tensor(rows["weight"]).astype(losses.dtype)
     return (losses * weight).mean(), priorities
 
 
 @paddle.enable_grad()
-def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
+def gradient_step(alg: DQN, rows: Rows) -> tuple[float, np.ndarray]:
     """One update. Returns the loss and the priorities, from before it."""
-    loss, priorities = batch_loss(alg, arrays)
+    loss, priorities = batch_loss(alg, rows)
     alg.optimizer.clear_grad(set_to_zero=False)
     try:
         loss.backward()
@@ -340,27 +329,7 @@ def gradient_step(alg: DQN, arrays: Arrays) -> tuple[float, np.ndarray]:
     return result
 
 
-def samples_of(alg: DQN, arrays: Arrays, with_out: bool = True) -> Samples:
-    if alg._dqn_branches is None:
-        return Samples(alg, arrays, with_out)
-    return BranchSamples(alg, arrays, alg._dqn_branches, alg._dqn_groups)
-
-
-def join_agent(alg: Any, shapes: Shapes) -> None:
-    if isinstance(alg, DQN):
-        alg._dqn_join_agent(shapes)
-
-
-def set_branches(alg: Any, branches: Sequence[int]) -> None:
-    if not isinstance(alg, DQN):
-        raise InputError(
-            f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
-        )
-    alg._dqn_set_branches(tuple(whole_number("each branch", count) for count in branches))
-
-
-def machinery_of(alg: Any) -> tuple[Backend | None, Any, Any]:
-    """For an agent: a DQN's backend, its noise if it has any, and `learn` without the checks."""
-    if isinstance(alg, DQN):
-        return alg._backend, alg._dqn_noise, alg._update
-    return None, getattr(alg, "_dqn_noise", None), None  # it may stand for one
+def samples_of(alg: DQN, rows: Rows, full_output: bool = True) -> Samples:
+    if alg.action_branches is None:
+        return Samples(alg, rows, full_output)
+    return BranchSamples(alg, rows, alg.action_branches, alg.branch_groups)

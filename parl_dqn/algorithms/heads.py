@@ -3,7 +3,7 @@
 from typing import Any
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.models.heads import FractionEmbedding
 from parl_dqn.models.normalized import network_of
 
@@ -16,7 +16,7 @@ def require_head_for(alg: Any, model: Any, plain_q_values: Any) -> None:
             f"{name} feeds quantile fractions to its model, so it needs an MLP or a CNN built "
             f"with atoms={alg.atoms}, cosines={alg.cosines}; make_agent gives your own that head"
         )
-    if not (is_own(alg.q_values, alg) and is_own(model.forward)):
+    if not (is_builtin(alg.q_values, alg) and is_builtin(model.forward)):
         return  # a user's own code decides what the output means
     plain = alg.q_values.__func__ is plain_q_values
     if plain and model.atoms:

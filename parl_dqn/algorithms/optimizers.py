@@ -16,8 +16,6 @@ from parl_dqn._common.errors import (
 )
 from parl_dqn.core.paddle_private import parameters_of, scheduler_of
 
-ADAM_EPSILON = 1e-8  # Paddle's default
-
 
 def build_optimizer(
     choice: Any, model: paddle.nn.Layer, lr: float | LRScheduler, adam_epsilon: float

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import InputError, number_in, whole_number
-from parl_dqn._common.ownership import is_own
-from parl_dqn.algorithms.batch import Arrays, Batch
-from parl_dqn.algorithms.batch_kernels import blend_returns
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.ownership import is_builtin
+from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned
-from parl_dqn.algorithms.dqn import DQN, machinery_of, samples_of
+from parl_dqn.algorithms.dqn import DQN, samples_of
 from parl_dqn.core.model import evaluating
+from parl_dqn.memory.record import Rows
+from parl_dqn.settings.schema import DEFAULTS, checked
 
 
 class PQN(DQN):
@@ -27,49 +28,43 @@ class PQN(DQN):
         epochs: Passes over a rollout.
     """
 
-    has_target_network = False
+    has_target_network, learns_from = False, "rollouts"
     saved_attributes = (*DQN.saved_attributes, "q_lambda", "rollout_steps", "minibatches", "epochs")
 
     def __init__(
         self,
         model: paddle.nn.Layer,
         *args: Any,
-        q_lambda: float = 0.65,
-        rollout_steps: int = 32,
-        minibatches: int = 8,
-        epochs: int = 4,
+        q_lambda: float = DEFAULTS.q_lambda,
+        rollout_steps: int = DEFAULTS.rollout_steps,
+        minibatches: int = DEFAULTS.minibatches,
+        epochs: int = DEFAULTS.epochs,
         **options: Any,
     ) -> None:
-        self.q_lambda = number_in("q_lambda", q_lambda, 0, 1)
-        self.rollout_steps = whole_number("rollout_steps", rollout_steps, most=2**20)
-        self.minibatches = whole_number("minibatches", minibatches, most=2**20)
-        self.epochs = whole_number("epochs", epochs, most=2**20)
-        if not is_own(self.learn):
+        self.q_lambda, self.rollout_steps, self.minibatches, self.epochs = checked(
+            q_lambda=q_lambda, rollout_steps=rollout_steps, minibatches=minibatches, epochs=epochs
+        )
+        if not is_builtin(self.learn):
             raise InputError(
                 f"{type(self).__name__} overrides learn, which an agent does not call for PQN; "
                 "override td_target or td_loss"
             )
         super().__init__(model, *args, **options)
 
-    def lambda_returns(self, steps: Arrays, following: np.ndarray) -> np.ndarray:
-        """G = (1 - λ) * td_target + λ * (reward + discount * G of the following step).
-
-        `following` has the row of each step's next in its episode. Where it is -1, G = td_target.
-        """
-        backend: Any = machinery_of(self)[0]
-        target, reward = backend.compute(_targets, steps), steps.reward
-        if not is_own(self.td_target):  # a variant may change the reward, as by a bonus
-            reward = backend.compute(_targets, steps._replace(discount=0 * steps.discount))
-        return blend_returns(target, reward, steps.discount, following, float(self.q_lambda))
-
-    def learn_returns(self, minibatch: Arrays) -> float:
-        """One update toward `minibatch.reward`, which holds λ-returns; `discount` is None."""
-        return machinery_of(self)[2](minibatch)
+    def targets_and_rewards(self, steps: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's `td_target`, and the part of it that does not depend on the next step."""
+        target = self.update_backend.compute(_targets, steps)
+        if is_builtin(self.td_target):
+            return target, steps["reward"]
+        # A variant may change the reward, as by a bonus.
+        return target, self.update_backend.compute(
+            _targets, steps | {"discount": 0 * steps["discount"]}
+        )
 
 
-def _targets(alg: PQN, arrays: Arrays) -> paddle.Tensor:
+def _targets(alg: PQN, rows: Rows) -> paddle.Tensor:
     with paddle.no_grad(), evaluating(alg.model):
-        return samples_of(alg, arrays, with_out=False).run(_target)[0]
+        return samples_of(alg, rows, full_output=False).run(_target)[0]
 
 
 def _target(alg: PQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:

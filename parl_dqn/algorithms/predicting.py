@@ -20,7 +20,7 @@ def on_backend(method: Method) -> Method:
 
     @wraps(method)
     def call(self: Any, obs: Any) -> paddle.Tensor:
-        compiled = getattr(getattr(self, "_backend", None), "call_compiled", None)
+        compiled = getattr(getattr(self, "update_backend", None), "call_compiled", None)
         return compiled(self, method, obs) if compiled else method(self, obs)
 
     rule(call)(lambda tracer, *args, **kwargs: tracer.call(method, args, kwargs))

@@ -5,7 +5,7 @@ from typing import Any
 
 import paddle
 
-from parl_dqn.algorithms.batch import Arrays, Batch
+from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.branching import (
     BranchBatch,
     BranchedModel,
@@ -14,9 +14,9 @@ from parl_dqn.algorithms.branching import (
 )
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.stand_ins import standing_in
-from parl_dqn.algorithms.tensor_batch import TensorBatch, Tensors
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
 from parl_dqn.env.branch_groups import BranchGroup
+from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import require_batch_for, to_model_input
 
 Hook = Callable[..., Sequence[paddle.Tensor]]
@@ -26,28 +26,28 @@ _NETWORKS = "model", "target_model"
 class Samples:
     """Runs hooks on the transitions in `whole`, with the model's output for their observations.
 
-    With `with_out=False`, only one row is run, to count the actions.
+    With `full_output=False`, only one row is run, to count the actions.
     """
 
-    def __init__(self, alg: Any, arrays: Arrays, with_out: bool) -> None:
-        require_batch_for(alg.model, arrays.obs.shape)
+    def __init__(self, alg: Any, rows: Rows, full_output: bool) -> None:
+        require_batch_for(alg.model, rows["obs"].shape)
         self.alg, self.stand_ins = alg, {}
         self.whole: Batch
-        if arrays.state is None:
-            self.whole = (TensorBatch if isinstance(arrays, Tensors) else Batch)(arrays, alg.model)
+        if "next_rows" not in rows:
+            self.whole = Batch(rows, alg.model)
         else:
-            self.whole = batch = SequenceBatch(arrays, alg.model)
+            self.whole = batch = SequenceBatch(rows, alg.model)
             self.stand_ins = {name: UnrolledModel(getattr(alg, name), batch) for name in _NETWORKS}
-        self.run_model(with_out)
+        self.run_model(full_output)
 
-    def run_model(self, with_out: bool) -> None:
+    def run_model(self, full_output: bool) -> None:
         model, batch = self.alg.model, self.whole
         if self.stand_ins:
             self.out = self.stand_ins["model"](batch.obs)
         else:  # on a tensor of its own, which the model may change in place
-            obs = batch.arrays.obs
-            self.out = model(to_model_input(model, obs if with_out else obs[:1]))
-        batch.set_action_count(self.count_actions(self.out, len(batch) if with_out else None))
+            obs = batch.rows["obs"]
+            self.out = model(to_model_input(model, obs if full_output else obs[:1]))
+        batch.set_action_count(self.count_actions(self.out, len(batch) if full_output else None))
 
     def count_actions(self, out: paddle.Tensor, rows: int | None) -> int:
         with paddle.no_grad():
@@ -63,12 +63,12 @@ class BranchSamples(Samples):
     """Each branch gets its transition's columns, and a result is the mean over the branches."""
 
     def __init__(
-        self, alg: Any, arrays: Arrays, branches: tuple[int, ...], groups: Sequence[BranchGroup]
+        self, alg: Any, rows: Rows, branches: tuple[int, ...], groups: Sequence[BranchGroup]
     ) -> None:
         self.branches, self.groups = branches, groups
-        super().__init__(alg, arrays, with_out=True)
+        super().__init__(alg, rows, full_output=True)
 
-    def run_model(self, with_out: bool) -> None:
+    def run_model(self, full_output: bool) -> None:
         self.batches = [BranchBatch(self.whole, self.branches, group) for group in self.groups]
         models = self.branched("model")
         self.outs = [model(batch.obs) for model, batch in zip(models, self.batches)]

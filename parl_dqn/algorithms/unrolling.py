@@ -9,7 +9,7 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.algorithms.batch import Arrays, Batch
+from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.stand_ins import StandIn, standing_in
 from parl_dqn.core.model import evaluating
 from parl_dqn.models.inputs import to_model_input
@@ -17,18 +17,18 @@ from parl_dqn.models.recurrent import stepped, unrolled
 
 
 class SequenceBatch(Batch):
-    """T steps of B sequences, as T * B samples. memory/sequences.py describes the columns."""
+    """T steps of B sequences, as T * B samples. memory/windows.py describes the columns."""
 
     @cached_property
     def obs(self) -> paddle.Tensor:
-        return self.frames[: self.arrays.action.shape[0]]
+        return self.frames[: self.size]
 
     @cached_property
     def frames(self) -> paddle.Tensor:
-        return to_model_input(self.model, self.arrays.obs)
+        return to_model_input(self.model, self.rows["obs"])
 
     def at_next(self, by_frame: paddle.Tensor) -> paddle.Tensor:
-        return paddle.gather(by_frame, paddle.to_tensor(self.arrays.next_rows))
+        return paddle.gather(by_frame, paddle.to_tensor(self.rows["next_rows"]))
 
 
 class UnrolledModel(StandIn):
@@ -41,18 +41,21 @@ class UnrolledModel(StandIn):
     @cached_property
     def by_frame(self) -> paddle.Tensor:
         network, batch = self.stands_for, self.batch_of_sequences
-        arrays: Arrays = batch.arrays
-        state = paddle.to_tensor(arrays.state)
-        if arrays.burn_in is not None:
+        rows, skipped = batch.rows, 0
+        state = paddle.to_tensor(rows["state"])
+        turns = paddle.to_tensor(rows["turns"]) if "turns" in rows else None
+        if "burn_in" in rows:
             with paddle.no_grad():
-                frames = to_model_input(batch.model, arrays.burn_in)
-                state = unrolled(network, frames, state, paddle.to_tensor(arrays.begun))[1]
-        return unrolled(network, batch.frames, state, None)[0]
+                frames, begun = to_model_input(batch.model, rows["burn_in"]), rows["begun"]
+                state = unrolled(network, frames, state, paddle.to_tensor(begun), turns)[1]
+                skipped = begun.shape[0]
+        turns = None if turns is None else turns[skipped:]
+        return unrolled(network, batch.frames, state, None, turns)[0]
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         batch = self.batch_of_sequences
         if obs is batch.obs:
-            return self.by_frame[: batch.arrays.action.shape[0]]
+            return self.by_frame[: batch.size]
         if obs is batch.next_obs:
             return batch.at_next(self.by_frame)
         raise InputError(

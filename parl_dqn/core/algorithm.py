@@ -23,6 +23,7 @@ class Algorithm:
     """
 
     model: Any
+    logged_means: Means | None = None  # those of the agent that has it
 
     def __init__(self, model: paddle.nn.Layer | None = None) -> None:
         self.model = model
@@ -52,7 +53,14 @@ class Algorithm:
                 mean = np.mean(np.asarray(value), dtype=float)
             except (TypeError, ValueError):
                 raise InputError(f"log: {name} must be numbers, not {value!r:.60}") from None
-            record(self, name, float(mean))
+            self.add_to_log(name, float(mean))
+
+    def add_to_log(self, name: str, mean: float) -> None:
+        if self.logged_means is not None:
+            self.logged_means.add(f"log:{name}", mean)
+
+    def log_into(self, means: Means) -> None:
+        self.logged_means = means
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """The model's weights, as in PARL. A target network is not among them."""
@@ -72,11 +80,11 @@ class Algorithm:
         for optimizer in optimizers:
             make_picklable(optimizer)
         weights = [(p, p.name, vars(p)) for each in optimizers for p in parameters_of(each)]
-        return {**vars(self), "_dqn_parameters": weights}
+        return {**vars(self), "named parameters": weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for parameter, name, attributes in vars(self).pop("_dqn_parameters", ()):
+        for parameter, name, attributes in vars(self).pop("named parameters", ()):
             parameter.name = name
             vars(parameter).update(attributes)
 
@@ -91,16 +99,6 @@ class Algorithm:
             for old, new in zip(parameters_of(optimizer), parameters_of(memo[id(optimizer)])):
                 new.name = old.name
         return clone
-
-
-def log_into(algorithm: Any, means: Means) -> None:
-    if isinstance(algorithm, Algorithm):
-        vars(algorithm)["_dqn_means"] = means
-
-
-def record(algorithm: Any, name: str, value: float) -> None:
-    if (means := vars(algorithm).get("_dqn_means")) is not None:
-        means.add(f"log:{name}", value)
 
 
 def optimizers_of(algorithm: Any) -> dict[str, Any]:

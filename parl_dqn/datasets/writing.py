@@ -1,6 +1,7 @@
 """Logging an environment's episodes, and writing them as a Minari dataset or a .npz file."""
 
 import copy
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import atomic_write
 from parl_dqn._common.secrets import hide_secrets, without_secrets
-from parl_dqn.datasets.reading import MASKS
+from parl_dqn.datasets.dataset import NEXT_MASKS
 from parl_dqn.env.actions import actions_of
 from parl_dqn.env.masks import KEY, MaskFinder
 
@@ -66,7 +67,7 @@ def require_writable(out: Path, env: gymnasium.Env) -> None:
     if out.exists() and (out.is_file() or out.suffix == ".npz" or any(out.iterdir())):
         raise InputError(f"{out} would be overwritten; choose another --out")
     if out.suffix != ".npz":
-        import_extra("minari", "offline")
+        _minari_id(out.resolve())
     elif env.observation_space.shape is None:
         raise InputError("a .npz file holds only arrays; for these observations, name a folder")
 
@@ -82,18 +83,30 @@ def write_dataset(out: Path, log: Logging, description: str) -> None:
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent) as scratch:
-        name = re.sub(r"[^-\w]", "-", out.name, flags=re.ASCII)
-        dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
         data = Path(scratch, "data")
-        _write_minari(data, log, {"dataset_id": dataset_id, "description": description})
+        _write_minari(data, log, {"dataset_id": _minari_id(out), "description": description})
         out.mkdir(exist_ok=True)  # Windows renames nothing onto a folder, even an empty one
         data.rename(out / "data")
+
+
+def _minari_id(out: Path) -> str:
+    """Under Minari's root, it must be the folder's path from there."""
+    import_extra("minari", "offline")
+    root = (
+        Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser().resolve()
+    )
+    if out.is_relative_to(root):
+        if not re.fullmatch(r"([-\w]+/)*[-\w]+-v\d+", name := out.relative_to(root).as_posix()):
+            raise InputError(f"Minari would not list {out}; name it as in group/name-v0")
+        return name
+    name = re.sub(r"[^-\w]", "-", out.name, flags=re.ASCII)
+    return name if re.search(r".-v\d+$", name) else f"{name}-v0"
 
 
 def _npz_columns(episode: LoggedEpisode, masks: bool) -> dict[str, Any]:
     obs = np.array(episode.observations)
     columns = {"observations": obs[:-1], "next_observations": obs[1:], **episode.columns()}
-    return columns | ({MASKS: episode.masks[1:]} if masks else {})
+    return columns | ({NEXT_MASKS: episode.masks[1:]} if masks else {})
 
 
 def _storable(spec: EnvSpec | None) -> EnvSpec | None:

@@ -1,10 +1,10 @@
 """Exporting a policy for Paddle Inference or ONNX. Nothing is delivered until it is checked."""
 
+import json
 import os
 import shutil
-import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -16,10 +16,13 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.means import muted
 from parl_dqn._common.own_files import require_replaceable
-from parl_dqn.agents.dqn_agent import DQNAgent, loop_of
+from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.policy import Policy
 from parl_dqn.deploy.graph import (
+    INPUT,
+    MASK,
+    STATE,
     Normalizer,
     is_exported_graph,
     mask_place,
@@ -29,9 +32,12 @@ from parl_dqn.deploy.graph import (
 )
 from parl_dqn.deploy.to_onnx import convert_to_onnx, is_onnx_export, require_onnx
 from parl_dqn.deploy.trials import Trial, random_trials, real_trials
+from parl_dqn.deploy.wrappers import wrappers_before
+from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.factory import load_agent
 
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
+_NOTE_SUFFIX = ".wrappers.json"
 _TOLERANCE = 1e-4  # of the largest |Q|: runtimes add float32 in different orders
 
 Runner = Callable[[dict[str, np.ndarray], Sequence[str]], list[np.ndarray]]  # to those outputs
@@ -59,25 +65,20 @@ def export_policy(
     agent = agent_or_run_dir
     if isinstance(agent, str | os.PathLike):
         agent = load_agent(agent, weights, **objects)
-    elif not isinstance(agent, DQNAgent):
+        with nullcontext() if is_env_object(objects.get("env")) else closing(agent.env):
+            return export_policy(agent, path, format)
+    if not isinstance(agent, DQNAgent):
         raise InputError(
             f"export_policy takes a DQNAgent or a run folder, not a {type(agent).__name__}; "
             "any other agent has save_inference_model"
         )
-    elif objects or weights != "best":
+    if objects or weights != "best":
         raise InputError(f"{next(iter(objects), 'weights')} is for a run folder, not an agent")
-    loop = loop_of(agent)
-    normalizer = normalizer_of(loop.source)
+    loop = agent.training_loop
+    normalizer = normalizer_of(loop.task)
     with globals_untouched(0), muted():
         real = real_trials(loop.policy.greedy, loop.source)
-    files = write_policy(loop.policy.greedy, path, format, normalizer, real)
-    if any(trial.masked for trial in real):
-        warnings.warn(
-            "the environment masks actions, and the export cannot see that mask; pick the best "
-            "legal action from its output q",
-            stacklevel=2,
-        )
-    return files
+    return write_policy(loop.policy.greedy, path, format, normalizer, real)
 
 
 def write_policy(
@@ -89,15 +90,24 @@ def write_policy(
 ) -> list[Path]:
     trials = [*random_trials(policy.encoder, normalizer), *real]
     as_onnx = format == "onnx"
+    wrappers = wrappers_before(policy.task, normalizer is not None)
     if as_onnx:
         require_onnx()
     with _scratch_folder() as scratch, globals_untouched(), muted():
         files = list(save_graph(policy, normalizer, Path(scratch, "policy")))
         if as_onnx:
-            files = [convert_to_onnx(*files)]
+            files = [convert_to_onnx(*files, wrappers=wrappers)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
         for load in (_onnx_runner,) if as_onnx else (_plain_paddle_runner, _paddle_runner):
             _require_same_policy(policy, trials, files, normalizer is not None, load)
+        if not as_onnx:  # Paddle's files have no place for a note
+            note = targets[0].with_suffix(_NOTE_SUFFIX)
+            require_replaceable(note, "an export's note", lambda data: b'"wrappers"' in data)
+            note.unlink(missing_ok=True)
+            if wrappers:
+                text = json.dumps({"format_version": 1, "wrappers": wrappers})
+                (written := Path(scratch, "note")).write_text(text)
+                files, targets = [*files, written], [*targets, note]
         with ExitStack() as stack:  # all are written in full before any takes its name
             for source, target in zip(files, targets):
                 file = stack.enter_context(atomic_write(target))
@@ -174,15 +184,18 @@ def _require_same_policy(
 ) -> None:
     (inputs, outputs), actions, rng = names_of(policy), policy.actions, np.random.default_rng(0)
     states = [rng.random((len(t.given), policy.adapter.state_size), np.float32) for t in trials]
+    masks = [
+        (rng.random((len(t.given), actions.count)) < 0.7) | (MASK not in inputs) for t in trials
+    ]
+    feeds = [{INPUT: t.given, STATE: s, MASK: m} for t, s, m in zip(trials, states, masks)]
     try:
         run = load(*files)
-        results = [run(dict(zip(inputs, (t.given, s))), outputs) for t, s in zip(trials, states)]
+        results = [run({name: feed[name] for name in inputs}, outputs) for feed in feeds]
     except Exception as error:  # each runtime has error classes of its own
         cause = " ".join(str(error).split())[:400]
         raise InputError(f"the export does not run, so it was not written: {cause}") from error
-    for trial, state, (action, q, *moved) in zip(trials, states, results):
+    for trial, state, legal, (action, q, *moved) in zip(trials, states, masks, results):
         expected = policy.q_values(trial.encoded, state=state if moved else None)
-        legal = np.ones(q.shape, bool)
         if place := mask_place(policy):
             legal = trial.encoded[:, place] != 0
         # The wrapper works in float64, and the export's input is float32.

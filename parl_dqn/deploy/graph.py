@@ -6,7 +6,6 @@ import math
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 import paddle
@@ -22,12 +21,13 @@ from parl_dqn.core.paddle_private import with_named_outputs
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.masks import KEY, holds_mask
 from parl_dqn.env.spaces import ObservationEncoder
+from parl_dqn.env.task import Task
 from parl_dqn.models.inputs import pixels_layer
-from parl_dqn.sources.source import Source
 
 INPUT = "obs"
 OUTPUTS = ("action", "q")
 STATE, NEXT_STATE = "state", "next_state"  # only of a recurrent policy
+MASK = "mask"  # only if the observation does not hold it
 
 # Paddle files a graph's weights under the graph's address, and leaves them there after a failure.
 # Kept alive by its error, a failed graph cannot pass its address on to a later one.
@@ -41,27 +41,27 @@ class Normalizer(NamedTuple):
     factor: np.ndarray
 
 
-def normalizer_of(source: Source) -> Normalizer | None:
-    if not source.statistics.of_observations:
+def normalizer_of(task: Task) -> Normalizer | None:
+    if not task.statistics.of_observations:
         return None
-    moments, shape = source.statistics.observations(), source.encoder.space.shape
+    moments, shape = task.statistics.observations(), task.encoder.space.shape
     if moments is None:
         raise InputError(
             "there are no statistics for NormalizeObservation, so an export would be wrong; "
             "train for some more steps, which gathers and saves them"
         )
-    layers = layers_of(source.env)
+    layers = layers_of(task.env)
     outer = [*takewhile(lambda layer: "obs_rms" not in vars(layer), layers)]
     changed = any(isinstance(layer, VectorObservationWrapper) for layer in outer)
     if changed or shape is None or math.prod(shape) % moments.mean.size:
         raise InputError("a wrapper around NormalizeObservation changes the observations again")
     # A single environment is played to find that out. Here only the classes can tell.
-    if single_env_in(source.env) is None and (outer == layers or any(map(_may_change_obs, outer))):
+    if single_env_in(task.env) is None and (outer == layers or any(map(_may_change_obs, outer))):
         raise InputError(
             "this vector environment does not show what becomes of NormalizeObservation's output, "
             "so an export cannot be checked; export an agent of a single one, with these weights"
         )
-    epsilon = next((w.epsilon for w in source.statistics.holders("obs_rms")), 1e-8)
+    epsilon = next((w.epsilon for w in task.statistics.holders("obs_rms")), 1e-8)
     values = moments.mean, 1 / np.sqrt(moments.var + epsilon)
     return Normalizer(*(np.resize(value, shape).astype(np.float32) for value in values))
 
@@ -84,9 +84,8 @@ def mask_place(policy: Policy) -> list[int]:
 
 def names_of(policy: Policy) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Of the graph's inputs, and of its outputs."""
-    if policy.adapter.state_size:
-        return (INPUT, STATE), (*OUTPUTS, NEXT_STATE)
-    return (INPUT,), OUTPUTS
+    state, mask = bool(policy.adapter.state_size), policy.task.has_masks and not mask_place(policy)
+    return (INPUT, *[STATE] * state, *[MASK] * mask), (*OUTPUTS, *[NEXT_STATE] * state)
 
 
 def input_layout(encode: ObservationEncoder) -> tuple[tuple[int, ...], str]:
@@ -127,19 +126,17 @@ def is_exported_graph(data: bytes) -> bool:
 def _trace(policy: Policy, normalizer: Normalizer | None, prefix: Path, rewrite: bool) -> None:
     """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
     shape, dtype = input_layout(policy.encoder)
-    inputs = [paddle.static.InputSpec([None, *shape], dtype, INPUT)]
-    kind = _Layer if rewrite else _LayerAsWritten
-    if size := policy.adapter.state_size:
-        inputs.append(paddle.static.InputSpec([None, size], "float32", STATE))
-        kind = _RecurrentLayer if rewrite else _RecurrentLayerAsWritten
-    # Swapped on the class, so that an override's super().predict reaches it too.
-    with patch.object(DQN, "predict", _traceable_predict), patch.object(Algorithm, "log", _no_log):
-        layer = kind(policy, normalizer)
-        try:
-            paddle.jit.save(paddle.jit.to_static(layer, inputs, full_graph=True), str(prefix))
-        except Exception as error:
-            _failed_traces.append(error)
-            raise
+    forms = {INPUT: (shape, dtype), MASK: ([policy.actions.count], "bool")}
+    forms[STATE] = [policy.adapter.state_size], "float32"
+    inputs = [
+        paddle.static.InputSpec([None, *forms[n][0]], forms[n][1], n) for n in names_of(policy)[0]
+    ]
+    layer = (_Layer if rewrite else _LayerAsWritten)(policy, normalizer)
+    try:
+        paddle.jit.save(paddle.jit.to_static(layer, inputs, full_graph=True), str(prefix))
+    except Exception as error:
+        _failed_traces.append(error)
+        raise
 
 
 class _Layer(paddle.nn.Layer):
@@ -148,7 +145,8 @@ class _Layer(paddle.nn.Layer):
     def __init__(self, policy: Policy, normalizer: Normalizer | None) -> None:
         super().__init__()
         self.normalizes, place = normalizer is not None, mask_place(policy)
-        self.masks = bool(place)
+        self.masks_in_obs, self.recurrent = bool(place), bool(policy.adapter.state_size)
+        self.takes_mask = MASK in names_of(policy)[0]
         if place:
             self.register_buffer("mask_place", paddle.to_tensor(place))
         for name, value in zip(("mean", "factor"), normalizer or ()):
@@ -160,7 +158,7 @@ class _Layer(paddle.nn.Layer):
         self.branches = policy.actions.branches
         self.firsts = np.ravel(policy.actions.first).tolist()
         self.action_shape = [-1, *(policy.actions.space.shape or ())]
-        self.alg = copy.copy(policy.alg)
+        self.alg = _traceable(policy.alg)
         for name, value in list(vars(self.alg).items()):
             # Only what a layer owns is saved, and a hook may read any of these.
             if isinstance(value, paddle.nn.Layer | paddle.Tensor):
@@ -168,9 +166,14 @@ class _Layer(paddle.nn.Layer):
                 setattr(self, f"alg_{name}", getattr(self.alg, name))
         self.eval()
 
-    def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
-        obs = self.encoded(obs)
-        return self.choice(obs, self.values(obs.reshape(self.model_shape)))
+    def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
+        """After `obs` come the state and the mask, each only if the policy takes it."""
+        obs, mask = self.encoded(obs), third if self.recurrent else second
+        q, state = self.values(obs.reshape(self.model_shape), second)
+        action, q = self.choice(obs, q, mask)
+        if self.recurrent:
+            return action, q, state
+        return action, q
 
     def encoded(self, obs: paddle.Tensor) -> paddle.Tensor:
         if self.normalizes:
@@ -181,54 +184,53 @@ class _Layer(paddle.nn.Layer):
             obs = obs.astype("float32")
         return obs
 
-    def choice(self, obs: paddle.Tensor, q: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+    def choice(self, obs: paddle.Tensor, q: paddle.Tensor, mask: Any) -> tuple[paddle.Tensor, ...]:
         ranked = q = q.astype("float32")
-        if self.masks:
-            illegal = paddle.index_select(obs, self.mask_place, axis=1) == 0
-            ranked = (
-                illegal.astype("float32") * -3e38 + q
-            )  # Paddle Inference's `where` overwrites q
+        if self.masks_in_obs:
+            mask = paddle.index_select(obs, self.mask_place, axis=1) != 0
+        if self.masks_in_obs or self.takes_mask:  # Paddle Inference's `where` overwrites q
+            ranked = paddle.logical_not(mask).astype("float32") * -3e38 + q
         if not self.branches:
             return ranked.argmax(axis=-1) + self.firsts[0], q
         parts = paddle.split(ranked, list(self.branches), axis=1)
         best = [parts[i].argmax(axis=-1) + self.firsts[i] for i in range(len(self.firsts))]
         return paddle.stack(best, axis=1).reshape(self.action_shape), q
 
-    def values(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.alg.predict(obs)
+    def values(self, obs: paddle.Tensor, state: Any) -> Any:
+        return _values(self, obs, state)
 
 
 class _LayerAsWritten(_Layer):
     @paddle.jit.not_to_static
-    def values(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.alg.predict(obs)
+    def values(self, obs: paddle.Tensor, state: Any) -> Any:
+        return _values(self, obs, state)
 
 
-class _RecurrentLayer(_Layer):
-    def forward(self, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[paddle.Tensor, ...]:  # type: ignore[override]
-        obs = self.encoded(obs)
-        q, state = self.values_in_state(obs.reshape(self.model_shape), state)
-        action, q = self.choice(obs, q)
-        return action, q, state
-
-    def values_in_state(self, obs: paddle.Tensor, state: paddle.Tensor) -> Any:
-        out, state = self.alg.model(obs, state)
-        return self.alg.q_values(out), state
+def _values(layer: _Layer, obs: paddle.Tensor, state: Any) -> Any:
+    if not layer.recurrent:
+        return layer.alg.predict(obs), None
+    out, state = layer.alg.model(obs, state)
+    return layer.alg.q_values(out), state
 
 
-class _RecurrentLayerAsWritten(_RecurrentLayer):
-    @paddle.jit.not_to_static
-    def values_in_state(self, obs: paddle.Tensor, state: paddle.Tensor) -> Any:
-        out, state = self.alg.model(obs, state)
-        return self.alg.q_values(out), state
+class _TraceableDQN(DQN):
+    def predict(self, obs: Any) -> paddle.Tensor:
+        """Without the conversions and checks, which need a live tensor."""
+        return self.q_values(self.model(obs))
 
 
-def _traceable_predict(self: DQN, obs: paddle.Tensor) -> paddle.Tensor:
-    """`DQN.predict` without its conversions and checks, which need a live tensor."""
-    return self.q_values(self.model(obs))
+def _traceable(alg: Any) -> Any:
+    """A shallow copy that logs nothing. An override's `super().predict` reaches the one above."""
+    own = copy.copy(alg)
+    if isinstance(alg, DQN):
+        bases = (_TraceableDQN,) if type(alg) is DQN else (type(alg), _TraceableDQN)
+        own.__class__ = type(type(alg).__name__, bases, {})
+    if isinstance(alg, Algorithm):
+        own.log = _no_log  # type: ignore[method-assign]
+    return own
 
 
-def _no_log(self: Algorithm, name: str, value: object) -> None:
+def _no_log(name: str, value: object) -> None:
     pass
 
 

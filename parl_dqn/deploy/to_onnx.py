@@ -33,7 +33,7 @@ def require_onnx() -> None:
         import_extra(module, "onnx")
 
 
-def convert_to_onnx(graph: Path, weights: Path) -> Path:
+def convert_to_onnx(graph: Path, weights: Path, *, wrappers: list[str]) -> Path:
     """Writes a file beside `graph`, and returns it."""
     import onnx
 
@@ -59,6 +59,8 @@ def convert_to_onnx(graph: Path, weights: Path) -> Path:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     model.producer_name, model.producer_version = _PRODUCER, __version__
     model.model_version = MODEL_VERSION
+    if wrappers:
+        model.metadata_props.add(key="wrappers", value=" ".join(wrappers))
     file.write_bytes(model.SerializeToString())
     return file
 

@@ -3,18 +3,18 @@
 import copy
 from contextlib import ExitStack
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 from gymnasium import spaces
 
+from parl_dqn._common import replacing
 from parl_dqn.agents.evaluation import lent, play_episodes
 from parl_dqn.agents.policy import Policy
 from parl_dqn.deploy.graph import Normalizer, input_layout
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
-from parl_dqn.sources.offline import NoEnv
+from parl_dqn.env.task import NoEnv
 from parl_dqn.sources.source import Source
 
 _BATCH_SIZES = (1, 3, 32)
@@ -26,7 +26,6 @@ class Trial(NamedTuple):
     given: np.ndarray
     encoded: np.ndarray
     real: bool = False
-    masked: bool = False  # by the environment, in a way that the observation does not show
 
 
 def random_trials(encode: ObservationEncoder, normalizer: Normalizer | None) -> list[Trial]:
@@ -45,29 +44,31 @@ def random_trials(encode: ObservationEncoder, normalizer: Normalizer | None) -> 
 
 def real_trials(policy: Policy, source: Source) -> list[Trial]:
     """From the first steps of the policy in the environment, if one can be played alone."""
-    if (env := single_env_in(source.env)) is None or isinstance(env, NoEnv):
+    if (env := single_env_in(source.task.env)) is None or isinstance(env, NoEnv):
         return []
     encode, actions = policy.encoder, policy.actions
     under: list[Any] = []  # what NormalizeObservation was given
-    raw, observations, masks = [], [], []
+    raw, observations = [], []
 
     def act(obs: Any, mask: Any) -> Any:
         frames = np.size(obs) // np.size(under[-1]) if under else 1
         if not under or len(under) >= frames:  # the first stacks are padded
             raw.append(np.reshape(under[-frames:], np.shape(obs)) if under else copy.deepcopy(obs))
             observations.append(copy.deepcopy(obs))
-        masks.append(mask is not None and source.masks.in_observation(obs) is None)
+        source.task.has_masks |= mask is not None
         return actions.only(policy(encode(obs)[None], actions.mask(mask)))
 
     with lent(source, env), ExitStack() as stack:
         for wrapper in EnvStatistics(env).holders("obs_rms")[:1]:
-            stack.enter_context(patch.object(wrapper, "observation", _noting(wrapper, under)))
+            stack.enter_context(
+                replacing.attribute(wrapper, "observation", _noting(wrapper, under))
+            )
         for seed in range(_EPISODES):
             under.clear()
             play_episodes(env, act, [seed], _STEPS)
     if not raw:
         return []
-    return [_trial(encode, raw, observations)._replace(real=True, masked=any(masks))]
+    return [_trial(encode, raw, observations)._replace(real=True)]
 
 
 def _noting(wrapper: Any, seen: list[Any]) -> Any:

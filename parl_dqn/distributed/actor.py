@@ -52,7 +52,7 @@ class Actor:
     def close(self) -> None:
         """A simulator may hold processes or licences of its own."""
         if self._explorer is not None:
-            self._explorer.env.close()
+            self._explorer.agent.env.close()
 
     def _build(self) -> None:
         from parl_dqn.distributed.acting import Explorer

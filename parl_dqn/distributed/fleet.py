@@ -69,11 +69,12 @@ class Fleet:
             self._replace(member, result)
             return None
         self._order(member, learner_steps)
-        member.steps += len(result.rows.action)
-        if result.rows.ended.any() or member.steps >= _STEPS_THAT_PROVE_HEALTH:
+        member.steps += len(result.rows["action"])
+        if result.rows["ended"].any() or member.steps >= _STEPS_THAT_PROVE_HEALTH:
             member.failures = 0
         obs, next_obs = member.link.receive(result.observations)
-        return result._replace(rows=result.rows._replace(obs=obs, next_obs=next_obs))
+        envs = result.rows["env"] + member.index * self._settings.num_envs
+        return result._replace(rows=result.rows | {"obs": obs, "next_obs": next_obs, "env": envs})
 
     def close(self) -> None:
         self._dismiss(self._members)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 import ray
 
+from parl_dqn._common import replacing
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.machine import machine_bytes
 from parl_dqn._common.own_folders import folders_in_use
@@ -35,7 +35,7 @@ def start(cpus: int) -> AbstractContextManager[Any]:
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [*sys.path, *folders_in_use()])),
         "RAY_worker_niceness": "0",  # at Ray's 15, any other job on the machine would starve them
     }
-    with on_loopback(), without_dashboard(), _in_own_sessions(), patch.dict(os.environ, variables):
+    with on_loopback(), without_dashboard(), _in_own_sessions(), replacing.environment(variables):
         ray.init(
             "local",
             num_cpus=cpus,
@@ -53,17 +53,17 @@ def on_loopback() -> Iterator[None]:
     It reads the variable on import, so that serves only the processes that it starts.
     """
     with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch(ON_CLUSTER, False),
+        replacing.environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
+        replacing.named(ON_CLUSTER, False),
     ):
         yield
 
 
 def without_dashboard() -> AbstractContextManager[Any]:
     """`include_dashboard=False` leaves a process that calls the clouds' metadata addresses."""
-    return patch(DASHBOARD)
+    return replacing.named(DASHBOARD, lambda *_, **__: None)
 
 
 def _in_own_sessions() -> AbstractContextManager[Any]:
     """A signal to the whole process group would end Ray, and with it a learner that is saving."""
-    return patch(POPEN, partial(pkgutil.resolve_name(POPEN), start_new_session=True))
+    return replacing.named(POPEN, partial(pkgutil.resolve_name(POPEN), start_new_session=True))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from parl_dqn._common.arrays import as_numbers
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.branch_groups import branch_groups
 
@@ -48,6 +49,10 @@ class Actions:
         """The environment's own form of one action, or of an array of them."""
         return index + self.first
 
+    def as_sampled(self, action: Any) -> Any:
+        """One of the environment's own actions, in the type that its space's `sample` gives."""
+        return self.space.dtype.type(action) if type(action) is int else action  # type: ignore[union-attr]
+
     def only(self, chosen: np.ndarray) -> Any:
         """`for_env`, from a batch of one."""
         return self.for_env(chosen.tolist()[0])
@@ -74,7 +79,7 @@ class Actions:
         return None if mask is None else self.masks([mask])
 
     def masks(self, given: Any) -> np.ndarray:
-        masks = np.array(given, bool)
+        masks = _as_flags(given)
         if masks.shape[1:] != (self.count,):
             raise InputError(f"the action mask has shape {masks.shape[1:]}, not ({self.count},)")
         return masks
@@ -137,7 +142,18 @@ class BranchedActions(Actions):
                     f"the action mask has {len(mask)} entries, but needs {self.count}: one for "
                     f"each value of each branch, and those have {list(self.branches)} values"
                 )
-        return np.array(masks, bool)
+        return _as_flags(masks)
+
+
+def _as_flags(given: Any) -> np.ndarray:
+    numbers = as_numbers("the action mask", given)
+    flags = numbers.astype(bool)
+    if numbers.dtype != bool and (flags != numbers).any():
+        raise InputError(
+            "an action mask has 1 or True for each legal action and 0 for the others, not "
+            f"{numbers[flags != numbers][0]}"
+        )
+    return flags
 
 
 def _joined(mask: Any) -> np.ndarray:

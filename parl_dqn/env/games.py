@@ -1,13 +1,18 @@
 """A PettingZoo game of two players who take turns, as one environment that plays both sides."""
 
+import copy
+import math
+from collections import deque
 from typing import Any
 
 import gymnasium
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn.env.layers import layers_of
 
-OPPONENT_NEXT = "opponent_next"  # in `info`: whether the observation is the other player's
+_EVEN_GAMES = 30  # in a row, from which on the players are taken to be a team
 
 
 def is_pettingzoo(env: Any) -> bool:
@@ -29,13 +34,14 @@ def is_game(env: Any) -> bool:
 class TwoPlayerGame(gymnasium.Env):
     """It shows what the player to move sees, and rewards the one who has just moved.
 
-    That reward is half the difference between the two players', so the game is zero-sum.
+    That reward is the mover's less the other's, and half of that if both are paid.
     """
 
     def __init__(self, env: Any) -> None:
-        if not hasattr(env, "last"):
+        if not hasattr(env, "last") or getattr(env, "metadata", {}).get("is_parallelizable"):
             raise InputError(
-                "self-play needs a game whose players take turns, not PettingZoo's parallel kind"
+                "self-play needs a game whose players take turns, and these move at the same "
+                "time: it is PettingZoo's parallel kind, or its metadata says is_parallelizable"
             )
         self.env, self.players = env, tuple(env.possible_agents)
         if len(self.players) != 2:
@@ -47,6 +53,7 @@ class TwoPlayerGame(gymnasium.Env):
             setattr(self, name, first)
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
         self.render_mode = getattr(self.unwrapped, "render_mode", None)
+        self._even_games: float = 0  # -inf once one player has been paid more than the other
 
     @property
     def unwrapped(self) -> Any:
@@ -59,11 +66,26 @@ class TwoPlayerGame(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game, mover = self.env, self.env.agent_selection
         game.step(action)
-        other, rewards = self.players[mover == self.players[0]], game.rewards
+        own, others = (
+            game.rewards.get(p, 0) for p in (mover, self.players[mover == self.players[0]])
+        )
+        playing = [p for p in game.agents if not (game.terminations[p] or game.truncations[p])]
+        if playing and game.agent_selection not in playing:
+            game.step(None)  # as a player must whose game is over, before the other can go on
         obs, info = self._seen_by(game.agent_selection)
         info[OPPONENT_NEXT] = game.agent_selection != mover
-        ends = any(game.terminations.values()), any(game.truncations.values())
-        return obs, (rewards.get(mover, 0) - rewards.get(other, 0)) / 2, *ends, info
+        self._require_rivals(own, others, not playing)
+        terminated = not playing and any(game.terminations.values())
+        reward = (own - others) / (2 if own and others else 1)
+        return obs, reward, terminated, not playing and not terminated, info
+
+    def _require_rivals(self, own: float, others: float, ended: bool) -> None:
+        self._even_games += -math.inf if own != others else bool(own and ended)
+        if self._even_games >= _EVEN_GAMES:
+            raise InputError(
+                f"both players got the same rewards in {_EVEN_GAMES} games, but self-play learns "
+                "from their difference; it is for rivals, not for a team"
+            )
 
     def render(self) -> Any:
         return self.env.render()
@@ -73,3 +95,29 @@ class TwoPlayerGame(gymnasium.Env):
 
     def _seen_by(self, player: str) -> tuple[Any, dict[str, Any]]:
         return self.env.observe(player), dict(self.env.infos.get(player) or {})
+
+
+class PlayersHistory(gymnasium.Wrapper):
+    """Stacks the last observations of the player to move. The other's never mix with them."""
+
+    def __init__(self, env: gymnasium.Env, stack_size: int) -> None:
+        super().__init__(env)
+        self.stack_size, self._stacks = stack_size, [deque[Any](), deque[Any]()]
+        self.observation_space = batch_space(env.observation_space, stack_size)
+
+    def reset(self, **options: Any) -> Any:
+        obs, info = self.env.reset(**options)
+        self._stacks = [deque(maxlen=self.stack_size) for _ in range(2)]
+        return self._stacked(obs), info
+
+    def step(self, action: Any) -> Any:
+        obs, *rest, info = self.env.step(action)
+        if info[OPPONENT_NEXT]:
+            self._stacks.reverse()
+        return self._stacked(obs), *rest, info
+
+    def _stacked(self, obs: Any) -> Any:
+        space, stack = self.env.observation_space, self._stacks[0]
+        stack.extend([copy.deepcopy(obs)] * (1 if stack else self.stack_size))
+        empty: Any = create_empty_array(space, self.stack_size)
+        return concatenate(space, stack, empty)

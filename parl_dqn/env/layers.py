@@ -4,6 +4,13 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
+from parl_dqn._common.ownership import LIBRARIES
+
+
+def is_users_layer(layer: Any) -> bool:
+    """Whether a user or another package wrote it."""
+    return type(layer).__module__.partition(".")[0] not in LIBRARIES
+
 
 def layers_of(env: Any) -> list[Any]:
     """From the outside in, as far as they are in this process."""

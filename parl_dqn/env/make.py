@@ -18,12 +18,17 @@ from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.legacy import LegacyEnv, is_legacy
 from parl_dqn.env.minatar import FreshStart
 
+NO_LIMIT = None, -1  # as max_episode_steps
+
 
 def make_env(
     env_id: str, env_args: Mapping[str, Any] | None = None, **options: Any
 ) -> gymnasium.Env:
     """`env_id` may be `module:Id`. `options` and then `env_args` go to the environment."""
     arguments = {**options, **(env_args or {})}
+    env_id = full_atari_id(env_id, unskip=False) if env_id.count("ALE/") else env_id
+    if arguments.get("max_episode_steps", 0) in NO_LIMIT:  # to Gymnasium, None is the id's own
+        arguments["max_episode_steps"] = None if is_atari(env_id) else -1
     try:
         if is_atari(env_id):
             import_extra("ale_py", "atari")
@@ -64,10 +69,15 @@ def is_atari(env_id: Any) -> bool:
     return name.startswith("ALE/") or name.endswith(("NoFrameskip-v0", "NoFrameskip-v4"))
 
 
-def unskipped_atari_id(env_id: str) -> str:
-    """For `Pong-v4` and its like, the id of the same game that `is_atari` knows. Others stay."""
+def full_atari_id(env_id: str, unskip: bool) -> str:
+    """For `ALE/Pong` and `PongNoFrameskip`, the id with its version. Other ids stay as they are.
+
+    With `unskip`, `Pong-v4` and its like become the same game without its frame skip.
+    """
     name = env_id.removeprefix("ale_py:")
-    if re.fullmatch(r"\w+-v[04]", name) and find_spec("ale_py"):
+    if re.fullmatch(r"ALE/\w+|\w+NoFrameskip", name):
+        return f"{env_id}-v{5 if '/' in name else 4}"
+    if unskip and re.fullmatch(r"\w+-v[04]", name) and find_spec("ale_py"):
         if name not in gymnasium.registry:
             import_module("ale_py")
         if (unskipped := name.replace("-v", "NoFrameskip-v")) in gymnasium.registry:

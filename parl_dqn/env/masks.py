@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import ActionWrapper, spaces
 from gymnasium.vector import SyncVectorEnv, VectorActionWrapper, VectorEnv
 
-from parl_dqn.env.layers import layers_of, workers_have
+from parl_dqn._common.errors import InputError
+from parl_dqn.env.layers import is_users_layer, layers_of, workers_have
 from parl_dqn.env.make import spaces_of
 
 KEY, _METHOD = "action_mask", "action_masks"
@@ -24,24 +25,40 @@ def holds_mask(observations: spaces.Space, actions: Any) -> bool:
 
 
 class MaskFinder:
-    """`beyond_info` says whether the environment has either of the other two ways.
-
-    `hidden` is a notice, if it has one of them but under a wrapper that makes it unusable.
-    """
+    """`beyond_info` says whether the environment has either of the other two ways."""
 
     def __init__(self, env: Any) -> None:
         observations, actions = spaces_of(env)
-        self._count, self._in_obs = _count(actions), holds_mask(observations, actions)
+        self._count, self._owner = _count(actions), _owner_of_masks(env, actions)
+        self._mapper = _mapper_of_actions(env)
+        self._in_obs = self._mapper is None and holds_mask(observations, actions)
         given: Any = self._in_obs and observations[KEY]  # type: ignore[index]
         self._parts = [own.shape[-1] for own in given] if isinstance(given, spaces.Tuple) else []
-        self._owner = _owner_of_masks(env, actions)
         self.beyond_info = self._in_obs or self._owner is not None
-        self.hidden = ""
-        if not self.beyond_info and any(map(_has_masks, layers_of(env))):
-            self.hidden = (
-                "a wrapper hides the environment's action masks, or changes its actions, so they "
-                'are not obeyed; have that wrapper give info["action_mask"]'
+        if self.beyond_info:
+            return
+        if any(map(_has_method, layers_of(env))) or (self._mapper and _has_key(observations)):
+            raise self._for_other_actions()
+        if _has_key(observations):
+            raise InputError(
+                f'obs["{KEY}"] is {observations[KEY]}, but a mask has an entry for each of the '  # type: ignore[index]
+                f"{self._count} actions"
             )
+
+    def in_info(self, found: Any) -> Any:
+        """`found`, unless it is a mask for the actions under a wrapper that maps them."""
+        if found is None or self._mapper is None:
+            return found
+        if self._owner is None:
+            raise self._for_other_actions()
+        return None
+
+    def _for_other_actions(self) -> InputError:
+        name = "a wrapper" if self._mapper is None else type(self._mapper).__name__
+        return InputError(
+            f"{name} changes the actions, so the environment's mask is for other ones; give that "
+            "wrapper a method action_masks() for its own"
+        )
 
     def in_observation(self, obs: Any) -> Any:
         """Of a stack of observations, the newest one's."""
@@ -49,7 +66,7 @@ class MaskFinder:
 
     def find(self, obs: Any, info: Any, terminal: bool = False) -> Any:
         """For one environment. A finished game is not asked, as it may have no answer."""
-        mask = info.get(KEY)
+        mask = self.in_info(info.get(KEY))
         if mask is not None or not self.beyond_info or terminal:
             return mask
         return self.in_observation(obs) if self._in_obs else getattr(self._owner, _METHOD)()
@@ -98,6 +115,15 @@ def _has_method(layer: Any) -> bool:
     return True
 
 
-def _has_masks(layer: Any) -> bool:
-    space = getattr(layer, "observation_space", None)
-    return _has_method(layer) or (isinstance(space, spaces.Dict) and KEY in space.spaces)
+def _has_key(space: Any) -> bool:
+    return isinstance(space, spaces.Dict) and KEY in space.spaces
+
+
+def _mapper_of_actions(env: Any) -> Any:
+    """A wrapper that only changes actions, with no other outside it that may mend the mask."""
+    for layer in layers_of(env):
+        if type(layer).step in (ActionWrapper.step, VectorActionWrapper.step):
+            return layer
+        if is_users_layer(layer):
+            break
+    return None

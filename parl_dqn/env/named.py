@@ -17,7 +17,7 @@ from parl_dqn._common.arguments import as_declared
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.importing import import_named, member_of
 from parl_dqn.env.games import pettingzoo_name
-from parl_dqn.env.make import as_env, is_env_object, make_env
+from parl_dqn.env.make import NO_LIMIT, as_env, is_env_object, make_env
 from parl_dqn.env.working_folder import made_in_own_folder
 
 
@@ -59,7 +59,7 @@ def _make_game(name: Any, arguments: dict[str, Any], options: Any) -> gymnasium.
         raise InputError(
             f"cannot make the game {name}: {' '.join(str(error).split()):.300}"
         ) from error
-    return as_env(game) if limit is None else gymnasium.wrappers.TimeLimit(as_env(game), limit)
+    return as_env(game) if limit in NO_LIMIT else gymnasium.wrappers.TimeLimit(as_env(game), limit)
 
 
 def _find(name: str) -> Any:
@@ -121,7 +121,7 @@ def _made_by(make: Callable[..., Any], arguments: dict[str, Any], options: Any) 
         raise InputError(f"{name} must give a single environment; num_envs makes several")
     if mode and env.render_mode is None:
         env.unwrapped.render_mode = mode
-    return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
+    return env if limit in NO_LIMIT else gymnasium.wrappers.TimeLimit(env, limit)
 
 
 def _advice(env_id: str) -> str:

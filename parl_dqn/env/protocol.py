@@ -14,7 +14,7 @@ _RULES = {
 _SIGNS = re.compile(
     r"unpack|NoneType|unexpected keyword|positional argument|`info`|`env\.|[Ee]xpected"
 )
-_CALLERS = __name__, "gymnasium.wrappers", "gymnasium.core", "gymnasium.utils"
+_CALLERS = __name__, "parl_dqn.sources", "gymnasium.wrappers", "gymnasium.core", "gymnasium.utils"
 
 
 def reset(env: Any, seed: int | None) -> tuple[Any, Any]:

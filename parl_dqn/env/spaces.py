@@ -1,7 +1,6 @@
 """From an environment's own observations to a network's, one fixed way."""
 
 import math
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -42,6 +41,7 @@ class ObservationEncoder:
         self._raw_shape = space.shape or ()
         self.axes: tuple[int, ...] | None = None  # a transpose that comes before the reshape
         self.dtype: np.dtype = np.dtype(np.float32)
+        self._as_it_is: tuple[int, ...] | None = None  # the shape, if it needs no change
         self.is_box = isinstance(space, spaces.Box)
         self._leaves = [] if self.is_box else _leaves(space, ())
         self.shape: tuple[int, ...] = (sum(spaces.flatdim(leaf) for _, leaf in self._leaves),)
@@ -54,14 +54,21 @@ class ObservationEncoder:
             if is_image(space) and _is_pixels(space):
                 raise InputError(f"the observations are uint8 images {space.shape}; use a CNN")
             self.shape = (math.prod(space.shape),)
-            return
-        if form == "image":
+        elif form == "image":
             self._arrange_channels(space)
         if len(self.shape) > 1 and space.dtype in (np.uint8, bool):
             self.dtype = np.dtype(np.uint8 if space.high.max() > 1 else bool)
+        if self.shape == space.shape and self.axes is None:
+            self._as_it_is = self.shape
 
     def __call__(self, obs: Any) -> np.ndarray:
         return self._from_box(obs, ()) if self.is_box else self._flatten(obs)
+
+    def borrowed(self, obs: Any) -> np.ndarray:
+        """Perhaps `obs` itself, for a caller who copies it at once and checks that it is finite."""
+        if type(obs) is np.ndarray and obs.dtype is self.dtype and obs.shape == self._as_it_is:
+            return obs
+        return self(obs)
 
     def batch(self, observations: Any, env: Any) -> np.ndarray:
         """Those of a vector environment, as [N, *shape]."""
@@ -77,21 +84,6 @@ class ObservationEncoder:
     def images(self) -> list[tuple[int, Any]]:
         """The start and the space of each image in a Dict or a Tuple."""
         return [(start, leaf) for _, start, leaf in self.parts() if is_image(leaf)]
-
-    def one_hot_parts(self, without: Collection[int] = ()) -> list[int] | None:
-        """The size of each one-hot code in the vector and 1 for each number, if it has codes.
-
-        `without` has the starts of parts to leave out.
-        """
-        sizes: list[int] = []
-        for _, start, leaf in self.parts():
-            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-                sizes += np.ravel(
-                    leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
-                ).tolist()
-            elif start not in without:
-                sizes += [1] * spaces.flatdim(leaf)
-        return sizes if max(sizes, default=1) > 1 else None
 
     def guess_data_format(self) -> str:
         """Where an image's channels are: apart from two equal sides, or else on the shorter end."""
@@ -124,8 +116,16 @@ class ObservationEncoder:
             array = np.array(obs, self.dtype, order="C")  # a copy: some environments reuse one
         except (TypeError, ValueError, OverflowError):
             raise self._misfit(obs) from None
-        if array.shape != leading + self._raw_shape:
-            raise self._misfit(obs)
+        if array.shape != (shape := leading + self._raw_shape):
+            if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+                raise self._misfit(obs)
+            array = array.reshape(shape)
+        if self.dtype.kind != "f" and getattr(obs, "dtype", None) != self.dtype:
+            changed = np.reshape(obs, shape)[np.reshape(obs, shape) != array]
+            if len(changed):
+                raise InputError(
+                    f"the observation holds {changed[0]}, but its space is {self.space}"
+                )
         require_finite("the observation", array)
         if self.axes == (0, 3, 1, 2):
             array = np.moveaxis(array, -1, -3)

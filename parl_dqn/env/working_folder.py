@@ -11,10 +11,10 @@ import gymnasium
 def made_in_own_folder(make: Callable[[], Any]) -> Any:
     with _working_in(home := os.getcwd()):
         env, folder = make(), os.getcwd()
-    return env if folder == home else _InFolder(env, folder)
+    return env if folder == home else InFolder(env, folder)
 
 
-class _InFolder(gymnasium.Wrapper):
+class InFolder(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, folder: str) -> None:
         super().__init__(env)
         self._folder = folder

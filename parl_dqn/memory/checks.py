@@ -43,7 +43,7 @@ def whole_numbers(name: str, value: Any, count: int, least: int) -> np.ndarray:
     return column.astype(np.int64)
 
 
-def checked_actions(name: str, value: Any, count: int, branches: int) -> np.ndarray:
+def checked_actions(name: str, value: Any, count: int, branches: int = 0) -> np.ndarray:
     """[count], or with branches [count, branches]."""
     if not branches:
         return whole_numbers(name, value, count, 0)

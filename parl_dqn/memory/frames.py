@@ -20,13 +20,13 @@ class SharedFrames(Storage):
     """Storage for stacks of uint8 frames, which keeps each frame once.
 
     A frame is recognized by its content, and a transition lists its frames. So a stack comes back
-    exactly as it went in, whatever the padding, the n-step span or the order of environments.
+    exactly as it went in, whatever the padding or the order of environments.
 
     Args:
         history: Frames in a stack.
         data_format: "NCHW" or "NHWC": whether the frames are on the first axis or the last.
         window: Among how many of the latest frames a match is sought. It should cover what all
-            environments produce during one stack plus one n-step span; a smaller one wastes room.
+            environments produce during one stack; a smaller one wastes room.
             A memory that can then hold under a third of its `max_size` is refused.
     """
 
@@ -61,8 +61,10 @@ class SharedFrames(Storage):
             *(self._written, self._positions[slots], self._written_before[slots]),
         )
 
-    def get(self, slots: np.ndarray) -> np.ndarray:
-        return self._as_stacks(self._positions[slots])
+    def get(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        positions = self._positions[first]
+        positions[:, self.history :] = self._positions[last, self.history :]
+        return self._as_stacks(positions)
 
     def send(self, obs: np.ndarray, next_obs: np.ndarray) -> Any:
         """Each frame travels once. The ring must have room for all that the message names."""
@@ -104,12 +106,13 @@ class SharedFrames(Storage):
             own[...] = state[name]
 
     def _as_saved(self, state: dict[str, Any]) -> "SharedFrames":
-        """Stacks that were saved whole, by an agent that did not know them as stacks, stay so."""
-        if self.history == 1 or state["positions"].shape[1:] != (2,):
+        """It takes on the saved window, and stacks that were saved whole stay so."""
+        history = 1 if state["positions"].shape[1:] == (2,) else self.history
+        if (history, window := len(state["recent_hashes"])) == (self.history, self.window):
             return self
-        whole = SharedFrames(1, self.data_format, window=len(state["recent_hashes"]))
-        whole.allocate(len(self._positions), self._shape, self._frames.dtype)
-        return whole
+        saved = SharedFrames(history, self.data_format, window=window)
+        saved.allocate(len(self._positions), self._shape, self._frames.dtype)
+        return saved
 
     def _filled(self, slots_used: int, written: int) -> dict[str, np.ndarray]:
         return {

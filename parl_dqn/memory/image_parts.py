@@ -41,8 +41,8 @@ class ImageParts(Storage):
         for storage, *pair in zip(self._storages, self._split(obs), self._split(next_obs)):
             storage.put(slot, *pair)
 
-    def get(self, slots: np.ndarray) -> np.ndarray:
-        return self._joined([storage.get(slots) for storage in self._storages])
+    def get(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        return self._joined([storage.get(first, last) for storage in self._storages])
 
     def send(self, obs: np.ndarray, next_obs: np.ndarray) -> Any:
         pairs = zip(self._storages, self._split(obs), self._split(next_obs))
@@ -55,14 +55,14 @@ class ImageParts(Storage):
         return all(frames.holds(slot) for frames in self._frames)
 
     def state_dict(self, slots_used: int) -> dict[str, Any]:
-        return {"parts": [storage.state_dict(slots_used) for storage in self._storages]}
+        return {"storages": [storage.state_dict(slots_used) for storage in self._storages]}
 
     def check_state_dict(self, state: dict[str, Any], slots_used: int) -> None:
-        for storage, part in zip(self._storages, state["parts"], strict=True):
+        for storage, part in zip(self._storages, state["storages"], strict=True):
             storage.check_state_dict(part, slots_used)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for storage, part in zip(self._storages, state["parts"]):
+        for storage, part in zip(self._storages, state["storages"]):
             storage.load_state_dict(part)
 
     def _other_places(self, shape: tuple[int, ...]) -> np.ndarray:

@@ -23,7 +23,8 @@ class Proportional(Prioritized):
         beta: How far the weights undo the bias of that: 0 not at all, 1 fully.
         beta_increment: What beta gains with each batch, up to 1.
         epsilon: Keeps a transition without error from never being drawn.
-        max_error: All larger errors get the same priority. None sets no cap.
+        max_error: All larger errors get the same priority. By default there is no cap, which would
+            make replay nearly uniform where errors are large.
     """
 
     bytes_per_transition = 12
@@ -35,7 +36,7 @@ class Proportional(Prioritized):
         beta: float = 0.4,
         beta_increment: float = 0.001,
         epsilon: float = 0.01,
-        max_error: float | None = 1.0,
+        max_error: float | None = None,
     ) -> None:
         super().__init__(alpha, beta, beta_increment)
         self.epsilon = 0.0 if epsilon == 0 else positive_number("epsilon", epsilon)

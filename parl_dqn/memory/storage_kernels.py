@@ -21,71 +21,51 @@ def spread_evenly(
 
 
 @kernel
-def gather_pairs(pairs: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
-    """From [capacity, 2, size] to [2, batch, size]."""
-    for i in range(len(slots)):
-        for side in range(2):
-            _copy(pairs[slots[i], side], out[side, i])
+def gather_pairs(pairs: np.ndarray, first: np.ndarray, last: np.ndarray, out: np.ndarray) -> None:
+    """From [capacity, 2, ...] to [2, batch, ...]."""
+    size = pairs.size // (2 * len(pairs))
+    flat, flat_out = pairs.reshape(len(pairs), 2, size), out.reshape(2, len(first), size)
+    for i in range(len(first)):
+        _copy(flat[first[i], 0], flat_out[0, i])
+        _copy(flat[last[i], 1], flat_out[1, i])
 
 
 @kernel
-def pack_one_hot(
-    obs: np.ndarray, next_obs: np.ndarray, edges: np.ndarray, pairs: np.ndarray
-) -> bool:
-    """Keeps a number, or a one-hot part's index (-1 if it is all 0). False if a part is neither."""
+def pack(obs: np.ndarray, next_obs: np.ndarray, parts: np.ndarray, pairs: np.ndarray) -> bool:
+    """Keeps a number, bits, or a one-hot part's index (-1 if all are 0). False for a misfit."""
     for i in range(len(obs)):
-        for part in range(len(edges) - 1):
-            start, stop = edges[part], edges[part + 1]
-            for side in range(2):
-                kept = -1.0
-                for j in range(start, stop):
-                    value = next_obs[i, j] if side else obs[i, j]
-                    if stop - start == 1:
+        for side in range(2):
+            start = 0
+            for part, size in enumerate(parts):
+                kept = 0.0 if size < 0 else -1.0
+                for j in range(abs(size)):
+                    value = next_obs[i, start + j] if side else obs[i, start + j]
+                    if size == 1:
                         kept = value
                     elif value != 0:
-                        if value != 1 or kept >= 0 or j - start >= 2**24:  # exact in a float32
+                        if value != 1 or (size > 0 and (kept >= 0 or j >= 2**24)):
                             return False
-                        kept = j - start
+                        kept = kept + (1 << j) if size < 0 else j
                 pairs[i, side, part] = kept
+                start += abs(size)
     return True
 
 
 @kernel
-def unpack_one_hot(
-    pairs: np.ndarray, slots: np.ndarray, edges: np.ndarray, zeros: np.ndarray
-) -> None:
-    for i in range(len(slots)):
-        for part in range(len(edges) - 1):
-            start, size = edges[part], edges[part + 1] - edges[part]
-            for side in range(2):
-                kept = pairs[slots[i], side, part]
+def unpack(pairs: np.ndarray, parts: np.ndarray, zeros: np.ndarray) -> None:
+    for side in range(2):
+        for i in range(pairs.shape[1]):
+            start = 0
+            for part, size in enumerate(parts):
+                kept = pairs[side, i, part]
                 if size == 1:
                     zeros[side, i, start] = kept
                 elif 0 <= kept < size:
                     zeros[side, i, start + int(kept)] = 1
-
-
-@kernel
-def gather_rows(
-    rows: np.ndarray,
-    ids: np.ndarray,
-    first: int,
-    end: int,
-    slots: np.ndarray,
-    action: np.ndarray,
-    reward: np.ndarray,
-    terminal: np.ndarray,
-    steps: np.ndarray,
-) -> bool:
-    """Splits the records of `ids` into columns. False if an id is not among those stored."""
-    for i in range(len(ids)):
-        if not first <= ids[i] < end:
-            return False
-        slots[i] = ids[i] % len(rows)
-        row = rows[slots[i]]
-        action[i], reward[i] = row["action"], row["reward"]
-        terminal[i], steps[i] = row["terminal"], row["steps"]
-    return True
+                elif size < 0 and kept:
+                    for j in range(-size):
+                        zeros[side, i, start + j] = int(kept) >> j & 1
+                start += abs(size)
 
 
 @kernel

@@ -3,7 +3,7 @@
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.core import Model
 from parl_dqn.models.heads import by_action
 from parl_dqn.models.network import Network
@@ -27,7 +27,7 @@ class Dueling(Model):
             raise InputError(f"Dueling splits a model once, not a {type(network).__name__}")
         if hasattr(network, "from_state"):
             raise InputError("split the network first, as in Recurrent(Dueling(network))")
-        if not (isinstance(network, Network) and is_own(network.forward)):
+        if not (isinstance(network, Network) and is_builtin(network.forward)):
             network = with_our_head(network, "dueling")
         self.obs_shape = network.obs_shape
         self.act_dim = network.act_dim

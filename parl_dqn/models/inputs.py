@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.models.images import Pixels
 
 
@@ -35,7 +35,7 @@ def to_model_input(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:
 def require_batch_for(model: paddle.nn.Layer, shape: Any) -> None:
     """Built-in models know the shape of their input."""
     expected = getattr(model, "obs_shape", None)
-    if expected is not None and tuple(shape[1:]) != expected and is_own(model.forward):
+    if expected is not None and tuple(shape[1:]) != expected and is_builtin(model.forward):
         raise InputError(
             f"the model takes observations of shape {expected}, not {tuple(shape[1:])}"
         )
@@ -44,7 +44,9 @@ def require_batch_for(model: paddle.nn.Layer, shape: Any) -> None:
 def single_shape(model: paddle.nn.Layer, shape: Any, known: Shapes | None) -> Any:
     """The shape in which the model takes it, if that is known to be a single observation."""
     shape = tuple(shape)
-    if len(shape) == 1 or (shape == getattr(model, "obs_shape", None) and is_own(model.forward)):
+    if len(shape) == 1 or (
+        shape == getattr(model, "obs_shape", None) and is_builtin(model.forward)
+    ):
         return shape
     if known is not None and shape[1:] != known.for_model and shape in known:
         return known.for_model

@@ -8,7 +8,7 @@ from paddle import nn
 from paddle.nn.functional import linear
 
 from parl_dqn._common.errors import number_in, whole_number
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.core.tensors import on_host
 
 
@@ -40,7 +40,9 @@ class NoisyLinear(nn.Layer):
         self._device_noise: list[paddle.Tensor] = []
 
     def draw(self, rng: np.random.Generator) -> None:
-        if on_host(self.weight) or not is_own(self.forward):  # a user's forward may read `noise`
+        if on_host(self.weight) or not is_builtin(
+            self.forward
+        ):  # a user's forward may read `noise`
             normal = rng.standard_normal(len(self.noise), np.float32)
             np.copysign(np.sqrt(np.abs(normal)), normal, self.noise)
         else:

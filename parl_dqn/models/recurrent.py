@@ -6,7 +6,7 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.errors import InputError, whole_number
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn._common.stateful import takes_state
 from parl_dqn.core import Model
 from parl_dqn.models.dueling import Dueling
@@ -31,7 +31,7 @@ class Recurrent(Model):
         super().__init__()
         if not isinstance(network, nn.Layer) or state_size_of(network):
             raise InputError(f"Recurrent gives a model a state once, not {type(network).__name__}")
-        if not (isinstance(network, Network | Dueling) and is_own(network.forward)):
+        if not (isinstance(network, Network | Dueling) and is_builtin(network.forward)):
             network = with_our_head(network, "recurrent")
         self.state_size = size = whole_number("state_size", state_size, most=2**16)
         self.obs_shape, self.act_dim = network.obs_shape, network.act_dim
@@ -85,11 +85,12 @@ def stepped(model: Any, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[Any, 
 
 
 def unrolled(
-    model: Any, obs: paddle.Tensor, state: paddle.Tensor, begun: paddle.Tensor | None
+    model: Any, obs: paddle.Tensor, state: paddle.Tensor, begun: Any, turns: Any
 ) -> tuple[Any, paddle.Tensor]:
     """The outputs for T steps of B sequences, [T * B, ...] as `obs` is, and the last state.
 
-    With `begun` [T, B, 1], a state stays as it is until that is true.
+    With `begun` [T, B, 1], a state stays as it is until that is true. In a game, `state` is that
+    of the player to move and then the other's, and they change places where `turns` is true.
     """
     if isinstance(model, Normalized):
         model, obs = model.network, model.normalize(obs)
@@ -98,10 +99,20 @@ def unrolled(
     at_once = type(model).forward is Recurrent.forward
     features = model.trunk(obs) if at_once else obs
     inputs = model.from_input(features) if at_once else obs
+    size = state.shape[1] // 2
+    state, other = (state, None) if turns is None else (state[:, :size], state[:, size:])
     for time in range(steps):
         now = inputs[time * state.shape[0] : (time + 1) * state.shape[0]]
         out, new = (None, model.next_state(now, state)) if at_once else stepped(model, now, state)
         state = new if begun is None else paddle.where(begun[time], new, state)
         outs.append(state if at_once else out)
-    out = paddle.concat(outs)
+        if turns is not None:
+            state, other = (
+                paddle.where(turns[time], other, state),
+                paddle.where(turns[time], state, other),
+            )
+    out, state = (
+        paddle.concat(outs),
+        state if turns is None else paddle.concat([state, other], axis=1),
+    )
     return model.head(paddle.concat([features, out], axis=1)) if at_once else out, state

@@ -11,6 +11,7 @@ from typing import Any
 from parl_dqn._common.errors import InputError, Terminated, positive_number
 from parl_dqn._common.files import PathLike
 from parl_dqn._common.shell import called_from, from_python, option
+from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.exit_codes import exit_code
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.presets import resolve
@@ -102,7 +103,9 @@ def resume(
 
 def _result(run: Any) -> RunResult:
     """A signal was put off until the run was saved. The caller's program must still get it."""
-    if (code := exit_code(run.summary)) == 128 + signal.SIGINT:
+    if (code := exit_code(run.summary)) and not is_env_object(run.settings.env):
+        run.agent.env.close()
+    if code == 128 + signal.SIGINT:
         raise KeyboardInterrupt
     if code:
         raise Terminated(code)

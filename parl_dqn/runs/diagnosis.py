@@ -11,10 +11,9 @@ import paddle
 from parl_dqn._common.means import muted
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import spread_observations, suitable_scale
-from parl_dqn.algorithms import PQN
-from parl_dqn.memory.replay import rewards_of
+from parl_dqn.agents.scaling import rewards_of, spread_observations, suitable_scale
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.normalized import Normalized
@@ -63,7 +62,7 @@ class Diagnosis:
 
     def _scale_of_inputs(self) -> str | None:
         model, obs = self._agent.alg.model, self._observations()
-        if isinstance(model, Normalized) or self._loop.source.statistics.of_observations:
+        if isinstance(model, Normalized) or self._loop.task.statistics.of_observations:
             return None
         size, inputs = np.abs(obs.astype(float)).mean(0).max(), _inputs_of_layers(model, obs)
         # A user's model may scale them, so it is its layers' inputs that count.
@@ -96,7 +95,7 @@ class Diagnosis:
         if (
             mean_q is None
             or gamma >= 1
-            or isinstance(self._agent.alg, PQN)  # its memory holds few of the rewards
+            or not isinstance(self._loop.learner, ReplayLearner)  # a rollout has few of the rewards
             or self._loop.policy.totals.updates < _UPDATES_FOR_A_VERDICT
         ):
             return None

@@ -7,10 +7,10 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from unittest.mock import patch
 
 from tqdm import tqdm
 
+from parl_dqn._common import replacing
 from parl_dqn._common.secrets import without_secrets
 from parl_dqn.runs.folder import RunFolder
 
@@ -40,6 +40,10 @@ class Log:
         """And what the package logs about scaling, which belongs in the run's record too."""
         logger, handler = logging.getLogger("parl_dqn.scaling"), logging.Handler()
         handler.emit = lambda record: self.say(record.getMessage())  # type: ignore[method-assign]
-        with warnings.catch_warnings(), patch.multiple(logger, handlers=[handler], propagate=False):
+        with (
+            warnings.catch_warnings(),
+            replacing.attribute(logger, "handlers", [handler]),
+            replacing.attribute(logger, "propagate", False),
+        ):
             warnings.showwarning = lambda message, *_: self.say(notice(message))
             yield

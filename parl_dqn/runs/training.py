@@ -6,11 +6,10 @@ import time
 import traceback
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from parl_dqn import __version__
@@ -19,30 +18,26 @@ from parl_dqn._common.means import muted
 from parl_dqn._common.secrets import without_secrets
 from parl_dqn._common.signals import STOPS, deferred, hangups
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.compatibility import evaluation_env
-from parl_dqn.agents.dqn_agent import checked_callbacks, loop_of
+from parl_dqn.agents.dqn_agent import checked_callbacks
 from parl_dqn.agents.evaluation import Evaluation
+from parl_dqn.agents.events import Event
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.progress import Progress
 from parl_dqn.agents.scaling import spread_observations
 from parl_dqn.agents.weights import trying, weights_of
-from parl_dqn.env.layers import single_env_in
-from parl_dqn.env.make import is_env_object
-from parl_dqn.memory.replay import sample_slots
+from parl_dqn.building.unused import unused_settings
 from parl_dqn.runs.best import Best
 from parl_dqn.runs.board import Board
 from parl_dqn.runs.diagnosis import Diagnosis
 from parl_dqn.runs.earlier_selves import COLUMN, EarlierSelves
-from parl_dqn.runs.factory import build_agent, take_first_weights
+from parl_dqn.runs.evaluator import Evaluator, Interrupted
+from parl_dqn.runs.factory import agent_for, take_first_weights
 from parl_dqn.runs.folder import FolderLost, RunFolder
 from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.metrics import Metrics
-from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import Settings, first_difference, validate
-from parl_dqn.settings.unused import unused_settings
 from parl_dqn.sources.info_log import InfoLog
-from parl_dqn.sources.offline import NoEnv
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
@@ -57,23 +52,11 @@ class Extras(NamedTuple):
     eval_env: Any = None
 
 
-class _Interrupted(Exception):
-    pass
+class Run(Event):
+    """It calls `fit`, which calls it back for each row, checkpoint and signal.
 
-
-class _Interruptible(gymnasium.Wrapper):
-    """An evaluation can take minutes, and whoever sent a signal may not wait that long."""
-
-    signals: Sequence[int] = ()
-
-    def step(self, action: Any) -> Any:
-        if self.signals:
-            raise _Interrupted
-        return self.env.step(action)
-
-
-class Run:
-    """`stored` are the settings as the folder has them, if those name objects in `settings`."""
+    `stored` are the settings as the folder has them, if those name objects in `settings`.
+    """
 
     def __init__(
         self,
@@ -90,12 +73,11 @@ class Run:
         self._stored = validate(parse_settings(self.settings_text, "the settings"))
         self._board = Board(folder, settings.visualdl)
         with warnings.catch_warnings(record=True) as caught:  # for the log, once there is one
-            self.agent = build_agent(settings)
-            self._loop = loop_of(self.agent)
-            self._eval_env = _Interruptible(self._env_to_evaluate_on())
+            self.agent = agent_for(settings)
+            self._loop = self.agent.training_loop
+            self._evaluator = Evaluator(self._loop, self._extras.eval_env, settings.eval_every > 0)
             require_storable(agent_state(self._loop))  # now, and not when the first one is due
-            self._selves = EarlierSelves(self.agent) if self._loop.source.is_game else None
-        self._can_evaluate = not isinstance(self._eval_env.env, NoEnv)
+            self._selves = EarlierSelves(self.agent) if self._loop.task.is_game else None
         self.notices = [*dict.fromkeys(notice(warning.message) for warning in caught)]
         if settings.log_info:
             source, own = self._loop.source, self._loop.policy.totals.own
@@ -105,21 +87,13 @@ class Run:
         self._diagnosis = Diagnosis(self._loop, settings, self._metrics)
         self.best = Best(folder)
         self._started = time.monotonic()
+        self._signals: list[int] = []
+        self._evaluated_at = 0
         self.summary: dict[str, Any] = {}
 
-    def _env_to_evaluate_on(self) -> gymnasium.Env:
-        settings, given = self.agent.settings, self._extras.eval_env
-        if given is not None:
-            changes = {"env": given, "env_args": {}}
-            return evaluation_env(
-                single_env(settings.model_copy(update=changes)), self._loop.source
-            )
-        if settings.env is not None and not is_env_object(settings.env):
-            return single_env(settings)
-        # An object cannot be made again, so evaluation borrows it.
-        if (env := single_env_in(self.agent.env)) is None:
-            raise InputError("evaluation needs a single environment, so pass one as eval_env")
-        return env
+    def close(self) -> None:
+        """All that it has made but the agent's environment, which the caller may still want."""
+        self._evaluator.close()
 
     def prepare(self) -> None:
         """For a run at step 0."""
@@ -147,6 +121,7 @@ class Run:
         self.best.load_state_dict(state["run"]["best"])
         if self._selves:
             self._selves.weights = [_copied(weights) for weights in state["run"]["selves"]]
+        self._evaluated_at = max(self.agent.history.eval_steps, default=0)
         self._started = time.monotonic() - state["run"]["seconds"]
         if state["run"].get("eval_env") and self._extras.eval_env is None:
             self.notices.append(
@@ -159,8 +134,8 @@ class Run:
     def _checksum(self, slots: np.ndarray) -> int:
         total = 0
         for part in np.array_split(slots, len(slots) // _ROWS_AT_ONCE + 1):
-            for column in sample_slots(self.agent.memory, part)[:5]:
-                total = zlib.crc32(column.tobytes(), total)
+            rows = self.agent.memory.windows_at(self.agent.memory.step_ring.ids_at(part))
+            total = zlib.crc32(rows["obs"].tobytes() + rows["action"].tobytes(), total)
         return total
 
     def _other_data(self, began_with: Settings) -> InputError:
@@ -171,16 +146,16 @@ class Run:
 
     def go(self, deadline: float) -> None:
         with deferred(*STOPS, *hangups()) as signals, self._log.taking_warnings():
-            self._eval_env.signals = signals
+            self._signals = signals
             try:
                 self._begin()
-                cause = "time limit"
-                with suppress(_Interrupted), self._saving_after_an_error(signals):
-                    cause = "callback" if self._train(deadline, signals) else cause
+                with suppress(Interrupted), self._saving_after_an_error(signals):
+                    self._train(deadline)
+                cause = "time limit" if time.monotonic() >= deadline else "callback"
                 with deferred(signal.SIGINT) as more:  # an impatient Ctrl-C must not lose it all
                     self._save()
                 signals += more
-                with suppress(_Interrupted):
+                with suppress(Interrupted):
                     if self._is_done():
                         self._finish()
                 if self.summary["status"] == "running":
@@ -202,11 +177,11 @@ class Run:
         try:
             yield
         except KeyboardInterrupt:  # a second Ctrl-C, as when the environment hangs
-            if not self._loop.whole:
+            if not self._loop.safe_to_checkpoint:
                 raise
             signals.append(signal.SIGINT)
         except (Exception, SystemExit) as error:
-            if self._loop.whole and not isinstance(error, _Interrupted | Diverged):
+            if self._loop.safe_to_checkpoint and not isinstance(error, Interrupted | Diverged):
                 try:
                     self._save()
                 except Exception as another:  # the first is the one to tell
@@ -246,43 +221,68 @@ class Run:
         for line in self.notices:
             self._log.say(line)
 
-    def _train(self, deadline: float, signals: list[int]) -> bool:
-        """Whether a callback stopped it."""
-        agent, settings, called_off = self.agent, self.settings, False
-        bar = Progress(agent.steps, settings.steps)
-        save_at = time.monotonic() + settings.checkpoint_seconds
-
-        def must_pause() -> bool:
-            return bool(signals) or time.monotonic() >= pause_at
-
+    def _train(self, deadline: float) -> None:
+        agent, self._deadline = self.agent, deadline
+        self._bar = Progress(agent.steps, self.settings.steps)
+        self._save_at = time.monotonic() + self.settings.checkpoint_seconds
+        self._plan()
         try:
-            while not (self._is_done() or signals or called_off or time.monotonic() >= deadline):
-                # Counted from the last row, since a stop may have come between a step and its row.
-                periods, last = (settings.log_every, settings.eval_every), self._metrics.last_step
-                row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
-                pause_at = min(deadline, save_at, time.monotonic() + _SECONDS_BETWEEN_PROGRESS)
-                called_off = self._loop.run(row_at - agent.steps, self._callbacks, pause=must_pause)
-                if (now := self._loop.policy.greedy.adapter.describe_backend()) != self._backend:
-                    self._backend = now
-                    self._log.say(f"by step {agent.steps:,}, the backend is {now}")
-                if agent.steps == row_at:
-                    self._add_row()
-                bar.show(agent.steps, agent.history)
-                if time.monotonic() >= save_at:
-                    self._save()
-                    save_at = time.monotonic() + settings.checkpoint_seconds
+            # A stop may have come between a step and its row.
+            if not (self(agent) if agent.steps >= self.step else self._must_stop()):
+                callbacks: list[Any] = [*self._callbacks, self]
+                agent.fit(self.settings.steps - agent.steps, callbacks=callbacks, progress=False)
         finally:
             if sys.stderr.isatty():
-                bar.show(agent.steps, agent.history, final=True)
-        return called_off
+                self._bar.show(agent.steps, agent.history, final=True)
 
-    def _add_row(self) -> None:
-        agent, settings = self.agent, self.settings
-        due = agent.steps % settings.eval_every == 0 or agent.steps == settings.steps
-        eval_return = None
-        if due:
+    def is_urgent(self) -> bool:  # type: ignore[override]
+        return bool(self._signals) or time.monotonic() >= self._pause_at
+
+    def __call__(self, agent: Any) -> bool:
+        evaluates = self._evaluation_is_due()
+        if agent.steps >= self._row_at or evaluates:
+            self._add_row(evaluates)
+        if time.monotonic() >= self._pause_at or agent.steps >= self._row_at:
+            if (now := self._loop.policy.greedy.adapter.describe_backend()) != self._backend:
+                self._backend = now
+                self._log.say(f"by step {agent.steps:,}, the backend is {now}")
+            self._bar.show(agent.steps, agent.history)
+        if time.monotonic() >= self._save_at:
+            self._save()
+            self._save_at = time.monotonic() + self.settings.checkpoint_seconds
+        self._plan()
+        return self._must_stop()
+
+    def _plan(self) -> None:
+        settings, last = self.settings, self._metrics.last_step
+        periods = filter(None, (settings.log_every, settings.eval_every))
+        self._row_at = min(settings.steps, *((last // n + 1) * n for n in periods))
+        self.step = self.agent.steps if self._awaits_evaluation(last) else self._row_at
+        soon = time.monotonic() + _SECONDS_BETWEEN_PROGRESS
+        self._pause_at = min(self._deadline, self._save_at, soon)
+
+    def _must_stop(self) -> bool:
+        return self._is_done() or bool(self._signals) or time.monotonic() >= self._deadline
+
+    def _awaits_evaluation(self, step: int) -> bool:
+        period = self.settings.eval_every
+        return self._evaluator.exists and step // period > self._evaluated_at // period
+
+    def _evaluation_is_due(self) -> bool:
+        """With no environment to score them in, the latest weights then count as the best."""
+        steps, settings = self.agent.steps, self.settings
+        if steps == self._metrics.last_step or steps == settings.steps:
+            return steps > self._metrics.last_step
+        if not self._evaluator.exists:
+            return settings.eval_every > 0 and steps % settings.eval_every == 0
+        return self._awaits_evaluation(steps) and self._evaluator.is_ready()
+
+    def _add_row(self, evaluates: bool) -> None:
+        agent, settings, eval_return = self.agent, self.settings, None
+        if evaluates:
             self._require_finite_weights()
-            eval_return = self._score() if self._can_evaluate else None
+            eval_return = self._score() if self._evaluator.exists else None
+            self._evaluated_at = agent.steps
             if self.best.is_beaten_by(agent.steps, eval_return):
                 self.best.take(agent.steps, eval_return, weights_of(self._loop))
                 self.best.write()
@@ -314,7 +314,7 @@ class Run:
     def _evaluate(self, seed: int | None = None) -> Evaluation:
         settings = self.settings
         return self.agent.evaluate(
-            self._eval_env,
+            self._evaluator.env(self._signals),
             settings.eval_episodes,
             seed=seed,
             epsilon=settings.eval_epsilon,
@@ -323,7 +323,10 @@ class Run:
 
     def _score(self) -> float:
         agent, result = self.agent, self._evaluate()
-        if self._selves and (score := self._selves.play(self._eval_env)) is not None:
+        if (
+            self._selves
+            and (score := self._selves.play(self._evaluator.env(self._signals))) is not None
+        ):
             self._loop.policy.totals.own.add(f"log:{COLUMN}", score, 1)
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
@@ -367,8 +370,9 @@ class Run:
                 ", and nothing was learnt: no update was made (warmup_steps is "
                 f"{self.agent.warmup_steps:,}), so raise steps"
             )
-        if not self._can_evaluate:
-            self._log.say(f"{took}; there is no environment to score the policy in")
+        if not self._evaluator.exists:
+            why = "there is no environment" if self.settings.eval_every else "eval_every is 0"
+            self._log.say(f"{took}; the policy was not scored, as {why}")
             self._summarize("finished")
             return
         # The score that picked the best weights flatters them, so they play new episodes.

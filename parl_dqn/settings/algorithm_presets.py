@@ -21,7 +21,6 @@ PQN: dict[str, Any] = {
     "layer_norm": True,
     "dueling": False,
     "gamma": 0.99,
-    "q_lambda": 0.9,
     "loss": "mse",
     "lr": 1e-3,
     "lr_end": 5e-5,  # not 0, so that a run that is extended still learns
@@ -57,7 +56,7 @@ OFFLINE: dict[str, Any] = {
     "sync_every": 100,
     "eval_every": 5000,
 }
-OVERLAYS = {"pqn": PQN, "dataset": WITH_DATASET, "offline": OFFLINE, "recurrent": RECURRENT}
+OVERLAYS = {"rollouts": PQN, "dataset": WITH_DATASET, "offline": OFFLINE, "recurrent": RECURRENT}
 _MINATAR_PQN: dict[str, Any] = {
     "steps": 2_000_000,
     "q_lambda": 0.65,
@@ -98,25 +97,28 @@ BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
         "rainbow": {"hidden": (256,), "n_step": 5, "lr": 3e-3, "learn_every": 4, "sync_every": 50},
     },
     # Double Q-learning takes a fifth of the time there, and Pong is learnt as soon without it.
-    "atari": {"per": {"double": False}, "pqn": _ATARI_PQN},
-    "minatar": {"pqn": _MINATAR_PQN},
-    "minatar-freeway": {"pqn": _MINATAR_PQN | _FREEWAY_PQN},
+    "atari": {"per": {"double": False}, "rollouts": _ATARI_PQN},
+    "minatar": {"rollouts": _MINATAR_PQN},
+    "minatar-freeway": {"rollouts": _MINATAR_PQN | _FREEWAY_PQN},
 }
 
 
-def is_pqn(algo: Any) -> bool:
-    """Also for a subclass. One that cannot be found is reported when the agent is built."""
+def learns_from(algo: Any) -> str:
+    """The learner that it names, with no Paddle loaded for one of ours.
+
+    A class that cannot be found is reported when the agent is built.
+    """
     if algo in ALGORITHMS:
-        return algo == "pqn"
+        return "rollouts" if algo == "pqn" else "replay"
     try:
-        return hasattr(find_class("algo", algo), "lambda_returns")
+        return getattr(find_class("algo", algo), "learns_from", "replay")
     except Exception:
-        return False
+        return "replay"
 
 
 def overlays_for(values: Mapping[str, Any]) -> list[str]:
     """Those of `OVERLAYS` that these settings call for, in order."""
-    called_for = {**values, "pqn": is_pqn(values["algo"])}
+    called_for = {**values, "rollouts": learns_from(values["algo"]) == "rollouts"}
     called_for["recurrent"] = values["recurrent"] or _takes_state(values["model"])
     return [name for name in OVERLAYS if called_for[name]]
 
@@ -135,7 +137,7 @@ def algorithm_additions(
     algo, added = values["algo"], dict[str, Any]()
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(values["n_step"], _RAINBOW_LEAST_N_STEP))
-    added.update({} if algo == "pqn" else by_algorithm.get(algo, {}))
+    added.update(by_algorithm.get(algo, {}))
     if algo in DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(

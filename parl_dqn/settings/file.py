@@ -4,6 +4,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
+from parl_dqn.migrations.settings import upgrade_settings
 from parl_dqn.settings.schema import Settings, validate
 from parl_dqn.settings.stored import storable
 from parl_dqn.settings.yaml_text import parse_yaml, setting_name, yaml_text
@@ -11,14 +12,6 @@ from parl_dqn.state.archive import require_version
 
 VERSION = 3
 MAX_BYTES = 64 * 1024
-# What version 1 did, which had none of these settings.
-VERSION_1 = {
-    "reward_scale": 1.0,
-    "rules": 1,
-    "center_images": False,
-    "adam_epsilon": 1e-8,
-    "q_lambda": 0.65,
-}
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
@@ -41,9 +34,7 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} must have lines of the form 'name: value'")
     values = {setting_name(key): value for key, value in (parsed or {}).items()}
     require_version(path, version := values.pop("format_version", VERSION), VERSION)
-    if version < 3:  # a date had no tag
-        values |= {k: v for k, v in parse_yaml(data, path, dates=True).items() if k in values}
-    values = VERSION_1 | values if version == 1 else values
+    values = upgrade_settings(values, version, lambda: parse_yaml(data, path, dates=True))
     try:
         validate(values)
     except InputError as error:

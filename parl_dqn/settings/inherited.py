@@ -6,22 +6,12 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_env_object
-from parl_dqn.settings.algorithm_presets import PQN, is_pqn
+from parl_dqn.settings.algorithm_presets import OVERLAYS, learns_from
 from parl_dqn.settings.file import read_settings
-from parl_dqn.settings.schema import OF_PQN, Settings, validate
+from parl_dqn.settings.schema import Settings, names_with, validate
 from parl_dqn.settings.stored import storable
 
-# What its weights fit.
-_NETWORK = (
-    *("algo", "algo_args", "v_min", "v_max", "model", "model_args", "dueling", "noisy"),
-    *("hidden", "convs", "layer_norm", "normalize_obs", "wrappers", "history", "rules"),
-    *("recurrent", "state_size"),
-)
-_NEVER = (
-    *("seed", "preset", "stop_return", "lr_decay_steps", "epsilon_start", "init_from"),
-    *("reward_scale", "num_envs", "device", "threads", "actors", "ray_address", "visualdl"),
-)
-_OF_PQN = {*PQN, *OF_PQN}
+_NETWORK, _NEVER = names_with("inherited", "always"), names_with("inherited", "never")
 
 
 def inherited(own: Settings) -> dict[str, Any]:
@@ -42,8 +32,11 @@ def inherited(own: Settings) -> dict[str, Any]:
         values.update(wrappers=(), history=1)
     if "algo" in own.model_fields_set and own.algo != values["algo"]:
         values["double"] = values["double"] or None  # off for the sake of the other algorithm
-        if is_pqn(own.algo) and not is_pqn(values["algo"]):
-            values = {n: v for n, v in values.items() if n in _NETWORK or n not in _OF_PQN}
+        if (learner := learns_from(own.algo)) in OVERLAYS and learner != learns_from(
+            values["algo"]
+        ):
+            its_own = {*OVERLAYS[learner], *names_with("needs", learner)}
+            values = {n: v for n, v in values.items() if n in _NETWORK or n not in its_own}
             if not values["layer_norm"]:
                 warnings.warn(
                     "init_from: PQN may be unstable on a network without layer_norm", stacklevel=1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.games import pettingzoo_name
-from parl_dqn.env.make import id_of, is_atari, is_env_object, stack_size, unskipped_atari_id
+from parl_dqn.env.make import full_atari_id, id_of, is_atari, is_env_object, stack_size
 from parl_dqn.settings.algorithm_presets import (
     BY_ALGORITHM,
     OVERLAYS,
@@ -287,11 +287,11 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
     chosen = {name: getattr(own, name) for name in own.model_fields_set}
     earlier = inherited(own)
     env = earlier.get("env") if own.env is None else own.env
-    if (
-        isinstance(env, str)
-        and chosen.get("rules", (preset.values if preset else {}).get("rules")) != 1
-    ):
-        env = unskipped_atari_id(env)
+    if isinstance(env, str):
+        unskip = {**dict(own), **(preset.values if preset else {}), **earlier, **chosen}[
+            "unskip_atari"
+        ]
+        env = full_atari_id(env, unskip)
     name = preset_name(own.model_copy(update={"env": env}))
     base, by_algorithm = preset or current_preset(name)
     base = _overlaid(base, by_algorithm, {**dict(own), **base, **earlier, **chosen})

@@ -46,7 +46,6 @@ PARTS = {
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
-OF_PQN = "q_lambda", "rollout_steps", "minibatches", "epochs"
 # What other libraries call them. Spelling alone would suggest the wrong ones.
 ELSEWHERE = {
     "learning_rate": "lr",
@@ -69,11 +68,6 @@ ELSEWHERE = {
 }
 NOTE = re.compile(r"<[^<>]+ object>")  # what a run stores in place of an object
 _MOST_WRAPPERS = 100  # each is a level of Python's stack
-# Those that can change in mid-run: how long it goes on, and on what hardware.
-CHANGEABLE = (
-    *("steps", "stop_return", "checkpoint_seconds", "visualdl"),
-    *("device", "threads", "actors", "ray_address"),
-)
 
 
 def _number(value: Any) -> Any:
@@ -141,8 +135,30 @@ Keys = Annotated[tuple[str, ...], BeforeValidator(_keys)]
 Location = Annotated[str, BeforeValidator(_location)]
 
 
-def _about(default: Any, text: str) -> Any:
-    return Field(default, description=text)
+def _about(
+    default: Any,
+    text: str,
+    owner: str,
+    needs: str = "",
+    inherited: str = "",
+    changeable: bool = False,
+) -> Any:
+    """The whole declaration of a setting. Flags, docs and checks are derived from it.
+
+    owner: "task", "agent", "algorithm", "model" and "exploration" get it as a keyword of their
+        constructor. "builder", "run" and "machine" read it themselves.
+    needs: the conditions in building/unused.py without which it has no effect.
+    inherited: from the run of `init_from`: "always" if its weights depend on it, or "never"; else
+        unless a preset or a dataset brings other values.
+    changeable: on a resume.
+    """
+    facts: Any = {
+        "owner": owner,
+        "needs": needs.split(),
+        "inherited": inherited,
+        "changeable": changeable,
+    }
+    return Field(default, description=text, json_schema_extra=facts)
 
 
 class Settings(pydantic.BaseModel):
@@ -155,122 +171,322 @@ class Settings(pydantic.BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
     )
 
-    env: Any = _about(None, "Gymnasium id, package:Id, module:Class or file.py:Class")
-    env_args: dict[str, Any] = _about({}, "arguments for the environment")
-    wrappers: Wrappers = _about((), "Gymnasium's by name, or module:Class; each with its KEY=VALUE")
-    init_from: Location | None = _about(None, "a run whose best weights and settings to start from")
-    preset: str | None = _about(None, "start from this preset, not the environment's; or 'default'")
-    steps: Count = _about(100_000, "environment steps to train for")
-    seed: Whole = _about(0, "fixes the whole run")
+    env: Any = _about(None, "Gymnasium id, package:Id, module:Class or file.py:Class", "task")
+    env_args: dict[str, Any] = _about({}, "arguments for the environment", "task")
+    wrappers: Wrappers = _about(
+        (),
+        "Gymnasium's by name, or module:Class; each with its KEY=VALUE",
+        "task",
+        inherited="always",
+    )
+    init_from: Location | None = _about(
+        None, "a run whose best weights and settings to start from", "builder", inherited="never"
+    )
+    preset: str | None = _about(
+        None,
+        "start from this preset, not the environment's; or 'default'",
+        "builder",
+        inherited="never",
+    )
+    steps: Count = _about(
+        100_000, "environment steps to train for", "run", needs="length", changeable=True
+    )
+    seed: Whole = _about(0, "fixes the whole run", "agent", inherited="never")
     num_envs: Annotated[Count, Field(le=2**16)] = _about(
-        1, "copies of the environment, stepped together"
+        1,
+        "copies of the environment, stepped together",
+        "builder",
+        needs="acting",
+        inherited="never",
+    )
+    vectorization: Annotated[Literal["auto", "sync"], Word] = _about(
+        "auto", "auto: the id's native vector form, if it has one; sync: copies", "task"
+    )
+    seed_episodes: bool = _about(
+        False, "seed each episode, and not only the first", "agent", needs="acting", changeable=True
     )
 
-    algo: Any = _about("double", f"{', '.join(ALGORITHMS)}, or module:Class")
-    algo_args: dict[str, Any] = _about({}, "the algorithm's own settings")
-    double: bool | None = _about(None, "double Q-learning, whatever the algorithm's default")
-    gamma: Share = _about(0.99, "the discount: what a reward one step later is worth")
-    loss: Annotated[Literal["mse", "huber"], Word] = _about("huber", "mse or huber")
-    optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about("adam", "adam or rmsprop")
-    adam_epsilon: Positive = _about(1e-8, "what Adam adds to the size of a gradient, to divide by")
-    lr: Positive = _about(5e-4, "learning rate")
-    lr_end: Annotated[Real, Field(ge=0)] | None = _about(None, "the rate that lr falls to")
-    lr_decay_steps: Count | None = _about(None, "steps for that fall (default: all of them)")
-    max_grad_norm: Positive | None = _about(10.0, "limit on the joint norm of the gradients")
-    sync_every: Count = _about(100, "updates between target syncs (1 if only tau is given)")
-    tau: Annotated[Positive, Field(le=1)] = _about(1.0, "below 1, target syncs are soft")
-    v_min: Real | None = _about(None, "C51: the lowest return (default: by the preset's rewards)")
-    v_max: Real | None = _about(None, "C51: the highest return (default: likewise)")
+    algo: Any = _about(
+        "double", f"{', '.join(ALGORITHMS)}, or module:Class", "builder", inherited="always"
+    )
+    algo_args: dict[str, Any] = _about(
+        {}, "the algorithm's own settings", "builder", inherited="always"
+    )
+    double: bool | None = _about(
+        None, "double Q-learning, whatever the algorithm's default", "algorithm", needs="replay"
+    )
+    gamma: Share = _about(0.99, "the discount: what a reward one step later is worth", "algorithm")
+    loss: Annotated[Literal["mse", "huber"], Word] = _about(
+        "huber", "mse or huber", "algorithm", needs="scalars"
+    )
+    optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about(
+        "adam", "adam or rmsprop", "algorithm"
+    )
+    adam_epsilon: Positive = _about(
+        1e-8, "what Adam adds to the size of a gradient, to divide by", "algorithm", needs="adam"
+    )
+    lr: Positive = _about(5e-4, "learning rate", "algorithm")
+    lr_end: Annotated[Real, Field(ge=0)] | None = _about(
+        None, "the rate that lr falls to", "algorithm"
+    )
+    lr_decay_steps: Count | None = _about(
+        None,
+        "steps for that fall (default: all of them)",
+        "builder",
+        needs="lr_end",
+        inherited="never",
+    )
+    max_grad_norm: Positive | None = _about(
+        10.0, "limit on the joint norm of the gradients", "algorithm"
+    )
+    sync_every: Count = _about(
+        100, "updates between target syncs (1 if only tau is given)", "algorithm", needs="replay"
+    )
+    tau: Annotated[Positive, Field(le=1)] = _about(
+        1.0, "below 1, target syncs are soft", "algorithm", needs="replay"
+    )
+    v_min: Real | None = _about(
+        None,
+        "C51: the lowest return (default: by the preset's rewards)",
+        "algorithm",
+        needs="c51",
+        inherited="always",
+    )
+    v_max: Real | None = _about(
+        None,
+        "C51: the highest return (default: likewise)",
+        "algorithm",
+        needs="c51",
+        inherited="always",
+    )
 
-    model: Any = _about("auto", "auto, mlp, cnn, or module:Class")
-    model_args: dict[str, Any] = _about({}, "the model's own arguments")
-    dueling: bool = _about(False, "split Q into the state's value and each action's advantage")
-    noisy: bool = _about(False, "explore by noisy layers; epsilon is then 0 unless it is given")
-    layer_norm: bool = _about(False, "LayerNorm before each ReLU of a built-in model")
-    recurrent: bool = _about(False, "give the model a state that lasts through an episode (a GRU)")
-    state_size: Annotated[Count, Field(le=2**16)] = _about(64, "recurrent: units of the GRU")
-    hidden: Sizes | None = _about(None, "hidden layer sizes (default: by the observations)")
+    model: Any = _about("auto", "auto, mlp, cnn, or module:Class", "builder", inherited="always")
+    model_args: dict[str, Any] = _about(
+        {}, "the model's own arguments", "builder", inherited="always"
+    )
+    dueling: bool = _about(
+        False,
+        "split Q into the state's value and each action's advantage",
+        "builder",
+        inherited="always",
+    )
+    noisy: bool = _about(
+        False,
+        "explore by noisy layers; epsilon is then 0 unless it is given",
+        "builder",
+        inherited="always",
+    )
+    layer_norm: bool = _about(
+        False, "LayerNorm before each ReLU of a built-in model", "model", inherited="always"
+    )
+    recurrent: bool = _about(
+        False,
+        "give the model a state that lasts through an episode (a GRU)",
+        "builder",
+        inherited="always",
+    )
+    state_size: Annotated[Count, Field(le=2**16)] = _about(
+        64, "recurrent: units of the GRU", "builder", needs="gru", inherited="always"
+    )
+    hidden: Sizes | None = _about(
+        None, "hidden layer sizes (default: by the observations)", "model", inherited="always"
+    )
     convs: Convs | None = _about(
-        None, "filters,kernel,stride of each convolution (default: by the image)"
+        None,
+        "filters,kernel,stride of each convolution (default: by the image)",
+        "model",
+        needs="cnn",
+        inherited="always",
+    )
+    image_parts: bool = _about(
+        True, "images in a Dict or a Tuple get a CNN", "builder", inherited="always"
     )
 
-    replay: Any = _about("auto", "auto (by algo), uniform, proportional, rank, or module:Class")
-    replay_args: dict[str, Any] = _about({}, "the sampler's arguments, such as alpha")
-    memory_size: Count = _about(100_000, "transitions in the replay memory")
+    replay: Any = _about(
+        "auto",
+        "auto (by algo), uniform, proportional, rank, or module:Class",
+        "builder",
+        needs="replay",
+    )
+    replay_args: dict[str, Any] = _about(
+        {}, "the sampler's arguments, such as alpha", "builder", needs="replay"
+    )
+    memory_size: Count = _about(
+        100_000, "transitions in the replay memory", "agent", needs="replay acting"
+    )
     batch_size: Annotated[Count, Field(le=2**20)] = _about(
-        64, "transitions in an update; recurrent: sequences"
+        64, "transitions in an update; recurrent: sequences", "agent", needs="replay"
     )
     n_step: Annotated[Count, Field(le=2**16)] = _about(
-        3, "real rewards that a target sums before it trusts the network"
+        3, "real rewards that a target sums before it trusts the network", "agent", needs="replay"
     )
-    warmup_steps: Whole = _about(1000, "random steps before learning starts")
-    learn_every: Count = _about(4, "steps between rounds of learning")
-    updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(1, "updates in a round")
+    warmup_steps: Whole = _about(
+        1000, "random steps before learning starts", "agent", needs="warmup"
+    )
+    learn_every: Count = _about(
+        4, "steps between rounds of learning", "agent", needs="replay acting"
+    )
+    updates_per_learn: Annotated[Count, Field(le=2**20)] = _about(
+        1, "updates in a round", "agent", needs="replay acting"
+    )
 
     sequence_length: Annotated[Count, Field(le=2**12)] = _about(
-        32, "recurrent: steps in a sequence"
+        32, "recurrent: steps in a sequence", "agent", needs="state"
     )
     burn_in: Annotated[Whole, Field(le=2**12)] = _about(
-        8, "recurrent: steps before a sequence that only bring its state up to date"
+        8,
+        "recurrent: steps before a sequence that only bring its state up to date",
+        "agent",
+        needs="state",
     )
 
-    dataset: Location | None = _about(None, "logged steps: a Minari folder or id, or a .npz file")
-    offline: bool = _about(False, "learn from the dataset alone; a step is then an update")
-    pretrain_updates: Whole = _about(5000, "updates on the dataset before the first step")
+    dataset: Location | None = _about(
+        None, "logged steps: a Minari folder or id, or a .npz file", "agent"
+    )
+    offline: bool = _about(False, "learn from the dataset alone; a step is then an update", "agent")
+    pretrain_updates: Whole = _about(
+        5000, "updates on the dataset before the first step", "agent", needs="dataset acting"
+    )
 
-    q_lambda: Share = _about(0.9, "PQN: 0 learns from one-step targets, 1 from whole returns")
-    rollout_steps: Size = _about(32, "PQN: steps of each environment in a rollout")
-    minibatches: Size = _about(8, "PQN: updates in a pass over a rollout")
-    epochs: Size = _about(4, "PQN: passes over a rollout")
+    q_lambda: Share = _about(
+        0.9,
+        "PQN: 0 learns from one-step targets, 1 from whole returns",
+        "algorithm",
+        needs="rollouts",
+    )
+    rollout_steps: Size = _about(
+        32, "PQN: steps of each environment in a rollout", "algorithm", needs="rollouts"
+    )
+    minibatches: Size = _about(
+        8, "PQN: updates in a pass over a rollout", "algorithm", needs="rollouts"
+    )
+    epochs: Size = _about(4, "PQN: passes over a rollout", "algorithm", needs="rollouts")
 
-    exploration: Any = _about("epsilon", "epsilon, or module:Class")
-    exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own")
-    epsilon_start: Share = _about(1.0, "probability of a random action after the warm-up")
-    epsilon_end: Share = _about(0.02, "the probability that epsilon falls to")
-    epsilon_decay_steps: Whole = _about(10_000, "steps for that fall")
+    exploration: Any = _about("epsilon", "epsilon, or module:Class", "builder", needs="acting")
+    exploration_args: dict[str, Any] = _about({}, "arguments for a rule of your own", "builder")
+    epsilon_start: Share = _about(
+        1.0,
+        "probability of a random action after the warm-up",
+        "exploration",
+        needs="acting",
+        inherited="never",
+    )
+    epsilon_end: Share = _about(
+        0.02, "the probability that epsilon falls to", "exploration", needs="acting"
+    )
+    epsilon_decay_steps: Whole = _about(10_000, "steps for that fall", "exploration", needs="fall")
 
-    normalize_obs: bool = _about(False, "scale observations by running statistics, in the model")
-    center_images: bool = _about(True, "a built-in CNN sees images less their mean in the warm-up")
+    normalize_obs: bool = _about(
+        False,
+        "scale observations by running statistics, in the model",
+        "builder",
+        needs="raw",
+        inherited="always",
+    )
+    center_images: bool = _about(
+        True,
+        "a built-in CNN sees images less their mean in the warm-up",
+        "agent",
+        needs="centering",
+    )
     reward_scale: Annotated[float | str, BeforeValidator(_scale)] = _about(
-        "auto", "factor on the rewards that are learnt from; auto: 1 unless they are huge or tiny"
+        "auto",
+        "factor on the rewards that are learnt from; auto: 1 unless they are huge or tiny",
+        "agent",
+        inherited="never",
     )
-    clip_rewards: bool = _about(False, "learn from the sign of each reward")
-    terminal_on_life_loss: bool = _about(False, "learn as if a lost life ended the episode")
-    history: Annotated[Count, Field(le=2**12)] = _about(1, "observations in a stack")
-    action_repeat: Annotated[Count, Field(le=2**16)] = _about(4, "Atari: emulator frames a step")
+    clip_rewards: bool = _about(False, "learn from the sign of each reward", "agent")
+    terminal_on_life_loss: bool = _about(
+        False, "learn as if a lost life ended the episode", "agent"
+    )
+    history: Annotated[Count, Field(le=2**12)] = _about(
+        1, "observations in a stack", "task", inherited="always"
+    )
+    action_repeat: Annotated[Count, Field(le=2**16)] = _about(
+        4, "Atari: emulator frames a step", "task", needs="atari"
+    )
     sticky_actions: Share | None = _about(
-        None, "Atari: probability of a repeat (default: the id's)"
+        None, "Atari: probability of a repeat (default: the id's)", "task", needs="atari"
+    )
+    unskip_atari: bool = _about(
+        True, "Atari: Pong-v4 and its like stand for the preprocessed game", "builder"
     )
 
-    eval_every: Count = _about(5000, "steps between the evaluations that pick the best weights")
-    eval_episodes: Annotated[Count, Field(le=2**20)] = _about(10, "episodes in an evaluation")
-    eval_epsilon: Share = _about(0.0, "probability of a random action in evaluation")
-    eval_max_steps: Count | None = _about(
-        None, "step cap of an evaluation episode (default: the environment's, or else 10,000)"
+    eval_every: Whole = _about(
+        5000,
+        "steps between the evaluations that pick the best weights; 0: none",
+        "run",
+        needs="fit",
     )
-    stop_return: Real | None = _about(None, "stop once an evaluation reaches this")
-    log_every: Count = _about(1000, "steps between rows of metrics.csv")
-    log_info: Keys = _about((), "keys of `info` whose last value in each episode is logged")
-    checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(300.0, "seconds between checkpoints")
-    visualdl: bool | None = _about(None, "write VisualDL logs (default: if it is installed)")
+    eval_episodes: Annotated[Count, Field(le=2**20)] = _about(
+        10, "episodes in an evaluation", "run", needs="fit"
+    )
+    eval_epsilon: Share = _about(
+        0.0, "probability of a random action in evaluation", "run", needs="fit"
+    )
+    eval_max_steps: Count | None = _about(
+        None,
+        "step cap of an evaluation episode (default: the environment's, or else 10,000)",
+        "run",
+        needs="run",
+    )
+    stop_return: Real | None = _about(
+        None,
+        "stop once an evaluation reaches this",
+        "run",
+        needs="run",
+        inherited="never",
+        changeable=True,
+    )
+    log_every: Count = _about(1000, "steps between rows of metrics.csv", "run", needs="run")
+    log_info: Keys = _about(
+        (), "keys of `info` whose last value in each episode is logged", "run", needs="run acting"
+    )
+    checkpoint_seconds: Annotated[Real, Field(ge=0)] = _about(
+        300.0, "seconds between checkpoints", "run", needs="run", changeable=True
+    )
+    visualdl: bool | None = _about(
+        None,
+        "write VisualDL logs (default: if it is installed)",
+        "machine",
+        needs="run",
+        inherited="never",
+        changeable=True,
+    )
 
     backend: Annotated[Literal["auto", "fused", "paddle"], Word] = _about(
-        "auto", "auto, fused (compiled) or paddle"
+        "auto", "auto, fused (compiled) or paddle", "algorithm"
     )
-    device: Annotated[str, Word] = _about("cpu", "cpu, gpu or gpu:N")
+    device: Annotated[str, Word] = _about(
+        "cpu", "cpu, gpu or gpu:N", "machine", inherited="never", changeable=True
+    )
     threads: Annotated[Count, Field(le=MOST_THREADS)] | None = _about(
-        None, "threads of the fused backend (default: one a core)"
+        None,
+        "threads of the fused backend (default: one a core)",
+        "machine",
+        inherited="never",
+        changeable=True,
     )
 
-    actors: Whole = _about(0, "processes that step the environment, on Ray (Ape-X); 0: none")
+    actors: Whole = _about(
+        0,
+        "processes that step the environment, on Ray (Ape-X); 0: none",
+        "machine",
+        inherited="never",
+        changeable=True,
+    )
     actor_batch: Annotated[Count, Field(le=2**20)] = _about(
-        64, "transitions that an actor sends at once"
+        64, "transitions that an actor sends at once", "run", needs="actors"
     )
-    publish_every: Count = _about(50, "updates between new weights for the actors")
-    ray_address: str | None = _about(None, "HOST:PORT of a Ray cluster (default: a local one)")
-
-    rules: Annotated[Literal[1, 2], Number] = _about(
-        2, "set by a settings file of format_version 1, whose run it keeps as it was"
+    publish_every: Count = _about(
+        50, "updates between new weights for the actors", "run", needs="actors"
+    )
+    ray_address: str | None = _about(
+        None,
+        "HOST:PORT of a Ray cluster (default: a local one)",
+        "machine",
+        inherited="never",
+        changeable=True,
     )
 
     def __eq__(self, other: object) -> bool:
@@ -325,6 +541,25 @@ class Settings(pydantic.BaseModel):
             if name in ("wrappers", "log_info") and values[name] in (None, ["none"]):
                 values[name] = ()
         return values
+
+
+def declared(name: str, fact: str) -> Any:
+    return Settings.model_fields[name].json_schema_extra[fact]  # type: ignore[index]
+
+
+def names_with(fact: str, value: Any) -> list[str]:
+    """The settings whose declaration has that value, or lists it."""
+    facts = {name: declared(name, fact) for name in Settings.model_fields}
+    return [n for n, own in facts.items() if (value in own if type(own) is list else value == own)]
+
+
+DEFAULTS = Settings()  # also those of the constructors
+CHANGEABLE = names_with("changeable", True)
+
+
+def checked(**values: Any) -> list[Any]:
+    """A constructor's arguments, held to the declarations of their names."""
+    return [*values_of(validate(values), *values).values()]
 
 
 def values_of(settings: Settings, *names: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.env.recipe import wrapper_parts
 from parl_dqn.settings.yaml_text import key_and_value
 
 _FORM = "wrappers takes names, each with its arguments: TimeLimit max_episode_steps=100 my:Wrapper"
@@ -36,10 +37,6 @@ def wrapper_entries(value: Any) -> tuple[Any, ...]:
                 raise InputError(_FORM)
             entries.append((kind, dict(arguments or {})))
     return tuple({kind: arguments} if arguments else kind for kind, arguments in entries)
-
-
-def wrapper_parts(entry: Any) -> tuple[Any, dict[str, Any]]:
-    return next(iter(entry.items())) if isinstance(entry, dict) else (entry, {})
 
 
 def _words(text: str) -> list[str]:

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.modules import is_users_class
-from parl_dqn._common.ownership import LIBRARIES
-from parl_dqn.env.layers import layers_of
+from parl_dqn.env.layers import is_users_layer, layers_of
 from parl_dqn.env.statistics import offers_state
 from parl_dqn.state.contents import stream_state
 
@@ -25,7 +24,7 @@ def fingerprints(env: Any) -> dict[str, int]:
     return {
         f"{type(layer).__name__}.{name}": zlib.crc32(repr(plain).encode())
         for layer in layers_of(env)
-        if type(layer).__module__.partition(".")[0] not in LIBRARIES and not offers_state(layer)
+        if is_users_layer(layer) and not offers_state(layer)
         for name, value in getattr(layer, "__dict__", {}).items()
         if (plain := _plain(value, 0)) is not None
     }

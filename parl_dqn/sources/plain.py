@@ -1,4 +1,4 @@
-"""Ordinary environments, one or several. Each episode has a seed, so only the last is replayed."""
+"""Ordinary environments, one or several. Each is seeded once, as Gymnasium asks."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,122 +7,131 @@ from typing import Any
 import numpy as np
 
 from parl_dqn.env import protocol
-from parl_dqn.env.games import OPPONENT_NEXT
 from parl_dqn.env.make import is_atari_game
 from parl_dqn.env.masks import MaskFinder
-from parl_dqn.env.spaces import ObservationEncoder
-from parl_dqn.memory.checks import checked_reward
-from parl_dqn.sources.env_source import EnvSource, Position
-from parl_dqn.sources.episode import Episode
-from parl_dqn.sources.queue import TransitionQueue
+from parl_dqn.env.streams import Streams
+from parl_dqn.env.task import Task
+from parl_dqn.memory.record import COLUMNS, Rows
+from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.recording import Recording
-from parl_dqn.sources.source import Act
+from parl_dqn.sources.tracker import Act, Tracker
 
-# Seeding a game reloads its ROM, which takes as long as hundreds of steps.
+# An emulator's stream cannot be saved, and seeding it takes as long as hundreds of steps.
 ATARI_STEPS_BETWEEN_SEEDS = 10_000
 
 
 class PlainSource(EnvSource):
+    """A recording holds the latest episode; for an Atari game, all since its latest seed."""
+
     def __init__(
-        self, env: Any, members: Sequence[Any], encoder: ObservationEncoder, seed: Any
+        self, task: Task, state_size: int, members: Sequence[Any], seed: Any, seed_episodes: bool
     ) -> None:
-        self.envs = len(members)
+        super().__init__(task, state_size, len(members), members, seed)
         self._in_parallel = self.envs > 1 and all(hasattr(type(m), "begin_step") for m in members)
-        atari = all(map(is_atari_game, members))
-        self._steps_between_seeds = ATARI_STEPS_BETWEEN_SEEDS if atari else 0
-        if atari:  # every game ends
-            self.most_replayed = math.inf
-        super().__init__(env, members, encoder, seed)
+        self._steps_between_seeds = 0 if seed_episodes else None
+        if all(map(is_atari_game, members)):
+            self._steps_between_seeds, self.most_replayed = ATARI_STEPS_BETWEEN_SEEDS, math.inf
         self._masks = [MaskFinder(member) for member in members]
-
-    def start_over(self) -> None:
-        self._episodes = [Episode() for _ in self.members]
-        self.recordings = [Recording() for _ in self.members]
-
-    def positions(self) -> list[Position]:
-        return [episode.position() for episode in self._episodes]
+        self._streams: list[Any] = [None] * self.envs
+        self._raw: list[Any] = [None] * self.envs
+        self._tracked: Tracker | None = None
+        actions = task.actions
+        singles = range(0 if actions.branches else actions.count)
+        self._sampled = [actions.as_sampled(actions.for_env(index)) for index in singles]
+        self._from_info = {name: c for name, c in COLUMNS.items() if c.info}
 
     def raw_observations(self) -> list[Any]:
-        return [episode.raw_obs for episode in self._episodes]
+        return self._raw
 
     def play(self, policy: Act) -> None:
-        episodes, recordings = self._episodes, self.recordings
-        for index, episode in enumerate(episodes):
-            if episode.obs is None:
-                if recordings[index].seed is None:
-                    recordings[index] = self.new_recording(index)
-                self._reset(index, None if recordings[index].steps else recordings[index].seed)
-        if self.states is None:
-            actions, states = policy(*self._batch()).tolist(), None
-        else:
-            lengths = [episode.length for episode in episodes]
-            chosen, states = self.act_in_state(policy, *self._batch(), slice(None), lengths)
-            actions = chosen.tolist()
+        tracker, branched = self.tracker, not self._sampled
+        if tracker is not self._tracked:  # an episode has ended, or the tracker is a new one
+            for index in (~tracker.episodes["live"]).nonzero()[0].tolist():
+                self._begin_episode(index)
+            self._tracked = tracker
+        actions = tracker.act(policy).tolist()
         if self._in_parallel:
             self._begin_steps(enumerate(actions))
         for index, action in enumerate(actions):
-            recordings[index].add(
-                action if self.actions.shape else (action,), 1, self.most_replayed
-            )
-            ended = self._step(index, action, self.queue)
-            if states is not None:
-                self.queue.add_to_last("state", states[index : index + 1])
-            if ended and recordings[index].steps >= self._steps_between_seeds:
-                self.finished[index], recordings[index] = recordings[index], Recording()
+            self.recordings[index].add(action if branched else (action,), 1, self.most_replayed)
+            self._step(tracker, index, action)
 
-    def replay(self) -> Iterator[None]:
-        self._episodes = [Episode() for _ in self.members]
-        recorded = [self.recorded(recording.actions).tolist() for recording in self.recordings]
+    def _begin_episode(self, index: int) -> None:
+        recording, period, seed = self.recordings[index], self._steps_between_seeds, None
+        if recording.seed is None or (period is not None and recording.steps >= period):
+            seed = self.new_seed()
+            self.recordings[index] = Recording(seed, self.statistics[index].state_dict())
+        elif period is None:
+            streams = self._streams[index] = self._streams[index] or Streams(self.members[index])
+            statistics = self.statistics[index].state_dict()
+            self.recordings[index] = Recording(recording.seed, statistics, streams.snapshot())
+        self._reset(self.tracker, index, seed, is_first=recording.seed is None)
+
+    def replay(self, tracker: Tracker) -> Iterator[None]:
+        for index, recording in enumerate(self.recordings):
+            if recording.seed is None:
+                continue
+            if recording.streams is not None:
+                self._reset(tracker, index, recording.seed, is_first=True)
+                self._streams[index].restore(recording.streams)
+            self.statistics[index].load_state_dict(recording.statistics)
+            seed = recording.seed if recording.streams is None else None
+            self._reset(tracker, index, seed, is_first=seed is not None)
+        recorded = [self.recorded(recording).tolist() for recording in self.recordings]
         for time in range(max(map(len, recorded))):
             actions = {i: own[time] for i, own in enumerate(recorded) if time < len(own)}
             for index, action in actions.items():
-                if self._episodes[index].obs is None:
-                    self._reset(index, None if time else self.recordings[index].seed)
-                self.require_legal(self._episodes[index].mask, action)
+                if not tracker.episodes["live"][index]:
+                    self._reset(tracker, index, None)
+                self.require_legal(tracker, [index], action)
             if self._in_parallel:
                 self._begin_steps(actions.items())
             for index, action in actions.items():
-                self._step(index, action, None)
+                self._step(tracker, index, action)
             yield
 
-    def _batch(self) -> tuple[np.ndarray, np.ndarray | None]:
-        episodes = self._episodes
-        if len(episodes) == 1:
-            return episodes[0].obs[None], episodes[0].mask
-        obs = np.array([episode.obs for episode in episodes])
-        if all(episode.mask is None for episode in episodes):
-            return obs, None
-        all_legal = np.ones((1, self.actions.count), bool)
-        return obs, np.concatenate([all_legal if e.mask is None else e.mask for e in episodes])
-
-    def _reset(self, index: int, seed: int | None) -> None:
-        obs, info = protocol.reset(self.members[index], seed)
-        mask = self.actions.mask(self._masks[index].find(obs, info))
+    def _reset(
+        self, tracker: Tracker, index: int, seed: int | None, is_first: bool = False
+    ) -> None:
+        task, env = self.task, self.members[index]
+        raw, info = protocol.reset(env, seed)
+        if is_first:
+            task.require_unchanged(env)
+            self._streams[index] = Streams(env)
+        self._raw[index], mask = raw, task.actions.mask(self._masks[index].find(raw, info))
         if self.info_log:
             self.info_log.end(index, counts=False)
-        self._episodes[index] = Episode(self.encoder(obs), 0, 0.0, obs, mask, info.get("lives", 0))
+        tracker.begin(slice(index, index + 1), task.encoder(raw), mask, info.get("lives"))
 
     def _begin_steps(self, actions: Iterable[tuple[int, int]]) -> None:
         for index, action in actions:
-            self.members[index].begin_step(self.actions.for_env(action))
+            self.members[index].begin_step(self._sampled[action])
 
-    def _step(self, index: int, action: Any, queue: TransitionQueue | None) -> bool:
-        """Whether the episode ended."""
-        episode, env = self._episodes[index], self.members[index]
-        raw, reward, terminal, truncated, info = protocol.step(env, self.actions.for_env(action))
-        obs, ended = self.encoder(raw), bool(terminal or truncated)
-        episode.raw_obs, mask, lives = raw, None, episode.lives
-        if info or self.masks.beyond_info:
-            mask = self.actions.mask(self._masks[index].find(raw, info, terminal))
-            lives = info.get("lives", lives)
-        self.has_lives = self.has_lives or "lives" in info
+    def _step(self, tracker: Tracker, index: int, action: Any) -> None:
+        task = self.task
+        own = self._sampled[action] if self._sampled else task.actions.for_env(action)
+        raw, reward, terminal, truncated, info = protocol.step(self.members[index], own)
+        terminal, self._raw[index] = bool(terminal), raw
+        ended = terminal or bool(truncated)
+        more = self._more(index, raw, info, terminal) if info or task.masks.beyond_info else {}
+        tracker.record(index, action, reward, task.encoder.borrowed(raw), terminal, ended, more)
+        if self.has_lives is None:
+            self.has_lives = False
+        if ended:
+            self._tracked = None
+            if self.info_log:
+                self.info_log.end(index, counts=tracker is self.tracker)
+
+    def _more(self, index: int, raw: Any, info: Any, terminal: bool) -> Rows:
+        more = {
+            n: np.array([info[c.info]], c.dtype)
+            for n, c in self._from_info.items()
+            if c.info in info
+        }
+        if (mask := self._masks[index].find(raw, info, terminal)) is not None:
+            more["next_mask"] = self.task.actions.masks([mask])
+        if "lives" in info:
+            more["lives"], self.has_lives = np.array([info["lives"]]), True
         if self.info_log:
             self.info_log.see(index, info)
-            if ended:
-                self.info_log.end(index, counts=queue is not None)
-        episode.move(
-            queue, index, action, checked_reward(reward), obs, bool(terminal), ended, mask, lives
-        )
-        if self.is_game:
-            episode.pass_turn(queue, info[OPPONENT_NEXT], ended)
-        return ended
+        return more

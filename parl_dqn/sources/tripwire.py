@@ -6,48 +6,40 @@ _METHODS = "step", "reset"
 
 
 class Tripwire:
-    """Stands in for those methods of each bare environment, until one of them is called."""
+    """Stands in for those methods of each bare environment, until a stranger calls one of them."""
 
     def __init__(self, envs: list[Any]) -> None:
-        envs = [env for env in envs if hasattr(env, "__dict__")]
-        # Made once: with a callback, they are put in and taken out at every step.
-        self._wires = [_Wire(env, name) for env in envs for name in _METHODS]
-        self._wires += [_LeftOutOfCopies(env, "__reduce_ex__") for env in envs]
-        self._armed = False
+        self._envs, self._wires = [env for env in envs if hasattr(env, "__dict__")], list["_Wire"]()
+        self.armed = self.tripped = self.own_turn = False
 
     def arm(self) -> None:
-        if not self._armed:
-            self._armed = True
-            self._wires = [wire.put_in() for wire in self._wires]
+        """The environments are where their owner has left them."""
+        if not self.armed:
+            self._wires = [_Wire(self, env, name) for env in self._envs for name in _METHODS]
+            self._wires += [_LeftOutOfCopies(self, env, "__reduce_ex__") for env in self._envs]
+        self.armed, self.tripped = True, False
 
-    def disarm(self) -> bool:
-        """Whether it was tripped."""
-        tripped = False
-        if self._armed:
-            self._armed = False
-            for wire in self._wires:
-                wire.remove()
-                tripped |= wire.tripped
-        return tripped
+    def trip(self) -> None:
+        self.armed, self.tripped = False, True
+        while self._wires:
+            self._wires.pop().remove()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_wires": [], "armed": False}
 
 
 class _Wire:
-    def __init__(self, env: Any, name: str) -> None:
-        self._env, self._name, self.tripped = env, name, False
-        self._own: Any = None  # a method set on this environment alone, or another wire
-
-    def put_in(self) -> "_Wire":
-        own = self._env.__dict__.get(self._name)
-        # What is there may have wrapped this wire, which must then not lead back to it.
-        wire = self if own is None else type(self)(self._env, self._name)
-        wire._own, wire.tripped = own, False
-        self._env.__dict__[self._name] = wire
-        return wire
+    def __init__(self, tripwire: Tripwire, env: Any, name: str) -> None:
+        self._tripwire, self._env, self._name = tripwire, env, name
+        self._own = vars(env).get(name)  # a method set on this environment alone, or another wire
+        vars(env)[name] = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self.tripped = True
-        self.remove()
-        return self.__wrapped__(*args, **kwargs)
+        if not self._tripwire.own_turn:
+            self._tripwire.trip()
+        if self._own is None:
+            return getattr(type(self._env), self._name)(self._env, *args, **kwargs)
+        return self._own(*args, **kwargs)
 
     @property
     def __wrapped__(self) -> Any:

@@ -1,8 +1,7 @@
 """A Gymnasium vector environment, in each of its autoreset modes."""
 
-import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
@@ -10,171 +9,149 @@ from gymnasium.vector.utils import iterate
 
 from parl_dqn.env.make import is_atari_vector
 from parl_dqn.env.masks import KEY
-from parl_dqn.env.spaces import ObservationEncoder
-from parl_dqn.memory.checks import checked_rewards
-from parl_dqn.memory.transitions import Transitions
-from parl_dqn.sources.env_source import EnvSource, Position
+from parl_dqn.env.task import Task
+from parl_dqn.memory.checks import as_column, checked_rewards
+from parl_dqn.memory.record import COLUMNS, Rows, select
+from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.infos import entries, final_infos, final_obs
 from parl_dqn.sources.plain import PlainSource
 from parl_dqn.sources.recording import MOST_REPLAYED_AT_ONCE, Recording
-from parl_dqn.sources.source import Act
+from parl_dqn.sources.tracker import Act, Tracker
 
 
-def source_for(env: Any, encoder: ObservationEncoder, seed: Any) -> EnvSource:
-    if type(env) is SyncVectorEnv:  # only a loop over its environments, which we can seed ourselves
-        return PlainSource(env, env.envs, encoder, seed)
-    if isinstance(env, VectorEnv):
-        return VectorSource(env, encoder, seed)
-    return PlainSource(env, [env], encoder, seed)
-
-
-class _Seen(NamedTuple):
-    """What the environments show, [N, ...]."""
-
-    obs: np.ndarray
-    mask: np.ndarray | None
-    lives: np.ndarray
-
-    def overlaid(self, other: "_Seen", rows: np.ndarray) -> "_Seen":
-        columns = []
-        for own, new in zip(self, other):
-            if own is not None or new is not None:
-                own = np.ones_like(new) if own is None else own.copy()
-                own[rows] = True if new is None else new[rows]
-            columns.append(own)
-        return _Seen(*columns)  # type: ignore[arg-type]
+def source_for(task: Task, state_size: int, seed: Any, seed_episodes: bool) -> EnvSource:
+    env = task.env
+    if isinstance(env, VectorEnv) and type(env) is not SyncVectorEnv:
+        return VectorSource(task, state_size, seed)
+    # A SyncVectorEnv is only a loop over its environments, which are quicker to replay one by one.
+    members = env.envs if isinstance(env, SyncVectorEnv) else [env]
+    return PlainSource(task, state_size, members, seed, seed_episodes)
 
 
 class VectorSource(EnvSource):
-    """It resets by itself and unseeded, so a resume replays everything since the first reset."""
+    """It resets by itself, so a resume replays everything since the first reset."""
 
     stepping = "together"
 
-    def __init__(self, env: VectorEnv, encoder: ObservationEncoder, seed: Any) -> None:
-        self.envs = env.num_envs
-        self._indices, self._ones = np.arange(self.envs), np.ones(self.envs, np.int64)
+    def __init__(self, task: Task, state_size: int, seed: Any) -> None:
+        env = task.env
+        super().__init__(task, state_size, env.num_envs, [env], seed)
         # The attribute first: vector environments can share one metadata dict.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-        if is_atari_vector(env) and getattr(env.spec, "kwargs", {}).get("reward_clipping", True):
-            warnings.warn(
-                "ale-py's vector environment clips rewards unless it is made with "
-                "reward_clipping=False, and the scores reported are then not the game's own",
-                stacklevel=1,
-            )
         native = getattr(env.spec, "kwargs", {}).get("vectorization_mode") == "vector_entry_point"
         if native and not is_atari_vector(env):
             self.most_replayed = MOST_REPLAYED_AT_ONCE
-        super().__init__(env, [env], encoder, seed)
-
-    def start_over(self) -> None:
-        self.recordings = [Recording()]
-        self._forget_episodes()
-
-    def _forget_episodes(self) -> None:
-        self._live = np.zeros(self.envs, bool)  # the others are reset by the next step
-        self._length, self._score = np.zeros(self.envs, np.int64), np.zeros(self.envs)
-
-    def positions(self) -> list[Position]:
-        return [
-            {"obs": self._seen.obs[i] if live else None, "length": length, "score": score}
-            for i, (live, length, score) in enumerate(zip(self._live, self._length, self._score))
-        ]
 
     def raw_observations(self) -> list[Any]:
-        each = iterate(self.env.observation_space, self._raw_obs)
-        return [obs for obs, live in zip(each, self._live) if live]
+        each = iterate(self.env.observation_space, self._raw)
+        return [obs for obs, live in zip(each, self.tracker.episodes["live"]) if live]
 
     def play(self, policy: Act) -> None:
-        if not self.recordings[0].steps:
-            self.recordings = [self.new_recording(0)]
-            self._reset()
-        (live,), (obs, mask, _) = self._live.nonzero(), self._seen
-        if len(live) == self.envs and self.states is None:
-            actions = policy(obs, mask)
-            self.queue.put(self._step(actions))
+        tracker = self.tracker
+        if self.recordings[0].seed is None:
+            self.recordings = [Recording(self.new_seed(), self.statistics[0].state_dict())]
+            self._reset(tracker)
+        (live,) = tracker.episodes["live"].nonzero()  # the others are reset by this step
+        if len(live) == self.envs:
+            actions = tracker.act(policy)
         else:
-            actions, states = np.zeros((self.envs, *self.actions.shape), np.int64), None
-            seen = obs.take(live, 0), None if mask is None else mask[live]
-            if len(live) and self.states is not None:
-                actions[live], states = self.act_in_state(policy, *seen, live, self._length[live])
-            elif len(live):
-                actions[live] = policy(*seen)
-            self.queue.put(self._step(actions).select(live)._replace(state=states))
+            actions = np.zeros((self.envs, *self.task.actions.shape), np.int64)
+            if len(live):
+                actions[live] = tracker.act(policy, live)
         self.recordings[0].add(actions.ravel().tolist(), len(live), self.most_replayed)
+        self._step(tracker, live, actions)
 
-    def replay(self) -> Iterator[None]:
-        self._forget_episodes()
-        if self.recordings[0].steps:
-            self._reset()
-        recorded = self.recorded(self.recordings[0].actions)
-        for actions in recorded.reshape(-1, self.envs, *self.actions.shape):
-            mask = self._seen.mask
-            self.require_legal(None if mask is None else mask[self._live], actions[self._live])
-            self._step(actions, replayed=True)
+    def replay(self, tracker: Tracker) -> Iterator[None]:
+        if self.recordings[0].seed is not None:
+            self.statistics[0].load_state_dict(self.recordings[0].statistics)
+            self._reset(tracker)
+        recorded = self.recorded(self.recordings[0])
+        for actions in recorded.reshape(-1, self.envs, *self.task.actions.shape):
+            (live,) = tracker.episodes["live"].nonzero()
+            self.require_legal(tracker, live, actions[live])
+            self._step(tracker, live, actions)
             yield
 
-    def _reset(self) -> None:
-        self._raw_obs, infos = self.env.reset(seed=self.recordings[0].seed)
-        self._seen = self._shown(infos, 0 * self._ones)
+    def _reset(self, tracker: Tracker) -> None:
+        self._raw, infos = self.env.reset(seed=self.recordings[0].seed)
+        self.task.require_unchanged(self.env)
+        self._begin(tracker, np.arange(self.envs), *self._shown(tracker, infos))
         if self.info_log:
             self.info_log.forget()
-        self._live = np.ones(self.envs, bool)
 
-    def _step(self, actions: np.ndarray, replayed: bool = False) -> Transitions:
-        """A row for each environment. Those that were not live took no step."""
-        before, live = self._seen, self._live
-        self._raw_obs, reward, terminal, truncated, infos = self.env.step(
-            self.actions.for_env(actions)
-        )
-        after = now = self._shown(infos, before.lives)
-        reward, ended = checked_rewards(reward, self.envs), np.logical_or(terminal, truncated)
-        length, score = self._length + 1, self._score + reward
+    def _step(self, tracker: Tracker, live: np.ndarray, actions: np.ndarray) -> None:
+        count, task = self.envs, self.task
+        own = task.actions.for_env(actions).astype(task.actions.space.dtype, copy=False)
+        self._raw, reward, terminal, truncated, infos = self.env.step(own)
+        obs, more = next_obs, next_more = self._shown(tracker, infos)
+        terminal = as_column("terminated", terminal, count).astype(bool, copy=False)
+        ended = np.logical_or(terminal, truncated)
         if self.info_log:
-            self.info_log.see_all(infos, live > ended)
-            self.info_log.see_all(final_infos(infos), live & ended)
-            for row in (live & ended).nonzero()[0]:
-                self.info_log.end(row, counts=not replayed)
-        if self._mode is AutoresetMode.NEXT_STEP:
-            self._live = ~(ended & live)
-        elif ended.any() and self._mode is AutoresetMode.SAME_STEP:
-            obs = now.obs.copy()
-            finals = [final_obs(infos, row) for row in ended.nonzero()[0]]
-            obs[ended] = [*map(self.encoder, finals)]
-            final = self._read(obs, final_infos(infos), before.lives)
-            if final.mask is None and self.masks.in_observation(finals[0]) is not None:
-                mask = np.ones((self.envs, self.actions.count), bool)
-                mask[ended] = [*map(self.masks.in_observation, finals)]
-                final = final._replace(mask=mask)
-            after = now.overlaid(final, ended)
-        elif ended.any():
-            self._raw_obs, infos = self.env.reset(options={"reset_mask": ended.copy()})
-            now = after.overlaid(self._shown(infos, after.lives), ended)
-        going_on = live > ended
-        self._seen, self._length, self._score = now, length * going_on, score * going_on
-        return Transitions(
-            *(before.obs, actions, reward, after.obs, np.asarray(terminal), self._ones, after.mask),
-            length=length,
-            score=score,
-            ended=ended,
-            env=self._indices,
-            life_lost=after.lives < before.lives,
-        )
+            self._log(infos, tracker.episodes["live"], ended, counts=tracker is self.tracker)
+        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            next_obs, next_more = self._with_finals(tracker, obs, more, infos, ended)
+        stepped = actions
+        if len(live) < count:
+            (fresh,) = (~tracker.episodes["live"]).nonzero()
+            stepped, next_more = actions[live], select(next_more, live)
+            self._begin(tracker, fresh, obs, more)
+        results = checked_rewards(reward, count), terminal, ended, next_obs
+        tracker.record_all(live, stepped, *results, more=dict(next_more))
+        if self._mode is not AutoresetMode.NEXT_STEP and ended.any():
+            if self._mode is AutoresetMode.DISABLED:
+                self._raw, infos = self.env.reset(options={"reset_mask": ended.copy()})
+                obs, more = self._shown(tracker, infos)
+            self._begin(tracker, ended.nonzero()[0], obs, more)
 
-    def _shown(self, infos: Any, lives: np.ndarray) -> _Seen:
-        seen = self._read(self.encoder.batch(self._raw_obs, self.env), infos, lives)
-        if seen.mask is None and self.masks.beyond_info:
-            return seen._replace(mask=self.actions.masks(self.masks.find_all(self._raw_obs)))
-        return seen
+    def _begin(self, tracker: Tracker, envs: np.ndarray, obs: np.ndarray, more: Rows) -> None:
+        more = select(more, envs)
+        tracker.begin(envs, obs.take(envs, 0), more.get("next_mask"), more.get("lives"))
 
-    def _read(self, obs: np.ndarray, infos: Any, lives: np.ndarray) -> _Seen:
-        mask = None
-        if (found := entries(infos, KEY)) and len(found[1]):
-            mask = np.ones((self.envs, self.actions.count), bool)
-            mask[found[0]] = self.actions.masks(found[1])
-        found = entries(infos, "lives")
-        self.has_lives = self.has_lives or bool(found)
-        if found:
-            lives = lives.astype(float)
-            lives[found[0]] = found[1]
-        return _Seen(obs, mask, lives)
+    def _log(self, infos: Any, live: np.ndarray, ended: np.ndarray, counts: bool) -> None:
+        assert self.info_log is not None
+        self.info_log.see_all(infos, live > ended)
+        self.info_log.see_all(final_infos(infos), live & ended)
+        for row in (live & ended).nonzero()[0]:
+            self.info_log.end(row, counts)
+
+    def _with_finals(
+        self, tracker: Tracker, obs: np.ndarray, more: Rows, infos: Any, ended: np.ndarray
+    ) -> tuple[np.ndarray, Rows]:
+        """Where an episode has ended, `obs` and `infos` are already those of the next."""
+        task, obs, final = self.task, obs.copy(), self._read(tracker, final_infos(infos))
+        finals = [final_obs(infos, row) for row in ended.nonzero()[0].tolist()]
+        obs[ended] = [*map(task.encoder, finals)]
+        if "next_mask" not in final and task.masks.in_observation(finals[0]) is not None:
+            final["next_mask"] = self._blank(tracker, "next_mask")
+            final["next_mask"][ended] = task.actions.masks(
+                [*map(task.masks.in_observation, finals)]
+            )
+        joined = {name: more.get(name, self._blank(tracker, name)).copy() for name in more | final}
+        for name, column in joined.items():
+            column[ended] = final.get(name, self._blank(tracker, name))[ended]
+        return obs, joined
+
+    def _shown(self, tracker: Tracker, infos: Any) -> tuple[np.ndarray, Rows]:
+        task, more = self.task, self._read(tracker, infos) if infos else {}
+        if task.masks.beyond_info and "next_mask" not in more:
+            more["next_mask"] = task.actions.masks(task.masks.find_all(self._raw))
+        self.has_lives = self.has_lives or "lives" in more
+        return task.encoder.batch(self._raw, self.env), more
+
+    def _read(self, tracker: Tracker, infos: Any) -> Rows:
+        keys = {name: column.info for name, column in COLUMNS.items() if column.info}
+        more = {}
+        for name, key in (keys | {"next_mask": KEY, "lives": "lives"}).items():
+            found = entries(infos, key)
+            if found and len(found[1]) and (name != "next_mask" or self.task.masks.in_info(found)):
+                more[name] = column = self._blank(tracker, name)
+                column[found[0]] = self.task.actions.masks(found[1]) if key == KEY else found[1]
+        return more
+
+    def _blank(self, tracker: Tracker, name: str) -> np.ndarray:
+        """For the environments whose `info` lacks it."""
+        if name == "lives":
+            return tracker.lives.copy()
+        shape = (self.envs, self.task.actions.count) if name == "next_mask" else self.envs
+        return np.full(shape, COLUMNS[name].default, COLUMNS[name].dtype)

@@ -15,11 +15,11 @@ from parl_dqn._common.arrays import require_whole_members
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.machine import require_ram
-from parl_dqn.state import version1
+from parl_dqn.migrations.checkpoints import upgrade_checkpoint
 
 State = dict[str, Any]  # nested dicts and lists of JSON values and NumPy arrays
 
-VERSIONS = {"checkpoint": 2, "weights": 1}
+VERSIONS = {"checkpoint": 3, "weights": 1}
 _MANIFEST = "manifest.json"
 _ARRAY = "$array"
 _MAP_FROM_BYTES, _LARGEST_PACKED_MANIFEST = 1 << 24, 1 << 28
@@ -80,9 +80,7 @@ def read_archive(path: PathLike, kind: str) -> State:
         state = json.loads(text, object_hook=fetch)["state"]
         if not isinstance(state, dict):
             raise ValueError("it holds no table of names")
-        if (kind, manifest["version"]) == ("checkpoint", 1):
-            return version1.upgrade_checkpoint(state)
-        return state
+        return upgrade_checkpoint(state, manifest["version"]) if kind == "checkpoint" else state
 
 
 def read_facts(path: PathLike, kind: str) -> State:

@@ -137,7 +137,7 @@ class Contents:
         if kind == "array":
             return self.note(np.array(state["value"]), place)
         if kind == "generator":
-            return self.note(_seeded_like(state["state"], now), place)
+            return self.note(seeded_like(state["state"], now), place)
         fits = "class" in state and _name(type(now)) == state["class"]
         made: Any = type(now) if fits else self._class_named(state.get("class"))
         if made is None:
@@ -213,7 +213,8 @@ def stream_state(value: Any) -> Any:
     return None
 
 
-def _seeded_like(state: Any, now: Any) -> Any:
+def seeded_like(state: Any, now: Any) -> Any:
+    """`now` in that state, or a new generator if it is of another kind."""
     if isinstance(state, list):
         now = now if isinstance(now, random.Random) else random.Random()
         now.setstate((state[0], tuple(state[1].tolist()), state[2]))

@@ -15,7 +15,7 @@ from parl_dqn.settings.presets import Preset, current_preset, resolve
 from parl_dqn.settings.schema import Settings, first_difference
 from parl_dqn.settings.wrappers import wrapper_entries
 from parl_dqn.settings.yaml_text import key_and_value
-from parl_dqn.sweeps.kept_presets import preset_of_run, read_presets
+from parl_dqn.sweeps.kept_presets import read_presets
 
 MOST_TRIALS = 10_000
 SCORES_NAME = "scores.json"
@@ -33,7 +33,7 @@ class Trial:
     variant: str
     settings: Settings
     path: Path
-    preset: Preset | None = None  # None where the settings are taken from earlier runs
+    preset: Preset
 
     @property
     def folder(self) -> RunFolder:
@@ -107,27 +107,15 @@ def plan_trials(
     out: Path,
 ) -> list[Trial]:
     """Seed by seed, so that a sweep that is stopped early has tried every variant."""
-    kept, variants = read_presets(out), dict[str, tuple[dict[str, Any], Settings, Preset | None]]()
+    kept, variants = read_presets(out), dict[str, tuple[Settings, Preset]]()
     for algo, *values in product(algos or [""], *varied.values()):
         choice = dict(zip(varied, map(str, values)))
         flags = with_choice({**given, "algo": algo} if algo else given, choice)
         name = str(resolve(flags).preset)
         preset = kept.get(name) or current_preset(name)
         settings = resolve(flags, preset)
-        variants.setdefault(_variant_name(settings, choice), (flags, settings, preset))
+        variants.setdefault(_variant_name(settings, choice), (settings, preset))
         _require_few(len(variants) * len(seeds))
-
-    # Without kept presets, a run that differs from its plan is taken to be older than a retuning.
-    runs = (
-        {} if kept else {name: run for name in variants if (run := _first_run(out / _safe(name)))}
-    )
-    if any(
-        first_difference(run, variants[name][1].model_copy(update={"seed": run.seed}))
-        for name, run in runs.items()
-    ):
-        for name, (flags, _, _) in variants.items():
-            preset = preset_of_run(runs.get(name) or next(iter(runs.values())), name in runs)
-            variants[name] = flags, resolve(flags, preset), None
     if len({out / _safe(name) for name in variants}) < len(variants):
         raise InputError(
             "two variants would share a folder, as their values differ only in capitals, or in a "
@@ -141,7 +129,7 @@ def plan_trials(
             used,
         )
         for seed in seeds
-        for name, (_, settings, used) in variants.items()
+        for name, (settings, used) in variants.items()
     ]
 
 
@@ -162,11 +150,6 @@ def require_fitting_folder(trial: Trial) -> None:
         difference = f"steps {stored.steps}, not {steps}"
     if difference:
         raise InputError(f"{folder.path} holds a run with {difference}; choose another --out")
-
-
-def _first_run(variant: Path) -> Settings | None:
-    runs = (RunFolder(path.parent) for path in sorted(variant.glob("seed*/settings.yaml")))
-    return next((run.read_settings() for run in runs), None)
 
 
 def with_choice(given: Mapping[str, Any], choice: Mapping[str, str]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from parl_dqn._common.errors import import_extra
-from parl_dqn.settings.algorithm_presets import DISTRIBUTIONAL, is_pqn, overlays_for
+from parl_dqn.settings.algorithm_presets import DISTRIBUTIONAL, learns_from, overlays_for
 from parl_dqn.settings.schema import Settings
 
 Space = dict[str, list[str]]  # the values of each setting, as they would be typed
@@ -31,6 +31,7 @@ _FOR_PQN = {
     "rollout_steps": "16 32 64",
     "epochs": "2 4 8",
 }
+_BY_LEARNER = {"replay": _FOR_REPLAY, "rollouts": _FOR_PQN}
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Candidate:
 def search_space(
     settings: Settings, fixed: Collection[str], varied: Mapping[str, Sequence[str]]
 ) -> Space:
-    texts = _FOR_ALL | (_FOR_PQN if is_pqn(settings.algo) else _FOR_REPLAY)
+    texts = _FOR_ALL | _BY_LEARNER[learns_from(settings.algo)]
     space = {name: text.split() for name, text in texts.items()}
     space["epsilon_decay_steps"] = [str(int(s * settings.steps)) for s in _SHARES_OF_EXPLORING]
     without_effect = {

@@ -39,7 +39,7 @@ class Search:
             raise InputError(f"cannot read {path}: {error}") from None
         if difference:
             raise InputError(f"{out} holds a search with {difference}; choose another --out")
-        # Release 0.1 kept secrets in them.
+        # In today's form, which also holds no secret.
         stored.settings = settings_text(validate(parse_settings(stored.settings, path)))
         return stored
 

@@ -64,9 +64,7 @@ def sweep(trials: Sequence[Trial], out: Path, workers: Workers, episodes: int) -
             check_each_variant(left, workers)
             with RunFolder(out).locked():
                 say(f"{len(trials)} runs in {out}, {len(left)} of them left to do")
-                keep_presets(out, {str(t.settings.preset): t.preset for t in trials if t.preset})
-                if trials[0].preset is None:
-                    say("they keep the settings that the sweep began with, not today's preset")
+                keep_presets(out, {str(t.settings.preset): t.preset for t in trials})
                 results = workers.map(partial(run_trial, episodes=episodes), left)
                 for done, (trial, outcome) in enumerate(results, len(trials) - len(left) + 1):
                     outcomes[trial.path] = outcome

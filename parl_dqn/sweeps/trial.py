@@ -42,6 +42,7 @@ def check_trial(trial: Trial) -> list[str]:
     run = Run(trial.settings, trial.folder)
     if not trial.folder.checkpoint.exists():
         run.prepare()
+    run.close()
     run.agent.env.close()
     return run.notices
 
@@ -105,11 +106,12 @@ def _train(trial: Trial) -> None:
     (trial.path / SCORES_NAME).unlink(missing_ok=True)
     if trial.folder.settings.exists():
         changes = values_of(trial.settings, *CHANGEABLE) | _with_secrets(trial.settings)
-        summary = go_on(trial.folder, **changes).summary
+        run = go_on(trial.folder, **changes)
     else:
-        summary = start(trial.settings, trial.folder).summary
-    if summary["status"] == "stopped":
-        raise InterruptedError(f"stopped by {summary['stopped_by']}")
+        run = start(trial.settings, trial.folder)
+    run.agent.env.close()
+    if run.summary["status"] == "stopped":
+        raise InterruptedError(f"stopped by {run.summary['stopped_by']}")
 
 
 def _score(trial: Trial, weights: str, episodes: int) -> float:

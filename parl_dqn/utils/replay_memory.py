@@ -10,8 +10,8 @@ from parl_dqn import memory
 from parl_dqn._common.arrays import require_finite, require_whole_members
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike, atomic_write
-from parl_dqn._common.ownership import is_own
-from parl_dqn.memory.replay import sample_slots
+from parl_dqn._common.ownership import is_builtin
+from parl_dqn.memory.ring import USUAL
 from parl_dqn.memory.storage import Storage
 from parl_dqn.state.archive import require_version
 
@@ -40,7 +40,11 @@ class ReplayMemory(memory.ReplayMemory):
         return column
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _COLUMNS and is_own(self.sample_batch) and is_own(self.sample_batch_by_index):
+        if (
+            name in _COLUMNS
+            and is_builtin(self.sample_batch)
+            and is_builtin(self.sample_batch_by_index)
+        ):
             raise InputError(
                 f"the memory's {name} cannot be replaced; clear the memory, and extend it with "
                 "the changed arrays"
@@ -65,14 +69,13 @@ class ReplayMemory(memory.ReplayMemory):
         whole = slots.ndim == 1 and slots.dtype.kind in "iu"
         if not whole or (slots < 0).any() or (slots >= len(self)).any():
             raise InputError(f"batch_idx must list positions from 0 to below {len(self)}")
-        rows = sample_slots(self, slots)
-        return rows.obs, self._shaped(rows.action), rows.reward, rows.next_obs, rows.terminal
+        rows = self.windows_at(self.step_ring.ids_at(slots))
+        return tuple(self._shaped(rows[n]) if n == "action" else rows[n] for n in _COLUMNS)
 
     def save(self, pathname: PathLike) -> None:
         """Writes a file that PARL also loads. `.npz` is added to a name that lacks it."""
         state = self.state_dict()
-        rows = state["rows"]
-        if state["extras"] or (rows["steps"] != 1).any():
+        if state["columns"].keys() - USUAL or (state["columns"]["steps"] != 1).any():
             raise InputError("PARL's file cannot hold n-step returns or masks; save a checkpoint")
         arrays: dict[str, Any] = {
             **self._columns(),
@@ -102,7 +105,7 @@ class ReplayMemory(memory.ReplayMemory):
         """The rows in use, by their places in the ring."""
         state = self.state_dict()
         empty = np.zeros((0, 2, *self._obs_shape), np.float32)
-        rows, pairs = state["rows"], state["storage"]["pairs"] if len(self) else empty
+        rows, pairs = state["columns"], state["storage"]["pairs"] if len(self) else empty
         return {
             "obs": pairs[:, 0],
             "next_obs": pairs[:, 1],
@@ -126,12 +129,12 @@ class ReplayMemory(memory.ReplayMemory):
         state = self.state_dict()
         dtype = state["kind"]["obs_dtype"] or ("uint8" if obs.dtype == np.uint8 else "float32")
         pairs = np.stack([obs[order], columns["next_obs"][order]], axis=1)
-        rows = {**columns, "steps": np.ones(size)}
+        rows = {**columns, "steps": np.ones(size), "next": np.full(size, -1)}
         state["kind"]["obs_dtype"] = dtype
-        state["rows"] = {n: rows[n][order].astype(own.dtype) for n, own in state["rows"].items()}
+        state["columns"] = {n: rows[n][order].astype(state["columns"][n].dtype) for n in USUAL}
         pairs = pairs.astype(dtype, casting="same_kind", copy=False)
-        state["storage"] = {"pairs": pairs, "edges": None}
-        self.load_state_dict({**state, "first": first, "end": first + len(order), "extras": {}})
+        state["storage"] = {"pairs": pairs, "parts": None}
+        self.load_state_dict({**state, "first": first, "end": first + len(order), "pinned": 0})
 
 
 def _read(path: PathLike) -> tuple[dict[str, np.ndarray], int]:

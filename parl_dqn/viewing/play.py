@@ -4,22 +4,20 @@ import math
 import os
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import gymnasium
 import numpy as np
 from PIL import Image
 
+from parl_dqn._common import replacing
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.own_files import require_replaceable
 from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.env.make import is_atari
+from parl_dqn.env.task import NoEnv
 from parl_dqn.runs.factory import load_agent
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.environments import single_env
-from parl_dqn.settings.schema import Settings
-from parl_dqn.sources.offline import NoEnv
 
 _ATARI_FPS = 60
 _DEFAULT_FPS = 15
@@ -64,8 +62,9 @@ def play(
     env_args = {**settings.env_args, **(env_args or {})}
     env_args.pop("render_mode", None)
     agent = load_agent(run_dir, weights, env_args=env_args, env=env or settings.env)
-    rendering, fps = _rendering_env(agent.settings, agent.env)
-    with patch.dict(os.environ, quiet), rendering:
+    agent.env.close()  # first, since a simulator may allow only one instance
+    rendering, fps = _rendering_env(agent)
+    with replacing.environment(quiet), rendering:
         screen = _Window(str(agent.settings.env), fps) if gif is None else _Gif(gif, fps)
         try:
             shown = _Shown(rendering, screen)
@@ -78,17 +77,18 @@ def play(
     return result
 
 
-def _rendering_env(settings: Settings, plain: gymnasium.Env) -> tuple[gymnasium.Env, float]:
+def _rendering_env(agent: Any) -> tuple[gymnasium.Env, float]:
     """The environment, and how many of its steps make a second."""
+    settings, plain, task = agent.settings, agent.env, agent.training_loop.task
     if isinstance(plain, NoEnv):
         plain.reset()  # which says that it is none
     if is_atari(settings.env):
         import_extra("cv2", "play")
-        return single_env(settings, render_mode="rgb_array"), _ATARI_FPS / settings.action_repeat
+        return task.make(render_mode="rgb_array"), _ATARI_FPS / settings.action_repeat
     if "rgb_array" not in plain.metadata.get("render_modes", ()):
         raise InputError(f"{settings.env} cannot be shown: its render_modes lack 'rgb_array'")
     fps = plain.metadata.get("render_fps") or _DEFAULT_FPS
-    return single_env(settings, render_mode="rgb_array", disable_env_checker=True), fps
+    return task.make(render_mode="rgb_array", disable_env_checker=True), fps
 
 
 class _Shown(gymnasium.Wrapper):

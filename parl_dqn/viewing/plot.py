@@ -1,6 +1,5 @@
 """Learning curves from run folders. It needs neither Paddle nor a display."""
 
-import io
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -13,12 +12,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from PIL import Image
 
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.fonts import font_families
 from parl_dqn._common.own_files import require_replaceable
+from parl_dqn.migrations.plots import is_unsigned_plot
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import Row, own_columns, read_metrics
 from parl_dqn.settings.stored import storable
@@ -96,18 +95,8 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 def require_replaceable_plot(path: Path) -> None:
     require_replaceable(
-        path, "a plot", lambda data: _CREATOR.encode() in data or _is_unsigned_plot(path, data)
+        path, "a plot", lambda data: _CREATOR.encode() in data or is_unsigned_plot(path, data)
     )
-
-
-def _is_unsigned_plot(path: Path, data: bytes) -> bool:
-    """Release 0.1 named no creator, so its pictures are known by their place and their measures."""
-    signs = "settings.yaml", "sweep.md", "presets.json"  # of a run, a sweep or a search
-    in_our_folder = any(path.with_name(name).exists() for name in signs)
-    if not (in_our_folder and path.name in ("plot.png", "sweep.png") and b"Matplotlib" in data):
-        return False
-    with Image.open(io.BytesIO(data)) as picture:
-        return picture.width in (840, 1200) and round(picture.info.get("dpi", [0])[0]) == 120
 
 
 def _read_groups(run_dirs: Iterable[PathLike]) -> list[_Group]:

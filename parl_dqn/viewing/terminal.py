@@ -7,10 +7,9 @@ import gymnasium
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.env.actions import actions_of
-from parl_dqn.env.games import OPPONENT_NEXT
-from parl_dqn.settings.environments import single_env
 
 _VERDICTS = {1: "You lose.", 0: "A draw.", -1: "You win."}
 
@@ -22,7 +21,7 @@ class _Quit(Exception):
 def play_person(agent: DQNAgent, games: int, **options: Any) -> None:
     """`options` are those of `evaluate`."""
     drawn = "ansi" in agent.env.metadata.get("render_modes", ())
-    with single_env(agent.settings, **({"render_mode": "ansi"} if drawn else {})) as env:
+    with agent.training_loop.task.make(**({"render_mode": "ansi"} if drawn else {})) as env:
         table = _Table(env, drawn)
         with suppress(_Quit, EOFError):
             agent.evaluate(table, games, opponent=table.ask, **options)

@@ -79,7 +79,7 @@ def test_each_branch_learns_toward_the_mean_of_the_branches_values(kind, value, 
     loss = alg.learn(obs, action, reward, next_obs, terminal, weight=weight, next_mask=mask)
     assert loss.item() == pytest.approx(np.mean(weight * (errors**2).mean(1)), rel=1e-5)
     np.testing.assert_allclose(alg.last_priority, np.abs(errors).mean(1), rtol=1e-5)
-    assert backend == "paddle" or alg._backend.describe() == "fused"
+    assert backend == "paddle" or alg.update_backend.describe() == "fused"
 
 
 def test_one_wide_branch_pads_no_narrow_one_and_the_networks_still_run_once():
@@ -116,9 +116,9 @@ def test_branches_of_unlike_sizes_each_get_their_own_legal_action(algo):
     agent = make_agent(Knobs, algo=algo, warmup_steps=20, num_envs=2, **options)
     agent.fit(70, progress=False)  # the environment refuses an illegal action
     obs = agent.env.single_observation_space.sample()
-    q = agent.alg.predict(agent._dqn_loop.source.encoder(obs)).numpy()
+    q = agent.alg.predict(agent.training_loop.source.encoder(obs)).numpy()
     best = [part.argmax() for part in np.split(q, np.cumsum(UNEVEN)[:-1])]
-    assert agent.predict(obs).tolist() == best and agent.alg._backend.describe() == "fused"
+    assert agent.predict(obs).tolist() == best and agent.alg.update_backend.describe() == "fused"
 
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
@@ -168,7 +168,7 @@ def test_masks_in_the_observation_are_obeyed_also_by_an_export(tmp_path, form, h
     assert (agent.memory.sample(20).next_mask.sum(1) == 4).all()
     (graph, weights) = export_policy(agent, tmp_path / "policy", "paddle")
     obs = agent.env.step(agent.predict(agent.env.reset(seed=0)[0]))[0]
-    flat = agent._dqn_loop.source.encoder(obs)[None]
+    flat = agent.training_loop.source.encoder(obs)[None]
     (action,) = _paddle_runner(graph, weights)({"obs": flat}, ["action"])
     assert action.tolist() == [agent.predict(obs).tolist()]
 
@@ -195,7 +195,7 @@ def test_it_learns_on_the_fused_backend(settings):
     agent = make_agent(Knobs, **{**QUICK, "gamma": 0.2, **settings})
     agent.fit(4000, progress=False)
     assert agent.evaluate(Knobs(**agent.settings.env_args), 20).mean > 3.6
-    assert agent.alg._backend.describe() == "fused"
+    assert agent.alg.update_backend.describe() == "fused"
 
 
 def test_pqn_learns_switches():

@@ -137,7 +137,7 @@ def test_a_loop_of_ones_own_stores_the_same_states_and_resets_at_an_end():
     for _ in range(2):
         for obs in (1, 2, 3):
             agent.observe([obs], agent.sample([obs]), 0, [obs + 1], obs == 3, False)
-        assert agent._dqn_loop.state.item() == 0
+        assert agent.training_loop.state.item() == 0
     assert extra_column(agent.memory, "state")[:6, 0].tolist() == [0, 1, 3, 0, 1, 3]
 
 
@@ -151,7 +151,7 @@ def test_it_remembers_on_the_fused_backend(settings, monkeypatch):
     agent.fit(300, progress=False)
     with monkeypatch.context() as patch:  # neither acting nor learning may fall back on Paddle
         patch.setattr("parl_dqn.algorithms.backend.predict_in_state", None)
-        patch.setattr(agent.alg._backend, "_step", None)
+        patch.setattr(agent.alg.update_backend, "_step", None)
         agent.fit(2200, progress=False)
     assert agent.evaluate(Cue(), 30).mean == 1
 

@@ -48,7 +48,7 @@ def test_it_learns_the_values_of_negamax(again, settings):
     for (stones, take), value in values_of_nim(again, 0.9).items():
         obs = np.float32([*seen(stones)["action_mask"], *np.eye(8)[stones]])
         assert agent.alg.predict(obs).numpy()[take - 1] == pytest.approx(value, abs=0.06)
-    assert agent.alg._backend.describe() == "fused"
+    assert agent.alg.update_backend.describe() == "fused"
 
 
 def test_n_step_returns_change_sign_with_each_change_of_player():

@@ -130,7 +130,7 @@ def test_it_learns_compiled_with_any_model(settings, monkeypatch):
     agent = make_agent(Prices, algo="pqn", num_envs=8, gamma=0.5, lr=5e-3, **settings)
     agent.fit(2048, progress=False)
     with monkeypatch.context() as no_paddle:
-        no_paddle.setattr(type(agent.alg._backend), "_paddle_runs", None)
+        no_paddle.setattr(type(agent.alg.update_backend), "_paddle_runs", None)
         agent.fit(4096, progress=False)
     assert agent.evaluate(Prices(), 20).mean > 9
 

@@ -100,7 +100,7 @@ def test_a_change_takes_effect_as_in_paddle(change, backend):
     change(fused)
     change(reference)
     obs = random_batch()["obs"]
-    assert_close(fused._backend.forward(obs), reference.predict(obs).numpy())
+    assert_close(fused.update_backend.forward(obs), reference.predict(obs).numpy())
     assert_learn_alike(fused, reference)
     assert fused.backend == backend
 
@@ -287,4 +287,4 @@ def test_fused_stays_an_error_after_a_change_that_it_cannot_follow():
 @pytest.mark.parametrize("shape", [(1, 3), (1, 5), (1, 4, 1)])
 def test_acting_refuses_a_wrong_shape(shape):
     with pytest.raises(InputError, match="observations of shape"):
-        DQN(small_mlp(), backend="fused")._backend.forward(np.zeros(shape, np.float32))
+        DQN(small_mlp(), backend="fused").update_backend.forward(np.zeros(shape, np.float32))

@@ -26,7 +26,9 @@ def wrong_relu(monkeypatch, setbacks):
 
 
 def assert_acts_as_paddle(alg, obs):
-    assert_close(alg._backend.forward(obs), alg.model(paddle.to_tensor(obs, "float32")).numpy())
+    assert_close(
+        alg.update_backend.forward(obs), alg.model(paddle.to_tensor(obs, "float32")).numpy()
+    )
 
 
 def test_pooling_is_right_after_an_empty_board():
@@ -109,5 +111,5 @@ def test_a_model_that_takes_only_some_inputs_is_still_compiled():
     alg = DQN(Indexed(2, 3))
     for _ in range(2):
         assert_acts_as_paddle(alg, np.float32([[101], [100]] * 20))
-    (((_, plan),),) = alg._backend._forward._traces._kept.values()
+    (((_, plan),),) = alg.update_backend._forward._traces._kept.values()
     assert plan.trusted

@@ -41,7 +41,7 @@ def hold_to_paddle(model, dueling, size, dtype, extras, options):
         for seed in range(3)
     )
     for obs in (first["obs"], first["obs"][:1]):
-        assert_close(fused._backend.forward(obs), reference.predict(obs).numpy())
+        assert_close(fused.update_backend.forward(obs), reference.predict(obs).numpy())
     assert_learn_alike(fused, reference, first)
     for ours, theirs in zip(moments(fused), moments(reference)):  # a tenth of the gradient
         assert_close(ours, theirs)

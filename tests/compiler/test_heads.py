@@ -51,9 +51,11 @@ def hold_to_paddle(kind, model, size=5, dtype=np.float32, extras=True, **options
     assert_learn_alike(fused, reference, *later)
     for obs in (first["obs"], first["obs"][:1]):
         expected = reference.predict(obs).numpy()
-        np.testing.assert_allclose(fused._backend.forward(obs), expected, rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(
+            fused.update_backend.forward(obs), expected, rtol=1e-3, atol=1e-4
+        )
         if model.noisy:
-            noisy = fused._dqn_noise.exploring(fused._backend.forward, obs)
+            noisy = fused.layer_noise.exploring(fused.update_backend.forward, obs)
             np.testing.assert_allclose(noisy, reference.sample(obs).numpy(), rtol=1e-3, atol=1e-4)
 
 

@@ -102,7 +102,7 @@ def test_an_output_wider_than_the_actions_matches_paddle(kind):
     fused, reference = on_both_backends(MLP(4, 15, [8]), kind, double=True)
     assert_learn_alike(fused, reference)
     obs = random_batch()["obs"]
-    assert_close(fused._backend.forward(obs), reference.predict(obs).numpy())
+    assert_close(fused.update_backend.forward(obs), reference.predict(obs).numpy())
     assert fused.backend == "fused"
 
 
@@ -112,7 +112,7 @@ def test_acting_goes_through_an_overridden_predict():
             return -super().predict(obs)
 
     alg, obs = Contrary(small_mlp()), random_batch()["obs"]
-    assert_close(alg._backend.forward(obs), -alg.model(paddle.to_tensor(obs)).numpy())
+    assert_close(alg.update_backend.forward(obs), -alg.model(paddle.to_tensor(obs)).numpy())
 
 
 def test_sync_goes_through_an_overridden_sync_weights_to():

@@ -51,9 +51,9 @@ def test_many_layers_and_a_scheduler():
     for alg in pair:
         alg.optimizer.set_lr_scheduler(paddle.optimizer.lr.ExponentialDecay(1e-3, 0.5))
     assert_learn_alike(*pair)
-    assert pair[0]._backend.describe() == "fused"
+    assert pair[0].update_backend.describe() == "fused"
 
 
 def test_the_nature_presets_optimizer_runs_fused():
     agent = make_agent("CartPole-v1", optimizer="rmsprop")
-    assert agent.alg._backend.describe() == "fused"
+    assert agent.alg.update_backend.describe() == "fused"

@@ -62,7 +62,7 @@ def set_up(owner):
 
 
 def tier(alg):
-    description = alg._backend.describe()
+    description = alg.update_backend.describe()
     return next((t for t in (NETWORKS, PADDLE) if description.startswith(t)), description)
 
 
@@ -78,7 +78,7 @@ def run(make, between=None, updates=6, sizes=(6,)):
             if between:
                 between(alg, update)
             batch = random_batch(sizes[update % len(sizes)], seed=update)
-            seen += alg.learn(**batch).numpy(), alg._backend.forward(batch["obs"][:1]).copy()
+            seen += alg.learn(**batch).numpy(), alg.update_backend.forward(batch["obs"][:1]).copy()
         records.append((alg, [*seen, *alg.get_weights().values()]))
     (ours, our_numbers), (theirs, their_numbers) = records
     for one, other in zip(our_numbers, their_numbers):
@@ -394,7 +394,7 @@ def test_batch_norm_and_dropout_learn_in_paddle_and_act_compiled(layer):
 
     alg = run(make)
     assert tier(alg) == PADDLE
-    assert alg._backend._forward(random_batch()["obs"]) is not None
+    assert alg.update_backend._forward(random_batch()["obs"]) is not None
 
 
 def test_gradients_flow_through_predict():
@@ -579,7 +579,7 @@ def test_a_python_whose_bytecode_is_unknown_is_left_to_paddle(monkeypatch):
     alg = DQN(Net())
     monkeypatch.setattr(traces, "sys", types.SimpleNamespace(version_info=(3, 14, 0)))
     alg.learn(**random_batch())
-    assert alg._backend.describe() == "paddle (the bytecode of Python 3.14 is not known)"
+    assert alg.update_backend.describe() == "paddle (the bytecode of Python 3.14 is not known)"
 
 
 def test_an_attribute_that_comes_to_hide_one_from_getattr():
@@ -599,7 +599,7 @@ def test_an_attribute_that_comes_to_hide_one_from_getattr():
 def test_threads_that_predict_at_once_get_their_own_answers():
     alg, obs = DQN(Net()), random_batch(400)["obs"]
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(lambda row: alg._backend.forward(row[None])[0], obs))
+        answers = list(pool.map(lambda row: alg.update_backend.forward(row[None])[0], obs))
     assert_close(answers, alg.model(paddle.to_tensor(obs)).numpy())
 
 

@@ -168,7 +168,7 @@ def test_observations_of_any_kind_come_back_unchanged(tmp_path, env):
     seen, agent = [], parl_dqn.load_agent(run.path)
     own = agent.predict
     agent.predict = lambda obs, *mask: (
-        seen.append(agent._dqn_loop.source.encoder(obs)) or own(obs, *mask)
+        seen.append(agent.training_loop.source.encoder(obs)) or own(obs, *mask)
     )
     agent.evaluate(agent.env, 3, seed=1)
     loaded = parl_dqn.make_agent(None, dataset=tmp_path / "data", offline=True, n_step=1)

@@ -30,7 +30,7 @@ def test_the_output_layer_becomes_the_advantage():
     assert_close(model(obs).numpy(), expected.numpy())
     pair = on_both_backends(model)
     assert_learn_alike(*pair, random_batch(obs_shape=(2, 4, 4)))
-    assert pair[0]._backend.describe() == "fused"
+    assert pair[0].update_backend.describe() == "fused"
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_a_cnn_with_padding_and_pooling(options, features):
     assert model.head[0].weight.shape[0] == features
     pair = on_both_backends(model)
     assert_learn_alike(*pair, random_batch(obs_shape=(2, 11, 10), dtype=np.uint8))
-    assert pair[0]._backend.describe() == "fused"
+    assert pair[0].update_backend.describe() == "fused"

@@ -187,7 +187,7 @@ def test_a_users_own_model_gets_any_head(algo, tmp_path):
     settings = {"model": Quiet, "algo": algo, "dueling": True, "noisy": True, "warmup_steps": 40}
     agent, other = (make_agent("CartPole-v1", seed=seed, **settings) for seed in range(2))
     agent.fit(80, progress=False)
-    assert agent.alg._backend.describe() == "fused" and agent.alg.updates
+    assert agent.alg.update_backend.describe() == "fused" and agent.alg.updates
     obs = paddle.ones([2, 4])
     assert list(agent.alg.model(obs).shape) == [2, 2, *filter(None, [agent.alg.atoms])]
     assert not np.allclose(agent.alg.sample(obs).numpy(), agent.alg.predict(obs).numpy())

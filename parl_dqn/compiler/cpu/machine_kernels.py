@@ -59,6 +59,21 @@ def octets(builder: Any, address: Any) -> Any:
     return pointer(builder, address, BYTE)
 
 
+@primitive(types.boolean, *[types.int64] * 6)
+def call_address(builder: Any, address: Any, *arguments: Any) -> Any:
+    """Calls the C function there, which takes five numbers and gives a bool."""
+    function = pointer(builder, address, ir.FunctionType(ir.IntType(1), [INT] * 5))
+    return builder.call(function, arguments)
+
+
+@primitive(types.float64, types.int64, types.int64)
+def next_double(builder: Any, function: Any, state: Any) -> Any:
+    """From a NumPy bit generator, by the two addresses in its `ctypes`."""
+    return builder.call(
+        pointer(builder, function, ir.FunctionType(ir.DoubleType(), [INT])), [state]
+    )
+
+
 def stack_room(size: int) -> Any:
     """A function that gives so many bytes on a cache line, until its caller returns."""
 

@@ -1,6 +1,9 @@
 """A program, ready to run on the CPU."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numba import types
 
 from parl_dqn.compiler.allocation import share_buffers
 from parl_dqn.compiler.cpu import threads
@@ -12,6 +15,14 @@ from parl_dqn.compiler.views import Buffer
 
 # In multiply-adds. Below it, waking a thread and passing data between cores eats the gain.
 _THREADED_FROM = 60_000_000
+
+
+class NativeCall(NamedTuple):
+    """For other compiled code: fill `input`, `call_address(*entry)`, read `output`."""
+
+    entry: np.ndarray
+    input: Any
+    output: Any
 
 
 class Plan:
@@ -43,6 +54,14 @@ class Plan:
         finally:  # even after Ctrl-C, no helper may be left writing on its own
             held = self._take_part(start, end, counters)
         return held
+
+    def entry(self) -> np.ndarray | None:
+        """The address of `run_tasks` and its arguments. None if the plan is for several threads."""
+        if not self._is_small:
+            return None
+        code = types.CompileResultWAP(run_tasks.get_compile_result(types.boolean(*[types.int64] * 5)))
+        arguments = self._table, 0, self._starts[-1], 0, self._memory.status
+        return np.array([code.__wrapper_address__(), *arguments], np.int64)
 
     def _take_part(self, start: int, end: int, counters: np.ndarray) -> bool:
         return run_tasks(self._table, start, end, counters.ctypes.data, self._memory.status)

@@ -1,19 +1,18 @@
 """A finished trace: its plan, how it is fed, and its check against Paddle."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from parl_dqn._common.means import muted
-from parl_dqn.compiler.cpu.plan import Plan
+from parl_dqn.compiler.cpu.plan import NativeCall, Plan
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.graph import Node
 from parl_dqn.compiler.lowering import lower
 from parl_dqn.compiler.ops.memory import Output
-from parl_dqn.core.algorithm import record
 
 Form = tuple[tuple[int, ...], np.dtype] | None
 
@@ -24,7 +23,7 @@ _DIFFERED = "its compiled result differed from Paddle's"
 _OUT_OF_RANGE = "a number is outside the range in which compiled code is exact"
 
 
-def forms_of(arrays: Sequence[np.ndarray | None]) -> tuple[Form, ...]:
+def forms_of(arrays: Iterable[np.ndarray | None]) -> tuple[Form, ...]:
     return tuple([None if array is None else (array.shape, array.dtype) for array in arrays])
 
 
@@ -57,6 +56,22 @@ class Compiled:
     def plan(self) -> Plan:
         return Plan(lower(self._parts, self._inputs))
 
+    @cached_property
+    def native_call(self) -> NativeCall | None:
+        """Once it is trusted, if it takes and gives one float32 matrix, and needs no Python."""
+        plan = self.plan
+        arrays = [*plan.inputs, *plan.outputs]
+        plain = all(x is not None and x.dtype == np.float32 and x.ndim == 2 for x in arrays)
+        if (
+            len(arrays) != 2
+            or not plain
+            or self._feeds
+            or self.logs
+            or (entry := plan.entry()) is None
+        ):
+            return None
+        return NativeCall(entry, *arrays)
+
     def fill(self, arrays: Sequence[Any]) -> Plan | None:
         """None where Paddle must take this call."""
         if self.reason:
@@ -84,7 +99,7 @@ class Compiled:
         """After a run whose result is used."""
         means = iter(self.plan.outputs[self._first_log :])
         for (algorithm, name, _), number in zip(self.logs, self._numbers):
-            record(algorithm, name, next(means).item() if number is None else number)
+            algorithm.add_to_log(name, next(means).item() if number is None else number)
 
     def run(self, arrays: Sequence[Any], stop: int = -1) -> bool:
         """Runs its parts before `stop`. If False, Paddle must take this call."""

@@ -44,11 +44,11 @@ class Networks:
     `step` is the whole update in Paddle.
     """
 
-    def __init__(self, owner: Any, step: Any, patient: bool) -> None:
+    def __init__(self, owner: Any, step: Any, unlimited_retraces: bool) -> None:
         self._owner, self._step = owner, step
         self.setback = ""  # why Paddle ran the model after all, in the last `serving`
-        self.find = Traces(self._trace_pass, patient).find_usable
-        self._steps = Traces(self._trace_step, patient=True)
+        self.find = Traces(self._trace_pass, unlimited_retraces).find_usable
+        self._steps = Traces(self._trace_step, unlimited_retraces=True)
         self._functions: dict[int, Function] = {}
         self._pass: tuple[CompiledUpdate, paddle.Tensor] | None = None
 

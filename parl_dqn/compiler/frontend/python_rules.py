@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.compiler.frontend.guards import MISSING, Live
 from parl_dqn.compiler.frontend.lookup import ATTRIBUTES, Super
 from parl_dqn.compiler.frontend.recording import Traced
@@ -69,7 +69,7 @@ rule(enumerate)(lambda t, values, start=0: t.made(enumerate(t.iterate(values), t
 rule(any)(lambda t, values: any(map(t.truth, t.iterate(values))))
 rule(all)(lambda t, values: all(map(t.truth, t.iterate(values))))
 rule(partial)(lambda t, function, *args, **kwargs: partial(function, *args, **kwargs))
-rule(is_own)(lambda t, *args: is_own(*args))  # of a method, whose lookup is already guarded
+rule(is_builtin)(lambda t, *args: is_builtin(*args))  # of a method, whose lookup is already guarded
 
 
 @rule(dict)

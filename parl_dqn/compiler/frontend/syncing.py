@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.compiler.frontend.compiled import Compiled
 from parl_dqn.compiler.frontend.layer_rules import guard_members
 from parl_dqn.compiler.frontend.tensor_rules import require_unpatched
@@ -30,7 +30,7 @@ class Sync:
         keep, take = (t.recording.argument((), "float32") for _ in range(2))
         model, target = (t.attribute(self._owner, name) for name in ("model", "target_model"))
         method = t.attribute(model, "sync_weights_to", None)
-        if model is target or not (method is None or is_own(method, model)):
+        if model is target or not (method is None or is_builtin(method, model)):
             raise Unsupported("the model syncs in its own way")
         if method is not None:
             require_unpatched(t, method.__func__)

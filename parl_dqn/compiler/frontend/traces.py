@@ -24,8 +24,10 @@ _TRACES_AT_ONCE, _CALLS_FOR_A_TRACE = 48, 200
 class Traces(Generic[Result]):
     """`build(tracer, key)` traces. A refusal is kept too, for as long as its guards hold."""
 
-    def __init__(self, build: Callable[[Tracer, Any], Result], patient: bool = False) -> None:
-        self._build, self._patient = build, patient
+    def __init__(
+        self, build: Callable[[Tracer, Any], Result], unlimited_retraces: bool = False
+    ) -> None:
+        self._build, self._unlimited_retraces = build, unlimited_retraces
         self._kept: dict[Hashable, list[tuple[Guards, Result | Unsupported]]] = {}
         self._volatile: set[Site] = set()
         self._credit = _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE
@@ -40,7 +42,7 @@ class Traces(Generic[Result]):
         for guards, result in entries:
             if guards.hold():
                 return result
-        if self._credit < _CALLS_FOR_A_TRACE and not self._patient:
+        if self._credit < _CALLS_FOR_A_TRACE and not self._unlimited_retraces:
             return Unsupported("the code, or what it reads, changes too often")
         self._credit = min(self._credit, _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE) - _CALLS_FOR_A_TRACE
         self._kept.pop(key, None)

@@ -35,9 +35,11 @@ class Update:
     `step` is the same update in Paddle.
     """
 
-    def __init__(self, loss_of: Callable[..., Any], step: Any, owner: Any, patient: bool) -> None:
+    def __init__(
+        self, loss_of: Callable[..., Any], step: Any, owner: Any, unlimited_retraces: bool
+    ) -> None:
         self._loss_of, self._step, self._owner = loss_of, step, owner
-        self._traces = Traces(self._trace, patient)
+        self._traces = Traces(self._trace, unlimited_retraces)
         self.find = self._traces.find_usable
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:

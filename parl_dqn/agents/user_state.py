@@ -14,7 +14,7 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.modules import is_users_class
-from parl_dqn._common.ownership import is_own
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn.agents.algorithm_state import (
     load_optimizer_state,
     model_for,
@@ -28,15 +28,15 @@ from parl_dqn.state.attributes import plain_attributes
 from parl_dqn.state.contents import KEPT, Contents
 
 _LIBRARIES = "parl_dqn", "paddle", "parl", "builtins", "typing", "abc"
-_OURS = "_dqn_means", "_taken"  # set from outside a class
+_OURS = ("_taken",)  # set from outside a class
 
 _WITH_PLAIN_ATTRIBUTES = {"agent", "alg", "exploration", "sampler"}
 
 
-def own_state(agent: Any, configs: dict[str, str]) -> dict[str, Any]:
+def user_state(agent: Any, configs: dict[str, str]) -> dict[str, Any]:
     """Empty for built-in parts. It warns of what it has to leave out.
 
-    `configs` is what `own_configs` gave before training.
+    `configs` is what `user_configs` gave before training.
     """
     holders, known = _holders(agent)
     contents, values = _PaddleContents(known), _own_values(holders, agent.alg)
@@ -47,7 +47,7 @@ def own_state(agent: Any, configs: dict[str, str]) -> dict[str, Any]:
     return {"values": states, "unchanged": unchanged} if states else {}
 
 
-def load_own_state(agent: Any, state: dict[str, Any], configs: dict[str, str]) -> None:
+def load_user_state(agent: Any, state: dict[str, Any], configs: dict[str, str]) -> None:
     """A path or a dict of settings that training never changed stays as the agent was built."""
     holders, known = _holders(agent)
     contents, values = _PaddleContents(known), _own_values(holders, agent.alg)
@@ -64,7 +64,7 @@ def load_own_state(agent: Any, state: dict[str, Any], configs: dict[str, str]) -
     contents.warn_of_unsaved()
 
 
-def own_configs(agent: Any) -> dict[str, str]:
+def user_configs(agent: Any) -> dict[str, str]:
     values = _own_values(_holders(agent)[0], agent.alg)
     return {place: text for place, value in values.items() if (text := _as_config(value))}
 
@@ -83,7 +83,7 @@ def _holders(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     alg = agent.alg
     holders = {"agent": agent, "alg": alg, "exploration": agent.exploration}
     others = {"memory": agent.memory, "sampler": agent.memory.sampler}
-    holders |= {name: part for name, part in others.items() if is_own(part.state_dict)}
+    holders |= {name: part for name, part in others.items() if is_builtin(part.state_dict)}
     known = {f"alg.{name}": part for name, part in saved_parts(alg).items()}
     for place, part in list(known.items()):
         if isinstance(part, paddle.nn.Layer):

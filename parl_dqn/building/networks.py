@@ -18,7 +18,7 @@ from parl_dqn.models.joined import ImagePart, JoinedCNN
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.models.own import with_our_head
 from parl_dqn.models.recurrent import state_size_of
-from parl_dqn.settings.schema import Settings, values_of
+from parl_dqn.settings.schema import DEFAULTS, Settings, names_with, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
 
@@ -49,9 +49,9 @@ def build_model(
 def _network(
     settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[str, Any], normalize: bool
 ) -> Any:
-    sizes = {k: v for k, v in values_of(settings, "hidden", "convs").items() if v is not None}
-    sizes |= {"layer_norm": True} if settings.layer_norm else {}
-    if settings.model in ("auto", "cnn") and settings.rules > 1:
+    given = values_of(settings, *names_with("owner", "model"))
+    sizes = {name: value for name, value in given.items() if value != getattr(DEFAULTS, name)}
+    if settings.model in ("auto", "cnn") and settings.image_parts:
         encode = ObservationEncoder(space, "own")
         if images := encode.images():
             parts = [_image_part(*image, settings.convs, normalize) for image in images]

@@ -1,4 +1,4 @@
-"""Checkpoints of format version 1, in the form of version 2."""
+"""Checkpoints of version 1, in the form of version 2."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _STEPPING = {"PlainCollector": "one by one", "VectorCollector": "together"}
 _SCHEDULE_KEYS = {"start", "end", "updates", "done"}
 
 
-def upgrade_checkpoint(state: State) -> State:
+def from_version_1(state: State) -> State:
     agent = dict(state["agent"])
     kind, attributes, parts = agent["kind"], agent["attributes"], agent["algorithm"]["parts"]
     kind["way of stepping"] = _STEPPING[kind["way of stepping"]]
@@ -39,16 +39,6 @@ def upgrade_checkpoint(state: State) -> State:
     ]
     agent["returns"] = {"counts": [len(w["waiting"]) for w in windows], "rows": _columns(waiting)}
     return {**state, "agent": agent}
-
-
-def upgrade_memory(state: State) -> State:
-    """For `ReplayMemory.load_state_dict`. The masks were true where an action is illegal."""
-    state = {**state, "version": 2}
-    masks = state.pop("masks")
-    state["extras"] = {} if masks is None else {"next_mask": ~masks}
-    if "pairs" in (state["storage"] or ()):
-        state["storage"] = {**state["storage"], "edges": None}
-    return state
 
 
 def _raw_step(step: State, score: float, length: int) -> State:

@@ -10,17 +10,16 @@ from parl_dqn._common.arguments import like
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
 from parl_dqn.agents.global_random import seed_globals
+from parl_dqn.agents.learners import learner_for
 from parl_dqn.algorithms.distributional import Distributional
-from parl_dqn.algorithms.optimizers import ADAM_EPSILON
+from parl_dqn.building.networks import build_model
 from parl_dqn.compiler.cpu.threads import set_num_threads
-from parl_dqn.env.actions import actions_of
-from parl_dqn.env.make import spaces_of
-from parl_dqn.env.statistics import EnvStatistics
+from parl_dqn.env.task import Task
 from parl_dqn.memory import Proportional, RankBased, Uniform
-from parl_dqn.settings.networks import build_model
-from parl_dqn.settings.schema import ALGORITHMS, OF_PQN, Settings, values_of
+from parl_dqn.settings.schema import ALGORITHMS, DEFAULTS, Settings, names_with, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
+READ_FROM_ANY_ALGORITHM = "gamma", "sync_every", "tau"  # by the agent
 _SAMPLERS = {"uniform": Uniform, "proportional": Proportional, "rank": RankBased}
 
 
@@ -32,12 +31,11 @@ def set_up_process(settings: Settings) -> None:
     seed_globals(settings.seed)
 
 
-def build_algorithm(settings: Settings, env: Any) -> Any:
-    observations, actions = spaces_of(env)
-    kind = _algorithm_class(settings)
-    normalize = settings.normalize_obs and not EnvStatistics(env).of_observations
+def build_algorithm(settings: Settings, task: Task) -> Any:
+    kind = algorithm_class(settings)
+    normalize = settings.normalize_obs and not task.statistics.of_observations
     head = _head_for(kind, settings)
-    model = build_model(settings, observations, actions_of(actions).count, head, normalize)
+    model = build_model(settings, task.observation_space, task.actions.count, head, normalize)
     return _algorithm(kind, settings, model)
 
 
@@ -52,7 +50,7 @@ def _select_device(device: str) -> None:
     paddle.set_device(device)
 
 
-def _algorithm_class(settings: Settings) -> type:
+def algorithm_class(settings: Settings) -> type:
     if settings.algo in ALGORITHMS:
         return getattr(algorithms, ALGORITHMS[settings.algo])
     return find_class("algo", settings.algo)
@@ -69,49 +67,39 @@ def _head_for(kind: type, settings: Settings) -> dict[str, Any]:
     return head
 
 
-def _value_range(settings: Settings) -> dict[str, float]:
-    ends = {k: v for k, v in values_of(settings, "v_min", "v_max").items() if v is not None}
-    if not ends and not {"v_min", "v_max"} & set(settings.algo_args):
+def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
+    """Where a setting is off, a user's class keeps its own choice."""
+    offered = values_of(settings, *names_with("owner", "algorithm"))
+    left_out = {name for name in ("double", "lr_end", "v_min", "v_max") if offered[name] is None}
+    left_out |= {"loss"} if issubclass(kind, Distributional) else set()
+    left_out |= {"adam_epsilon"} if settings.adam_epsilon == DEFAULTS.adam_epsilon else set()
+    left_out |= set() if issubclass(kind, algorithms.C51) else set(names_with("needs", "c51"))
+    if getattr(kind, "learns_from", "replay") != "rollouts":
+        left_out |= set(names_with("needs", "rollouts"))
+    offered = {name: value for name, value in offered.items() if name not in left_out}
+    if issubclass(kind, algorithms.C51) and not {"v_min", "v_max"} & {
+        *offered,
+        *settings.algo_args,
+    }:
         warnings.warn(
             "C51 does not know this environment's returns, and cannot tell those beyond its "
             "default range (-10 to 10) apart; set v_min and v_max",
             stacklevel=2,
         )
-    return ends
-
-
-def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
-    names = "gamma", "lr", "loss", "optimizer", "max_grad_norm", "sync_every", "tau", "backend"
-    offered = values_of(settings, *names)
-    if issubclass(kind, algorithms.PQN):
-        offered.update(values_of(settings, *OF_PQN))
-    if issubclass(kind, Distributional):
-        del offered["loss"]
-    if issubclass(kind, algorithms.C51):
-        offered.update(_value_range(settings))
-    if settings.double is not None:
-        offered["double"] = settings.double
-    if settings.adam_epsilon != ADAM_EPSILON:  # else a user's class keeps its own choice
-        offered["adam_epsilon"] = settings.adam_epsilon
     if settings.lr_end is not None:
-        updates = _updates_in(kind, settings, settings.lr_decay_steps or settings.steps)
-        offered.update(lr_end=settings.lr_end, lr_decay_updates=updates)
+        offered["lr_decay_updates"] = _updates_in(
+            kind, settings, settings.lr_decay_steps or settings.steps
+        )
     algorithm = construct(kind, (model,), offered, settings.algo_args)
-    for name in ("gamma", "sync_every", "tau"):  # the agent reads these from any algorithm
+    for name in READ_FROM_ANY_ALGORITHM:
         if not hasattr(algorithm, name):
             setattr(algorithm, name, offered[name])
     return algorithm
 
 
 def _updates_in(kind: type, settings: Settings, steps: int) -> int:
-    if issubclass(kind, algorithms.PQN):
-        envs = getattr(settings.env, "num_envs", settings.num_envs)
-        rollouts = steps // (envs * settings.rollout_steps)
-        return max(1, rollouts * settings.epochs * settings.minibatches)
-    if settings.offline:
-        return max(1, steps)
-    first = settings.pretrain_updates if settings.dataset else 0
-    return max(1, first + steps * settings.updates_per_learn // settings.learn_every)
+    envs = getattr(settings.env, "num_envs", settings.num_envs)
+    return max(1, learner_for(kind).updates_in(steps, settings, envs))
 
 
 def build_sampler(settings: Settings, algorithm: Any) -> Any:
@@ -119,11 +107,8 @@ def build_sampler(settings: Settings, algorithm: Any) -> Any:
     if choice == "auto":
         choice = "proportional" if getattr(algorithm, "prioritized", False) else "uniform"
     kind = _SAMPLERS.get(choice) or find_class("replay", choice)
-    if settings.rules == 1 or kind not in _SAMPLERS.values():
-        return construct(kind, (), {}, settings.replay_args)
-    # A cap would give every large error the same priority, so replay would be nearly uniform.
-    sampler = construct(kind, (), {"max_error": None}, settings.replay_args)
-    if sampler.prioritized and "beta_increment" not in settings.replay_args:
+    sampler = construct(kind, (), {}, settings.replay_args)
+    if kind in (Proportional, RankBased) and "beta_increment" not in settings.replay_args:
         warmup = 0 if settings.dataset else settings.warmup_steps
         updates = _updates_in(type(algorithm), settings, settings.steps - warmup)
         sampler.beta_increment = (1 - sampler.beta) / updates
@@ -133,5 +118,7 @@ def build_sampler(settings: Settings, algorithm: Any) -> Any:
 def build_exploration(settings: Settings) -> Any:
     own = settings.exploration != "epsilon"
     kind = find_class("exploration", settings.exploration) if own else EpsilonGreedy
-    offered = {n: getattr(settings, f"epsilon_{n}") for n in ("start", "end", "decay_steps")}
+    offered = {
+        n.removeprefix("epsilon_"): getattr(settings, n) for n in names_with("owner", "exploration")
+    }
     return construct(kind, (), offered, settings.exploration_args)

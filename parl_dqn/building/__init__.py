@@ -1,0 +1,1 @@
+"""From settings to an agent: for runs, `make_agent` and actors alike."""

@@ -1,0 +1,62 @@
+"""Spaces as plain data, so that weights can say what they were trained on."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+Facts = dict[str, Any]
+
+
+def facts_of(space: Any) -> Facts:
+    """Of a Box's bounds only the widest are kept, which is all that its coding goes by."""
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": {str(k): facts_of(part) for k, part in space.items()}}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "Tuple", "parts": {str(i): facts_of(part) for i, part in enumerate(space)}}
+    if isinstance(space, spaces.Box):
+        bounds = [space.low.min().item(), space.high.max().item()]
+        return {"kind": "Box", "shape": [*space.shape], "dtype": space.dtype.name, "bounds": bounds}
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "MultiBinary", "shape": [*space.shape]}
+    kind, sizes = ("Discrete", space.n) if hasattr(space, "n") else ("MultiDiscrete", space.nvec)
+    return {
+        "kind": kind,
+        "sizes": np.array(sizes).tolist(),
+        "start": np.array(space.start).tolist(),
+    }
+
+
+def space_from(facts: Facts) -> spaces.Space:
+    if facts["kind"] in ("Dict", "Tuple"):
+        parts = {key: space_from(part) for key, part in facts["parts"].items()}
+        return spaces.Dict(parts) if facts["kind"] == "Dict" else spaces.Tuple(parts.values())
+    if facts["kind"] == "Box":
+        low, high = (x + 0 for x in facts["bounds"])
+        return spaces.Box(low, high, facts["shape"], np.dtype(facts["dtype"]).type)
+    if facts["kind"] == "MultiBinary":
+        return spaces.MultiBinary(facts["shape"])
+    kind: Any = spaces.Discrete if facts["kind"] == "Discrete" else spaces.MultiDiscrete
+    return kind(facts["sizes"], start=facts["start"])
+
+
+def moved_parts(then: Facts, now: Facts) -> str | None:
+    """How the parts of a Dict or a Tuple differ, so that a network would mix them up."""
+    if "parts" not in then or "parts" not in now:
+        return None
+    old, new = _leaves(then, ""), _leaves(now, "")
+    if old.keys() != new.keys():
+        return f"{', '.join(sorted(new))}, and not {', '.join(sorted(old))}"
+    # Bounds alone may differ, as with env_args, unless the parts have only changed places.
+    swapped = sorted(map(repr, old.values())) == sorted(map(repr, new.values()))
+    for name, part in old.items():
+        if any(part.get(k) != new[name].get(k) for k in (part if swapped else ("shape", "sizes"))):
+            return f"another kind of {name}"
+    return None
+
+
+def _leaves(facts: Facts, name: str) -> dict[str, Facts]:
+    if "parts" not in facts:
+        return {f"obs{name}": facts}
+    parts = (_leaves(part, f"{name}[{key}]") for key, part in facts["parts"].items())
+    return {name: leaf for leaves in parts for name, leaf in leaves.items()}

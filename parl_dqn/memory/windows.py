@@ -1,0 +1,105 @@
+"""What is made of drawn steps, by following their links: n-step returns, λ-returns, sequences.
+
+A window is cut short where the episode ends, and at its newest stored step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from parl_dqn._common.errors import InputError
+from parl_dqn.memory.link_kernels import blend_returns, follow_links, sum_windows
+from parl_dqn.memory.record import COLUMNS, Rows
+from parl_dqn.memory.ring import USUAL, Ring
+
+_NO_TURNS = np.zeros(0, bool)
+
+
+def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
+    """A transition from each id on. `discount` is what the value of its `next_obs` counts for."""
+    columns, spans, sums = (
+        ring.columns,
+        np.empty((3, len(ids)), np.int64),
+        np.empty((3, len(ids)), "f"),
+    )
+    turns = columns.get("opponent_next", _NO_TURNS)
+    stored = columns["next"], columns["reward"], columns["terminal"], columns["steps"], turns
+    if not sum_windows(ids, ring.first, ring.end, n_step, gamma, *stored, spans, sums):
+        raise InputError(f"a sampler must draw ids from {ring.first} to {ring.end - 1}")
+    first, last = spans[0], spans[1]
+    pairs = ring.storage.get(first, last)
+    rows = {
+        "obs": pairs[0],
+        "action": columns["action"].take(first, 0),
+        "reward": sums[0],
+        "next_obs": pairs[1],
+        "discount": sums[1],
+        "terminal": columns["terminal"].take(last),
+        "steps": spans[2],
+    }
+    if len(columns) > len(USUAL):
+        for name in [name for name in columns if name not in (*USUAL, "previous")]:
+            rows[name] = columns[name].take(last if COLUMNS[name].from_last else first, 0)
+        if len(turns):
+            rows["opponent_next"] = sums[2] < 0
+    return rows
+
+
+def lambda_returns(
+    ring: Ring, target: np.ndarray, reward: np.ndarray, discount: np.ndarray, q_lambda: float
+) -> np.ndarray:
+    """G = (1 - λ) * target + λ * (reward + discount * G of the next step), for all steps by id."""
+    next = ring.columns["next"][np.arange(ring.first, ring.end) % ring.capacity]
+    following = np.where(next < 0, -1, (next - ring.first) % ring.capacity)
+    return blend_returns(target, reward, discount, following, q_lambda)
+
+
+class Sequences(NamedTuple):
+    """B sequences of T steps. Rows go by time, and then by sequence."""
+
+    # T * B n-step transitions, and these:
+    #   obs        has n * B more rows, so that it holds each `next_obs` too
+    #   next_rows  the row of `obs` that each `next_obs` is
+    #   state      [B, ...], as it was stored at the start of the burn-in
+    #   burn_in    the observations before the sequences
+    #   begun      [burn-in, B, 1], false before the episode's first stored step
+    #   turns      [burn-in + T + n, B, 1], in a game: true if the other player moves next
+    rows: Rows
+    real: np.ndarray  # [T, B], false beyond the episode
+
+
+def sequence_window(
+    ring: Ring,
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    length: int,
+    burn_in: int,
+    n_step: int,
+    gamma: float,
+) -> Sequences:
+    """Each starts its offset before a drawn step, or else where the episode does."""
+    size, columns = len(ids), ring.columns
+    slots = np.empty((burn_in + length + n_step, size), np.int64)
+    links, drawn = (columns["next"], columns["previous"]), ids % ring.capacity
+    follow_links(*links, ring.first, len(ring.ids), drawn, offsets, burn_in, slots)
+    moves = slots[1:] != slots[:-1]
+    inside = np.arange(length + n_step)[:, None] <= moves[burn_in:].sum(0)
+
+    steps, count = (
+        n_step_window(ring, ring.ids_at(slots[burn_in:].ravel()), n_step, gamma),
+        length * size,
+    )
+    steps["obs"][~inside.ravel()] = steps["next_obs"][~inside.ravel()]
+    rows = {name: column if name == "obs" else column[:count] for name, column in steps.items()}
+    rows["next_rows"] = np.arange(count) + rows["steps"] * size
+    rows["state"] = columns["state"][slots[0]]
+    if burn_in:
+        before = slots[:burn_in].ravel()
+        rows["burn_in"], rows["begun"] = (
+            ring.storage.get(before, before)[0],
+            moves[:burn_in, :, None],
+        )
+    if "opponent_next" in columns:
+        rows["turns"] = columns["opponent_next"][slots][:, :, None]
+        rows["turns"][:burn_in] &= moves[:burn_in, :, None]
+    return Sequences(rows, inside[:length])

@@ -1,1 +1,0 @@
-"""Where released task folders look for `parl_dqn.aistudio.task`."""
