@@ -8,7 +8,6 @@ It takes the flags of `parl-dqn train`. The weights of that moment play 10 new g
 import time
 
 from parl_dqn import make_agent
-from parl_dqn.settings.environments import single_env
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
 
 if __name__ == "__main__":
@@ -21,5 +20,5 @@ if __name__ == "__main__":
         began = time.process_time() - spent
         while (spent := time.process_time() - began) < 60 * minutes:
             agent.fit(500, progress=False)
-        result = agent.evaluate(single_env(agent.settings), epsilon=agent.settings.eval_epsilon)
+        result = agent.evaluate(agent.settings.env, epsilon=agent.settings.eval_epsilon)
         print(f"seed {agent.seed}, {minutes:g} min, {agent.steps:,} steps: {result}", flush=True)

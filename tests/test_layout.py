@@ -10,8 +10,7 @@ import pytest
 import parl_dqn
 
 ROOT = Path(parl_dqn.__file__).parent
-# The first names everything, and loads it lazily. The second is what released task folders start.
-FRONT_DOORS = {"parl_dqn", "parl_dqn.runs.aistudio.task"}
+FRONT_DOORS = {"parl_dqn"}  # it names everything, and loads it lazily
 TREES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
         ast.parse(path.read_bytes())
@@ -51,7 +50,9 @@ def reaches(module, library):
     )
 
 
-@pytest.mark.parametrize("name", ["memory", "env", "sources", "datasets", "state"])
+@pytest.mark.parametrize(
+    "name", ["memory", "env", "sources", "datasets", "state", "settings", "migrations"]
+)
 def test_experience_and_its_files_need_no_paddle(name):
     modules = [module for module in TREES if folder(module) == f"parl_dqn.{name}"]
     assert modules and not [module for module in modules if reaches(module, "paddle")]
@@ -90,6 +91,6 @@ def borrowed(tree):
 
 def test_no_module_uses_anothers_private_names():
     ours = set().union(*map(defined, TREES.values()))
-    assert "training_loop" in ours & borrowed(ast.parse("agent.training_loop"))
+    assert "_window" in ours & borrowed(ast.parse("memory._window"))
     ours -= {"_replace", "_learning_rate"}  # also a NamedTuple's, and Paddle's
     assert {m: names for m, tree in TREES.items() if (names := borrowed(tree) & ours)} == {}

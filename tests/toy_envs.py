@@ -220,3 +220,39 @@ class MaskByMethod(MaskInObservation):
 
     def action_masks(self):
         return list(self.info()["action_mask"] > 0)
+
+
+class OneLegalAction(Counter):
+    def __init__(self, legal, announced):
+        super().__init__(length=9)
+        self.legal, self.announced = legal, announced
+
+    def step(self, action):
+        assert action == self.legal
+        return super().step(action)
+
+    def info(self):
+        return {"action_mask": np.arange(3) == self.legal} if self.announced else {}
+
+
+def normalized_prices():
+    return gymnasium.wrappers.NormalizeObservation(Prices(level=3000.0, spread=10.0))
+
+
+class Reporting(Prices):
+    """It notes each opening and closing in a file."""
+
+    def __init__(self, book):
+        super().__init__()
+        self.book, self.metadata = book, {"render_modes": ["rgb_array"]}
+        self.note("opened")
+
+    def render(self):
+        return np.zeros((4, 4, 3), np.uint8)
+
+    def close(self):
+        self.note("closed")
+
+    def note(self, word):
+        with open(self.book, "a") as file:
+            print(word, file=file)

@@ -20,7 +20,8 @@ class Nim(AECEnv):
 
     def reset(self, seed=None, options=None):
         self.agents, self.agent_selection = self.possible_agents[:], "p0"
-        self.stones = int(np.random.default_rng(seed).integers(4, 8))
+        self.rng = np.random.default_rng(seed)
+        self.stones = int(self.rng.integers(4, 8))
         self.rewards, self.infos = dict.fromkeys(self.agents, 0), {a: {} for a in self.agents}
         self.terminations = self.truncations = dict.fromkeys(self.agents, False)
 

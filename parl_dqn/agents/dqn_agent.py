@@ -267,6 +267,7 @@ class DQNAgent(Agent):
         )
         callbacks, loop = checked_callbacks(callbacks), self.training_loop
         loop.follow_env()
+        self.memory.set_window(self.n_step, loop.learner.adapter.gamma())
         with ExitStack() as stack:
             if eval_env is not None and every:
                 env = stack.enter_context(loop.task.playing(eval_env))

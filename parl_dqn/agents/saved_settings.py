@@ -6,7 +6,8 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
-from parl_dqn.settings.schema import names_with
+from parl_dqn.settings.algorithm_presets import learns_from
+from parl_dqn.settings.schema import Settings, declared, names_with
 
 _PLACES = {
     **{name: ("attributes", name) for name in names_with("owner", "agent")},
@@ -43,7 +44,13 @@ def settings_after_loading(settings: Any, state: dict[str, Any], path: PathLike)
 
 def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     """Each name with its value in the settings and in the state. None and "auto" take any."""
-    for name, keys in _PLACES.items() if hasattr(settings, "model_fields_set") else ():
+    if not isinstance(settings, Settings):
+        return
+    unmet = {"warmup": settings.dataset, "acting": settings.offline}  # the agent then has its own
+    unmet["replay"] = learns_from(settings.algo) != "replay"
+    for name, keys in _PLACES.items():
+        if any(map(unmet.get, declared(name, "needs"))):
+            continue
         with suppress(LookupError, TypeError):
             value: Any = state
             for key in keys:

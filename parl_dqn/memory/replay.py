@@ -353,6 +353,7 @@ class ReplayMemory:
     def draw_rows(self, batch_size: int, n_step: int, gamma: float) -> tuple[Rows, np.ndarray]:
         """n-step transitions with their `weight`, and their ids."""
         with self.ring_lock:
+            vars(self)["_window"] = n_step, gamma
             ids, weight = self.draw_ids(batch_size)
             rows = n_step_window(self.step_ring, ids, n_step, gamma)
         rows["weight"] = weight

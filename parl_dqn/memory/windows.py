@@ -25,7 +25,7 @@ def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Row
     turns = columns.get("opponent_next", _NO_TURNS)
     stored = columns["next"], columns["reward"], columns["terminal"], columns["steps"], turns
     if not sum_windows(ids, ring.first, ring.end, n_step, gamma, *stored, spans, sums):
-        raise InputError(f"a sampler must draw ids from {ring.first} to {ring.end - 1}")
+        raise InputError(f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}")
     first, last = spans[0], spans[1]
     pairs = ring.storage.get(first, last)
     rows = {

@@ -4,6 +4,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.task import Task
+from parl_dqn.memory.checks import checked_reward
 from parl_dqn.sources.source import Source
 from parl_dqn.sources.tracker import Act
 
@@ -36,7 +37,10 @@ class ObservedSource(Source):
                     "observation: next_mask in observe, or next_action_masks in a dataset"
                 )
         # An episode may be left without a word; returns must not run into the next.
-        if encoded.tobytes() != self._expected:
+        begins = encoded.tobytes() != self._expected
+        if begins or self._policy is not None:  # a refusal must come before any change
+            reward, next_encoded = checked_reward(reward), task.encoder(next_obs)
+        if begins:
             tracker.begin(_ONLY, task.encoder(obs), None, None)
         if self._policy is not None:
             tracker.masks = None

@@ -9,6 +9,7 @@ import numpy as np
 from parl_dqn.env import protocol
 from parl_dqn.env.make import is_atari_game
 from parl_dqn.env.masks import MaskFinder
+from parl_dqn.env.seeding import needs_a_seed_each_time
 from parl_dqn.env.streams import Streams
 from parl_dqn.env.task import Task
 from parl_dqn.memory.record import COLUMNS, Rows
@@ -28,7 +29,7 @@ class PlainSource(EnvSource):
     ) -> None:
         super().__init__(task, state_size, len(members), members, seed)
         self._in_parallel = self.envs > 1 and all(hasattr(type(m), "begin_step") for m in members)
-        self._steps_between_seeds = 0 if seed_episodes else None
+        self._steps_between_seeds, self._tried = 0 if seed_episodes else None, False
         if all(map(is_atari_game, members)):
             self._steps_between_seeds, self.most_replayed = ATARI_STEPS_BETWEEN_SEEDS, math.inf
         self._masks = [MaskFinder(member) for member in members]
@@ -56,8 +57,15 @@ class PlainSource(EnvSource):
             self.recordings[index].add(action if branched else (action,), 1, self.most_replayed)
             self._step(tracker, index, action)
 
+    def _period(self) -> int | None:
+        """The steps after which an episode is seeded anew. Finding it out may reset the first."""
+        if not self._tried and self._steps_between_seeds is None:
+            self._steps_between_seeds = 0 if needs_a_seed_each_time(self.members[0]) else None
+        self._tried = True
+        return self._steps_between_seeds
+
     def _begin_episode(self, index: int) -> None:
-        recording, period, seed = self.recordings[index], self._steps_between_seeds, None
+        recording, period, seed = self.recordings[index], self._period(), None
         if recording.seed is None or (period is not None and recording.steps >= period):
             seed = self.new_seed()
             self.recordings[index] = Recording(seed, self.statistics[index].state_dict())
@@ -68,6 +76,7 @@ class PlainSource(EnvSource):
         self._reset(self.tracker, index, seed, is_first=recording.seed is None)
 
     def replay(self, tracker: Tracker) -> Iterator[None]:
+        self._period()
         for index, recording in enumerate(self.recordings):
             if recording.seed is None:
                 continue

@@ -6,7 +6,6 @@ import paddle
 
 from parl_dqn import MLP, DoubleDQN, DQNAgent, EpsilonGreedy, ReplayMemory
 from parl_dqn.agents.checkpoint import agent_state
-from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.env.make import spaces_of
 
 NEVER = 10**9
@@ -23,6 +22,9 @@ def small_agent(env="CartPole-v1", *, model=None, alg=None, sampler=None, seed=1
         "memory": ReplayMemory(150, sampler=sampler and sampler()),
         "exploration": EpsilonGreedy(decay_steps=100),
         "batch_size": 8,
+        "n_step": 1,
+        "reward_scale": 1,
+        "center_images": False,
         "warmup_steps": 20,
     }
     algorithm = DoubleDQN(network, **{"sync_every": 7, **(alg or {})})
@@ -58,7 +60,7 @@ def outcome(agent):
 
 
 def whole_state(agent):
-    return copy.deepcopy(agent_state(loop_of(agent)))
+    return copy.deepcopy(agent_state(agent.training_loop))
 
 
 def set_constant_q(model, values):

@@ -6,7 +6,6 @@ from paddle import nn
 from toy_envs import Counter, Masked, Samples
 
 from parl_dqn import DQN, MLP, DQNAgent, EpsilonGreedy, InputError, Model
-from parl_dqn.agents.exploration import choose_all
 
 OBS = np.zeros(1)
 
@@ -55,7 +54,9 @@ def test_a_batch_explores_evenly_over_each_rows_legal_actions():
     q = np.tile(
         np.float32([[-np.inf, 1, 5, -np.inf, 0], [2, -np.inf, -np.inf, 1, -np.inf]]), (6000, 1)
     )
-    actions, best = choose_all(EpsilonGreedy(0.3, 0.3), q, q > -9, 0, np.random.default_rng(0))
+    agent = small_agent(exploration=EpsilonGreedy(0.3, 0.3))
+    policy = fit(agent, 1).training_loop.policy
+    actions, best = policy._choose(q, q > -9, 0), policy.totals.best_q
     first, second = (np.bincount(actions[row::2], minlength=5) / 6000 for row in (0, 1))
     assert first == pytest.approx([0, 0.1, 0.8, 0, 0.1], rel=0.15)
     assert second == pytest.approx([0.85, 0, 0, 0.15, 0], rel=0.15)

@@ -104,7 +104,7 @@ def test_a_row_that_does_not_fit_the_model_is_never_learnt(backend, action, mask
     agent = small_agent(Counter(), alg={"backend": backend})
     agent.memory.append(OBS, 0, 1.0, OBS, False, next_mask=mask)
     state = copy.deepcopy(agent.memory.state_dict())
-    state["rows"]["action"][:] = action  # as a file could have it
+    state["columns"]["action"][:] = action  # as a file could have it
     agent.memory.load_state_dict(state)
     before = whole_state(agent)["algorithm"]
     with pytest.raises(InputError, match="action|next_mask"):

@@ -104,7 +104,7 @@ def test_acting_takes_memory_by_the_sum_of_the_sizes():
     agent = DQNAgent(DQN(MLP(2, sum(sizes), hidden=()), backend="paddle"), env, warmup_steps=0)
     agent.sample([0, 1])
     tracemalloc.start()
-    agent.sample([0, 1], mask), agent.predict([0, 1])
+    agent.sample([0, 1], mask), agent.predict([0, 1], mask)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * sum(sizes)
@@ -116,9 +116,10 @@ def test_branches_of_unlike_sizes_each_get_their_own_legal_action(algo):
     agent = make_agent(Knobs, algo=algo, warmup_steps=20, num_envs=2, **options)
     agent.fit(70, progress=False)  # the environment refuses an illegal action
     obs = agent.env.single_observation_space.sample()
-    q = agent.alg.predict(agent.training_loop.source.encoder(obs)).numpy()
+    q = agent.alg.predict(agent.training_loop.task.encoder(obs)).numpy()
     best = [part.argmax() for part in np.split(q, np.cumsum(UNEVEN)[:-1])]
-    assert agent.predict(obs).tolist() == best and agent.alg.update_backend.describe() == "fused"
+    assert agent.predict(obs, np.ones(sum(UNEVEN))).tolist() == best
+    assert agent.alg.update_backend.describe() == "fused"
 
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
@@ -166,9 +167,9 @@ def test_masks_in_the_observation_are_obeyed_also_by_an_export(tmp_path, form, h
     agent = make_agent(Shown, history=history, warmup_steps=30)
     agent.fit(60, progress=False)
     assert (agent.memory.sample(20).next_mask.sum(1) == 4).all()
-    (graph, weights) = export_policy(agent, tmp_path / "policy", "paddle")
+    graph, weights, *_ = export_policy(agent, tmp_path / "policy", "paddle")
     obs = agent.env.step(agent.predict(agent.env.reset(seed=0)[0]))[0]
-    flat = agent.training_loop.source.encoder(obs)[None]
+    flat = agent.training_loop.task.encoder(obs)[None]
     (action,) = _paddle_runner(graph, weights)({"obs": flat}, ["action"])
     assert action.tolist() == [agent.predict(obs).tolist()]
 

@@ -11,7 +11,7 @@ import pytest
 from agents.support import fit, outcome, rows, small_agent, whole_state
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 from paddle import nn
-from toy_envs import Counter, Drifting, Masked
+from toy_envs import Counter, Drifting, Masked, OneLegalAction
 
 from parl_dqn import MLP, Dueling, InputError, Model, Proportional, RankBased, ReplayMemory
 from parl_dqn.state.archive import read_archive, write_archive
@@ -72,7 +72,7 @@ def test_a_split_run_equals_an_unbroken_one(recipe, path):
     agent = build(recipe)
     for steps in 0, 100, 70:  # before the first step, mid-episode, and with a full memory
         fit(agent, steps).save_checkpoint(path)
-        assert steps == 0 or any(e["length"] for e in whole_state(agent)["source"]["episodes"])
+        assert steps == 0 or whole_state(agent)["source"]["episodes"]["live"].any()
         agent.env.close()
         agent = build(recipe, seed=9)
         agent.load_checkpoint(path)
@@ -148,19 +148,6 @@ def test_an_environment_that_does_not_repeat_itself_starts_anew_with_a_notice(pa
     assert agent.history.returns == [3]
 
 
-class OneLegalAction(Counter):
-    def __init__(self, legal, announced):
-        super().__init__(length=9)
-        self.legal, self.announced = legal, announced
-
-    def step(self, action):
-        assert action == self.legal
-        return super().step(action)
-
-    def info(self):
-        return {"action_mask": np.arange(3) == self.legal} if self.announced else {}
-
-
 def test_an_environment_that_refuses_the_old_actions_starts_anew(path):
     fit(small_agent(OneLegalAction(0, announced=True)), 4).save_checkpoint(path)
     agent = small_agent(OneLegalAction(1, announced=False))
@@ -197,7 +184,6 @@ MISFITS = {
     "optimizer": lambda: {"alg": {"optimizer": "rmsprop"}},
     "sampler": lambda: {"sampler": RankBased},
     "max_size": lambda: {"memory": ReplayMemory(99)},
-    "n_step": lambda: {"n_step": 2},
     "observation shape": lambda: {"env": "MountainCar-v0"},
     "first action is -1": lambda: {"env": Counter(first_action=-1)},
     "number of environments": lambda: {"env": SyncVectorEnv([Counter] * 2)},
@@ -231,7 +217,7 @@ EDITS = {
     "no memory": lambda state: state.pop("memory"),
     "no episodes": lambda state: state["source"].update(episodes=[]),
     "unknown action": lambda state: state["source"]["recordings"][0].update(actions=np.array([7])),
-    "too many waiting": lambda state: state["returns"].update(counts=np.array([5, 0])),
+    "too many counted": lambda state: state["source"]["queue"].update(counted=5),
     "rng overflow": lambda state: state["rng"]["state"].update(state=-1),
 }
 

@@ -3,6 +3,13 @@ import pytest
 from agents.support import NEVER, fit, rows, set_constant_q, small_agent
 from toy_envs import Counter, InPlace, Lives
 
+from parl_dqn import Sampler
+
+
+class Oldest(Sampler):
+    def draw(self, count, ids, rng):
+        return np.full(count, ids.start), np.ones(count)
+
 
 def collected(env, steps, **options):
     return fit(small_agent(env, warmup_steps=NEVER, alg={"gamma": 0.5}, **options), steps)
@@ -22,11 +29,12 @@ def test_only_termination_stops_the_bootstrap(end, target):
 
 def test_an_n_step_return_stops_at_a_truncation():
     agent = collected(Counter(2, end="truncated", rewards=(1, 2, 8, 8)), 3, n_step=3)
-    assert rows(agent.memory) == [(0, 2, 2, False, 2), (1, 2, 2, False, 1)]
+    assert rows(agent.memory) == [(0, 2, 2, False, 2), (1, 2, 2, False, 1), (0, 8, 1, False, 1)]
 
 
 def test_an_n_step_return_is_discounted_by_its_own_length():
     agent = collected(Counter(9, rewards=(1, 2)), 2, n_step=2)
+    agent.memory.sampler = Oldest()
     assert target_learnt_from(agent, 4) == pytest.approx(2 + 0.25 * 4)
 
 

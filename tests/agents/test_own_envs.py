@@ -12,11 +12,11 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import FrameStackObservation
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
+from memory_support import sample_ids, stored_ids
 from run_support import QUICK
 from toy_envs import Camera, Cell, Counter, Drifting, Film, MaskByMethod, MaskInObservation, Samples
 
-from parl_dqn import CNN, DQN, MLP, DQNAgent, InputError, Model, make_agent
-from parl_dqn.memory.replay import sample_ids, stored_ids
+from parl_dqn import CNN, DQN, MLP, DQNAgent, InputError, Model, ReplayMemory, Storage, make_agent
 
 
 def fit(agent, steps, **options):
@@ -200,7 +200,9 @@ def test_the_images_of_a_tuple_come_back_from_the_memory_as_they_were(settings, 
             Samples(copy.deepcopy(space)), memory_size=30, warmup_steps=9, **settings, **more
         )
 
-    agent, whole = fit(build(), 8), fit(build(rules=1), 8)
+    agent, whole = fit(build(), 8), fit(build(), 0)
+    whole.memory = ReplayMemory(30, storage=Storage())
+    fit(whole, 8)
     np.testing.assert_equal(stored(agent), stored(whole))
     fit(agent, 40).save_checkpoint(tmp_path / "half")
     resumed = build()
@@ -209,7 +211,9 @@ def test_the_images_of_a_tuple_come_back_from_the_memory_as_they_were(settings, 
 
 
 def test_what_a_flat_network_saved_for_a_dict_names_the_setting_that_opens_it(tmp_path):
-    flat = fit(make_agent(Camera, rules=1, memory_size=50), 20)
+    flat = fit(make_agent(Camera, image_parts=False), 0)
+    flat.memory = ReplayMemory(50, storage=Storage())
+    fit(flat, 20)
     flat.save(tmp_path / "weights")
     flat.save_checkpoint(tmp_path / "checkpoint")
     joined, again = (make_agent(Camera, model=m, memory_size=50) for m in ("auto", "mlp"))
@@ -246,22 +250,17 @@ def test_an_environment_that_a_callback_sets_trains_from_the_next_step():
     assert rows.obs[:, 0].tolist() == [0, 1, 2, 0, 100, 101, 102, 100, 101]
 
 
-def test_an_override_without_a_mask_may_read_it_by_itself():
+def test_an_override_that_takes_no_mask_is_refused():
     class Own(DQNAgent):
         def sample(self, obs):
-            return int(np.argmax(obs["action_mask"]))
+            return 0
 
         predict = sample
 
-    agent = fit(Own(DQN(MLP(4, 3)), MaskInObservation()), 14)
-    assert agent.history.lengths == agent.evaluate(MaskInObservation(), 2).lengths == [7, 7]
-
-
-def test_a_mask_that_a_wrapper_hides_or_would_shuffle_gets_a_notice():
-    shuffled = gymnasium.wrappers.TransformAction(MaskByMethod(), lambda a: 2 - a, None)
-    for env in (shuffled, gymnasium.wrappers.FlattenObservation(MaskInObservation())):
-        with pytest.warns(UserWarning, match="hides the environment's action masks"):
-            make_agent(env)
+    agent = Own(DQN(MLP(4, 3)), MaskInObservation())
+    for call in (lambda: fit(agent, 14), lambda: agent.evaluate(MaskInObservation(), 2)):
+        with pytest.raises(InputError, match=r"sample must take \(obs, mask=None\)"):
+            call()
 
 
 def test_ending_at_lost_lives_where_there_are_none_gets_a_notice():

@@ -254,7 +254,7 @@ def test_a_refused_checkpoint_leaves_no_network_behind(tmp_path):
 
 
 @pytest.mark.parametrize("eval_every", [5000, 220], ids=["own generator", "just evaluated on"])
-def test_an_environments_own_generator_is_named_too(eval_every, tmp_path):
+def test_an_environments_own_generator_comes_back(eval_every, tmp_path):
     class Noisy(Prices):
         def __init__(self):
             super().__init__()
@@ -263,8 +263,15 @@ def test_an_environments_own_generator_is_named_too(eval_every, tmp_path):
         def draw(self):
             return super().draw() + self.rng.random()
 
-    quick_run(Noisy(), tmp_path, eval_every=eval_every, callbacks=lambda agent: agent.steps == 220)
-    assert "Noisy.rng came back" in str(notices(resume(tmp_path, env=Noisy(), steps=230)))
+    whole = quick_run(Noisy(), tmp_path / "whole", eval_every=eval_every)
+    parts = quick_run(
+        Noisy(),
+        tmp_path / "parts",
+        eval_every=eval_every,
+        callbacks=lambda agent: agent.steps == 223,
+    )
+    assert not notices(resume(parts, env=Noisy()))
+    np.testing.assert_equal(weights(parts.path), weights(whole.path))
 
 
 class Curriculum(gymnasium.Wrapper):

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from agents.support import fit, outcome, stored
@@ -81,16 +82,16 @@ def test_atari_scores_are_raw_and_for_whole_games(tmp_path):
     fit(agent, 20)
     assert_resumes_exactly(agent, twin, tmp_path / "checkpoint", 20)  # in a second game
 
-    learnt = agent.memory.state_dict()["rows"]
+    learnt = agent.memory.state_dict()["columns"]
     rewards, terminals = learnt["reward"][:length], learnt["terminal"][:length]
     assert terminals.sum() == 4 and terminals[-1]  # Q*bert has four lives
     assert set(rewards) == {0, 1} and score >= 25 * rewards.sum()  # the least that it pays
 
 
-@pytest.mark.filterwarnings("ignore:ale-py.s vector environment clips")
 def test_ale_pys_own_vector_env_shares_frames():
-    vector_env = pytest.importorskip("ale_py.vector_env")
-    agent = fit(make_agent(vector_env.AtariVectorEnv("pong", 2), n_step=1, **TINY_ATARI), 60)
+    pytest.importorskip("ale_py")
+    env = gymnasium.make_vec("ale_py:ALE/Pong-v5", 2, reward_clipping=False)
+    agent = fit(make_agent(env, n_step=1, **TINY_ATARI), 60)
     sample = agent.memory.sample(50)
     np.testing.assert_array_equal(sample.obs[:, 1:], sample.next_obs[:, :-1])
     assert agent.memory.nbytes < 2 * 84 * 84 * 500

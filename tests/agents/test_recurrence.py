@@ -5,6 +5,7 @@ import numpy as np
 import paddle
 import pytest
 from harder_envs import Cue, Knobs
+from memory_support import extra_column, sample_ids
 from paddle import nn
 from run_support import QUICK, assert_resumes_exactly, quick_run
 from toy_envs import Cell, Counter
@@ -25,7 +26,6 @@ from parl_dqn import (
     make_agent,
 )
 from parl_dqn.agents import sequences
-from parl_dqn.memory.replay import extra_column, sample_ids
 
 SMALL = {**QUICK, "recurrent": True, "state_size": 8, "sequence_length": 4, "burn_in": 2}
 SMALL |= {"batch_size": 8}
@@ -81,10 +81,12 @@ def test_the_loss_is_that_of_each_sequence_worked_out_step_by_step(
     agent.fit(19, progress=False)  # the third episode is not over
     memory.update_priorities(np.arange(19), np.linspace(0.1, 1, 19))
     stored, states = sample_ids(memory, np.arange(19)), extra_column(memory, "state")
-    expected, real = [], sequences.sequences_around
+    expected, real = [], sequences.sequence_window
 
-    def working_out(memory, drawn, offsets, *more):
-        for id, offset, weight in zip(drawn.ids, offsets, drawn.weight):
+    drawn, draw = [], memory.draw_ids
+
+    def working_out(ring, ids, offsets, *more):
+        for id, offset, weight in zip(ids, offsets, drawn[1]):
             first = id - id % 7
             start, stop = max(first, id - offset), min(first + 7, 19)
             begin, errors = max(first, start - 2), []
@@ -100,10 +102,11 @@ def test_the_loss_is_that_of_each_sequence_worked_out_step_by_step(
                 errors.append(abs(online[step - begin][stored.action[step]] - goal))
             priority = 0.9 * max(errors) + 0.1 * np.mean(errors)
             expected.append((weight * np.mean(np.square(errors)), priority))
-        return real(memory, drawn, offsets, *more)
+        return real(ring, ids, offsets, *more)
 
     reported = []
-    monkeypatch.setattr(sequences, "sequences_around", working_out)
+    monkeypatch.setattr(sequences, "sequence_window", working_out)
+    monkeypatch.setattr(memory, "draw_ids", lambda size: drawn.extend(draw(size)) or drawn)
     monkeypatch.setattr(memory, "update_priorities", lambda ids, errors: reported.extend(errors))
     loss = agent.learn()
     losses, priorities = zip(*expected)

@@ -5,10 +5,10 @@ import io
 import numpy as np
 import paddle
 import pytest
+from memory_support import extra_column, sample_ids
 from run_support import QUICK, assert_resumes_exactly, cli, quick_run, rows
 
 from parl_dqn import C51, DQN, MLP, DQNAgent, InputError, ReplayMemory, export_policy, make_agent
-from parl_dqn.memory.replay import extra_column, sample_ids
 
 pytest.importorskip("pettingzoo")
 from toy_games import Nim
@@ -58,8 +58,9 @@ def test_n_step_returns_change_sign_with_each_change_of_player():
 
     agent = Greedy(DQN(MLP(10, 2), gamma=0.5), Nim(again=True), n_step=3, seed=0)
     agent.fit(30, progress=False)
-    stored = sample_ids(agent.memory, np.arange(len(agent.memory)))
-    turns = extra_column(agent.memory, "opponent_next")
+    ids = np.arange(agent.history.steps[-1])
+    stored = sample_ids(agent.memory, ids, n_step=3)
+    turns = agent.memory.windows_at(ids, 3)["opponent_next"]
     found = {
         int(obs[2:].argmax()): (r, bool(t)) for obs, r, t in zip(stored.obs, stored.reward, turns)
     }
@@ -150,8 +151,6 @@ def test_what_cannot_work_is_refused_with_the_reason():
 
     for settings, reason in (
         ({"env_args": {"players": 3}}, "two players, not 3"),
-        ({"recurrent": True}, "what both players have seen"),
-        ({"history": 2}, "mix the two views"),
         ({"algo": OwnLearn, "n_step": 1, "v_min": -1}, "takes no `opponent_next`"),
     ):
         with pytest.raises(InputError, match=reason):

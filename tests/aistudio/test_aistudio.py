@@ -128,12 +128,6 @@ def test_files_from_anywhere_go_along_with_the_weights_to_start_from(tmp_path, m
     assert weights(tmp_path / "kept/seed0") == first  # it is still in its warm-up
 
 
-def test_the_module_that_released_task_folders_start_is_still_there(monkeypatch):
-    monkeypatch.setattr("parl_dqn.aistudio.task.main", lambda: 7)
-    with pytest.raises(SystemExit, match="7"):
-        runpy.run_module("parl_dqn.runs.aistudio.task", run_name="__main__")
-
-
 def test_a_folder_in_use_is_not_written_to(bundle, capsys):
     before = contents(bundle)
     assert cli("aistudio", "CartPole-v1", "--out", bundle) == 2

@@ -71,9 +71,8 @@ def assert_learn_alike(fused, reference, *batches):
         assert_close(fused.last_priority, reference.last_priority)
         fused.after_update()
         reference.after_update()
-    plans = [
-        plan for kept in fused.update_backend._update._traces._kept.values() for _, plan in kept
-    ]
+    updates = fused.update_backend._updates.values()
+    plans = [plan for u in updates for kept in u._traces._kept.values() for _, plan in kept]
     # Where a plan differs, Paddle stands in, and would be compared with itself.
     assert all(plan._tries == 3 for plan in plans if not isinstance(plan, Exception))
     for name in ("model", "target_model"):

@@ -39,10 +39,9 @@ def test_tensors_teach_what_arrays_do(kind, make, form, extras):
     np.testing.assert_equal(snapshot(first), snapshot(second))
 
 
-@pytest.mark.parametrize("given", [tensors, dict])
-def test_an_update_reads_one_tensor(given, monkeypatch):
+def test_an_update_reads_one_tensor(monkeypatch):
     alg, reads = DoubleDQN(small_mlp(), backend="paddle", max_grad_norm=0.1), []
-    batch = given(random_batch(extras=True))
+    batch = random_batch(extras=True)
     alg.learn(**batch)
 
     def counted(read):

@@ -11,7 +11,6 @@ from paddle import nn
 from parl_dqn import DQN
 from parl_dqn._common.means import Means
 from parl_dqn.compiler.graph import FUNCTIONS
-from parl_dqn.core.algorithm import log_into
 
 DIFFERED = "its compiled result differed from Paddle's"
 
@@ -95,7 +94,7 @@ def test_the_check_leaves_no_trace():
     for alg in on_both_backends(kind=Logging):
         paddle.seed(0)
         np.random.seed(0)
-        log_into(alg, means := Means())
+        alg.log_into(means := Means())
         alg.learn(**(batch := random_batch()))
         np.testing.assert_equal(batch, random_batch())
         assert all(weight.grad is None for weight in alg.model.parameters())

@@ -24,7 +24,6 @@ from paddle import nn
 from parl_dqn import DQN, DQNAgent, Model, pick
 from parl_dqn._common.means import Means
 from parl_dqn.compiler.frontend import traces
-from parl_dqn.core.algorithm import log_into
 
 ALL, NETWORKS, PADDLE = "fused", "fused (networks only", "paddle ("
 SCALE = 1.0
@@ -569,7 +568,7 @@ def test_a_count_that_passes_2_to_the_24_is_not_rounded(name, setbacks):
 def test_a_large_count_is_logged_exactly():
     alg = in_place("hook", lambda self, x: self.log("calls", self.calls) or x)()
     for alg.calls in range(2**24 - 1, 2**24 + 4):
-        log_into(alg, means := Means())
+        alg.log_into(means := Means())
         alg.learn(**random_batch())
         assert means == {"log:calls": [alg.calls, 1]}
     assert tier(alg) == ALL

@@ -7,12 +7,12 @@ import pytest
 from harder_envs import Cue, Knobs
 from hypothesis import given
 from hypothesis import strategies as st
+from memory_support import extra_column, sample_ids, stored_ids
 from run_support import assert_resumes_exactly, cli, quick_run, rows
 from toy_envs import Counter
 
 import parl_dqn
 from parl_dqn import CQL, DQN, MLP, DQNAgent, InputError, Proportional, RankBased, ReplayMemory
-from parl_dqn.memory.replay import extra_column, next_ids, pin, sample_ids, stored_ids
 
 
 def write(path, **changes):
@@ -115,12 +115,12 @@ def test_pinned_rows_stay_beside_the_newest_others(pinned, room, chunks, sampler
         memory.extend(obs, [0] * len(obs), values, obs, [False] * len(obs))
 
     add([-1.0 - i for i in range(pinned)])
-    pin(memory, pinned)
+    memory.step_ring.pinned = pinned
     for count in chunks:
-        ids, values = next_ids(memory, count), [*map(float, range(len(added), len(added) + count))]
+        values = [*map(float, range(len(added), len(added) + count))]
         add(values)
         added += values
-        assert sample_ids(memory, ids[-room:]).reward.tolist() == values[-room:]
+        assert [r for r in everything(memory).reward if r >= 0] == added[-room:]
         expected = {*range(-pinned, 0), *added[-room:]}
         assert sorted(everything(memory).reward) == sorted(expected)
         drawn = memory.sample(500)
@@ -168,7 +168,7 @@ def test_observations_of_any_kind_come_back_unchanged(tmp_path, env):
     seen, agent = [], parl_dqn.load_agent(run.path)
     own = agent.predict
     agent.predict = lambda obs, *mask: (
-        seen.append(agent.training_loop.source.encoder(obs)) or own(obs, *mask)
+        seen.append(agent.training_loop.task.encoder(obs)) or own(obs, *mask)
     )
     agent.evaluate(agent.env, 3, seed=1)
     loaded = parl_dqn.make_agent(None, dataset=tmp_path / "data", offline=True, n_step=1)

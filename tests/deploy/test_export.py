@@ -13,6 +13,7 @@ from parl_dqn import CNN, DQN, MLP, Algorithm, DQNAgent, Dueling, InputError, Mo
 from parl_dqn.agents.policy import Policy
 from parl_dqn.cli import main
 from parl_dqn.deploy.export import write_policy
+from parl_dqn.env.task import NoEnv, Task
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTORS = spaces.Box(-1, 1, (4,))
@@ -112,7 +113,7 @@ def pixels(*shape):
 
 
 def policy_of(alg, space=VECTORS):
-    return Policy(alg, space, spaces.Discrete(3, start=-1))
+    return Policy(alg, Task(NoEnv(space, spaces.Discrete(3, start=-1))))
 
 
 def run(files, obs):

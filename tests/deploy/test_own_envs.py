@@ -1,5 +1,9 @@
 """An export is the policy that was trained, on the environment's raw observations."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import paddle
 import pytest
@@ -9,6 +13,7 @@ from run_support import QUICK, quick_run
 from toy_envs import Camera, Cell, Masked, MaskInObservation, Prices
 
 from parl_dqn import InputError, export_policy, load_agent, make_agent
+from parl_dqn.deploy.export import _paddle_runner
 from parl_dqn.env.spaces import ObservationEncoder
 
 DEAR = {"level": 3000.0, "spread": 10.0}
@@ -131,3 +136,30 @@ def test_an_export_holds_no_secret(tmp_path):
     run = quick_run(lambda api_key: Prices(), tmp_path / "run", env_args={"api_key": "hunter2"})
     files = export_policy(run.agent, tmp_path / "policy", "paddle")
     assert not any(b"hunter2" in file.read_bytes() for file in files)
+
+
+def example(format, folder, env):
+    script = Path(__file__).parents[2] / f"examples/run_{format}_export.py"
+    path = folder / ("policy.onnx" if format == "onnx" else "policy")
+    return subprocess.run([sys.executable, script, path, env], capture_output=True, text=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["paddle", "onnx"])
+def test_the_script_refuses_the_bare_environment_of_a_wrapped_one(format, tmp_path):
+    def doubled(env):
+        return wrappers.TransformObservation(env, lambda obs: -2 * obs, None)
+
+    exported(make_agent("CartPole-v1", wrappers=[doubled]), tmp_path, format)
+    refused = example(format, tmp_path, "CartPole-v1")
+    assert refused.returncode == 2 and "after TransformObservation" in refused.stderr
+    exported(make_agent("CartPole-v1"), tmp_path, format)
+    assert example(format, tmp_path, "CartPole-v1").stdout.startswith("return")
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_an_export_takes_the_mask_that_the_observation_lacks(recurrent, tmp_path):
+    files = export_policy(make_agent(Masked, recurrent=recurrent), tmp_path / "policy", "paddle")
+    inputs = {"obs": np.zeros((3, 1), np.float32), "mask": np.eye(3, dtype=bool)}
+    inputs |= {"state": np.zeros((3, 64), np.float32)} if recurrent else {}
+    assert _paddle_runner(*files)(inputs, ["action"])[0].tolist() == [0, 1, 2]

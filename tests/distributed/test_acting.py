@@ -1,18 +1,18 @@
 """An actor's work, in this process: it needs no Ray."""
 
 import pickle
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import paddle
 import pytest
 import toy_envs
+from memory_support import sample_ids, stored_ids
 
 from parl_dqn import DQN, Algorithm, make_agent
 from parl_dqn.agents.algorithm_state import acting_state
-from parl_dqn.agents.compatibility import encoder_for
 from parl_dqn.distributed.acting import Explorer, link_storage
-from parl_dqn.env.make import spaces_of
 from parl_dqn.settings.presets import resolve
 
 
@@ -27,14 +27,14 @@ def toys(monkeypatch):
 def actor(env, index=0, **given):
     settings = resolve({"env": env, "actors": 2, "hidden": 8, **given})
     explorer = Explorer(settings, index, seed=0)
-    encoder = encoder_for(explorer.alg.model, spaces_of(explorer.env)[0])
-    explorer.far_end = link_storage(settings, explorer.env, encoder)
+    explorer.far_end = link_storage(settings, explorer.agent.training_loop.task)
+    explorer.alg, explorer.exploration = explorer.agent.alg, explorer.agent.exploration
     return explorer
 
 
 def arrived(explorer, shipment):
     obs, next_obs = explorer.far_end.receive(shipment.observations)
-    return shipment.rows._replace(obs=obs, next_obs=next_obs)
+    return SimpleNamespace(**shipment.rows, obs=obs, next_obs=next_obs)
 
 
 def test_epsilons_are_the_papers():
@@ -50,16 +50,16 @@ def test_the_largest_epsilon_is_the_settings(given, end):
     assert actor("CartPole-v1", **given).exploration.end == end
 
 
-def test_returns_are_summed_and_episodes_end_at_their_last_transition():
+def test_steps_travel_raw_with_what_links_them():
     env_args = {"length": 3, "rewards": (1.0, 2.0, 4.0), "end": "truncated"}
     agent = actor("Counter", env_args=env_args, n_step=2, gamma=0.5, actor_batch=2)
     shipments = [arrived(agent, agent.collect(0)) for _ in range(3)]
     rows = [
         (obs.item(), next_obs.item(), *rest)
         for s in shipments
-        for obs, next_obs, *rest in zip(s.obs, s.next_obs, s.reward, s.steps, s.terminal)
+        for obs, next_obs, *rest in zip(s.obs, s.next_obs, s.reward, s.length, s.terminal)
     ]
-    assert rows == [(0, 2, 2, 2, False), (1, 3, 4, 2, False), (2, 3, 4, 1, False)] * 2
+    assert rows == [(0, 1, 1, 1, False), (1, 2, 2, 2, False), (2, 3, 4, 3, False)] * 2
     episodes = [{i: (s.score[i], s.length[i]) for i in s.ended.nonzero()[0]} for s in shipments]
     assert episodes == [{}, {0: (7, 3)}, {1: (7, 3)}]
 
@@ -82,9 +82,11 @@ def test_first_priorities_are_those_of_an_update_with_the_published_weights(algo
     learner, agent = make_agent("Masked", hidden=8, seed=1, **given).alg, actor("Masked", **given)
     agent.adopt(acting_state(learner))
     sent = arrived(agent, agent.collect(5000))
-    extras = {"steps": sent.steps, "next_mask": sent.next_mask}
+    memory = agent.agent.memory
+    windows = sample_ids(memory, np.array(stored_ids(memory)), n_step=3)
     weights = learner.get_weights()
-    learner.learn(*sent[:5], **extras)
+    learner.learn(*windows[:5], steps=windows.steps, next_mask=windows.next_mask)
+    assert windows.steps.max() == 3 and np.array_equal(windows.obs, sent.obs)
     assert sent.priority == pytest.approx(learner.last_priority, rel=1e-4, abs=1e-6)
     assert all(np.array_equal(weights[name], now) for name, now in agent.alg.get_weights().items())
 
@@ -107,13 +109,13 @@ def test_any_other_algorithm_gets_the_plain_td_error_and_the_learners_numbers():
     learner = Bare(agent.alg.model, 0.5)
     learner.scale = 10.0
     agent.adopt(acting_state(learner))
-    sent = agent.collect(0).rows
+    sent = arrived(agent, agent.collect(0))
     targets = np.array([1 + 0.5 * 20, 1 + 0.5 * 10, 1])  # the second state forbids action 2
     assert sent.priority == pytest.approx(abs(targets - 10 * sent.action))
 
 
 def test_uniform_replay_asks_for_no_priorities():
-    assert actor("Counter", replay="uniform").collect(0).rows.priority is None
+    assert "priority" not in actor("Counter", replay="uniform").collect(0).rows
 
 
 @pytest.mark.parametrize("num_envs", [1, 3])
@@ -132,8 +134,9 @@ def test_each_frame_travels_once(num_envs):
     assert len(sent) == len(set(sent)) and set(sent) <= {frame.tobytes() for frame in made}
     assert sum(len(pickle.dumps(s)) for s in shipments) < 1.2 * 200 * 48 * 48
     if num_envs == 1:
-        obs, _, _, next_obs, *_ = [arrived(agent, s) for s in shipments][1]
-        assert np.array_equal(obs[0], made[17:21]) and np.array_equal(next_obs[0], made[22:26])
+        second, made = [arrived(agent, s) for s in shipments][1], made[1:]  # less the first look
+        assert np.array_equal(second.obs[0], made[17:21])
+        assert np.array_equal(second.next_obs[0], made[18:22])
 
 
 def test_a_dataset_takes_the_place_of_the_actors_warm_up():

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from importlib import import_module
@@ -239,3 +240,33 @@ def test_a_wrong_call_is_told_in_one_line(args, cause, tmp_path, capsys):
 def test_an_environment_object_cannot_be_copied_to_actors():
     with pytest.raises(InputError, match="actors need an id, a class or a function"):
         make_agent(make_agent("CartPole-v1").env, actors=2)
+
+
+COMBINED = """
+import json, sys, parl_dqn
+from run_support import QUICK
+if __name__ == "__main__":
+    for env, settings in json.loads(sys.argv[1]).items():
+        settings = {**QUICK, "actors": 2, "actor_batch": 16, "publish_every": 10, **settings}
+        with parl_dqn.make_agent(env, **settings) as agent:
+            agent.fit(4000, progress=False)
+        print("score", agent.evaluate(env, 100, seed=0).mean, flush=True)
+"""
+
+
+def test_actors_learn_with_branches_a_game_and_a_recurrent_model(tmp_path):
+    pytest.importorskip("pettingzoo")
+    recurrent = {"recurrent": True, "state_size": 16, "sequence_length": 6, "burn_in": 1}
+    tasks = {
+        "harder_envs:Knobs": {"env_args": {"masks": "flat"}, "num_envs": 2},
+        "toy_games:Nim": {"gamma": 0.9, "n_step": 2},
+        "harder_envs:Cue": {**recurrent, "gamma": 0.9, "batch_size": 16, "num_envs": 2},
+    }
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    script = [sys.executable, "-c", COMBINED, json.dumps(tasks)]
+    output = subprocess.run(script, env=variables, cwd=tmp_path, capture_output=True, text=True)
+    scores = [
+        float(line.split()[1]) for line in output.stdout.splitlines() if line.startswith("score")
+    ]
+    assert len(scores) == 3, output.stderr
+    assert scores[0] > 3.9 and scores[1] > 0.5 and scores[2] == 1

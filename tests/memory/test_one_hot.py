@@ -14,7 +14,7 @@ def test_ten_thousand_steps_among_5000_states_take_80_kb():
     agent = small_agent(Samples(Discrete(5000)), memory=ReplayMemory(10_000), warmup_steps=NEVER)
     memory = fit(agent, 10_000).memory
     assert memory.state_dict()["storage"]["pairs"].nbytes == 80_000
-    assert memory.nbytes == 80_000 + 16 * 10_000  # the rest is action, reward, steps and terminal
+    assert memory.nbytes == 80_000 + 17 * 10_000  # and action, reward, steps, terminal and link
     obs = memory.sample(99).obs
     assert obs.shape == (99, 5000) and (obs.sum(1) == 1).all() and obs.argmax(1).max() > 4000
 

@@ -61,7 +61,7 @@ def test_images_are_not_cast_between_uint8_and_float(kept, given):
 
 
 def test_a_memory_larger_than_the_machine_is_refused_with_its_size():
-    gib = 10**9 * (2 * 4 * 84 * 84 + 16) / 2**30
+    gib = 10**9 * (2 * 4 * 84 * 84 + 17) / 2**30
     with pytest.raises(InputError, match=f"{gib:,.1f} GiB"):
         ReplayMemory(10**9, (4, 84, 84))
 
@@ -99,11 +99,12 @@ def test_a_loaded_state_replaces_whatever_was_there(sampler, saved, present):
         (Uniform, ["first"], 10),
         (Uniform, ["end"], 2**70),
         (Uniform, ["kind", "max_size"], 7),
-        (Uniform, ["rows", "reward"], np.zeros(7, np.float32)),
+        (Uniform, ["columns", "reward"], np.zeros(7, np.float32)),
+        (Uniform, ["columns", "next"], np.full(6, 6, np.int32)),
         (Uniform, ["storage", "written"], -1),
         (Uniform, ["storage", "positions"], np.full((6, 4), 10**9)),
         (Uniform, ["storage", "positions"], np.full((6, 4), -1)),
-        (Uniform, ["storage", "recent_hashes"], np.zeros(1, np.uint32)),
+        (Uniform, ["storage", "recent_hashes"], np.zeros(0, np.uint32)),
         (Proportional, ["sampler", "priorities"], np.ones(7)),
         (Proportional, ["sampler", "priorities"], np.full(6, np.nan)),
         (RankBased, ["sampler", "ids"], np.arange(10_000)),

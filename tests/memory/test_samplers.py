@@ -26,7 +26,7 @@ class NaiveProportional:
         self.alpha, self.scores = alpha, {}
 
     def score(self, error):
-        return min(abs(error) + 0.01, 1.0) ** self.alpha
+        return (abs(error) + 0.01) ** self.alpha
 
     def line(self, capacity):
         ids = sorted(self.scores, key=lambda id: id % capacity)
@@ -148,7 +148,7 @@ def test_an_own_sampler_cannot_draw_what_is_not_stored(id):
         def draw(self, count, ids, rng):
             return [id] * count, [1] * count
 
-    with pytest.raises(InputError, match="Stubborn.draw must return ids from 2 to 5"):
+    with pytest.raises(InputError, match="draw must return ids from 2 to 5"):
         filled(4, 6, Stubborn()).sample(2)
 
 

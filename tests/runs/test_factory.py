@@ -131,7 +131,7 @@ def test_load_agent_names_what_is_missing(run, tmp_path):
         ("CartPole-v1", {"env_args": {"sutton_barto_reward": True}}, True),
         ("CartPole-v1", {"wrappers": ["FlattenObservation"]}, False),
         ("CartPole-v1", {"history": 2}, False),
-        ("CartPole-v1", {"rules": 1}, False),
+        ("CartPole-v1", {"vectorization": "sync"}, False),
         ("Acrobot-v1", {}, False),
     ],
 )
@@ -143,21 +143,18 @@ def test_num_envs_takes_the_native_vector_form_where_that_is_the_same_task(env, 
         assert set(agent.history.returns) == {-1}
 
 
-def test_a_checkpoint_of_copies_loads_where_the_native_form_is_now_made(tmp_path):
-    old = make_agent("CartPole-v1", num_envs=4, rules=1, **QUICK)
+def test_a_checkpoint_of_copies_names_the_setting_that_opens_it(tmp_path):
+    old, new = (
+        make_agent("CartPole-v1", num_envs=4, vectorization="sync", **QUICK) for _ in range(2)
+    )
     old.fit(42, progress=False)
     old.save_checkpoint(tmp_path / "copies")
-    new, other = (make_agent("CartPole-v1", num_envs=4, **QUICK, n_step=n) for n in (30, 2))
+    with pytest.raises(InputError, match="vectorization"):
+        make_agent("CartPole-v1", num_envs=4, **QUICK).load_checkpoint(tmp_path / "copies")
     new.load_checkpoint(tmp_path / "copies")
     for agent in (old, new):
         agent.fit(200, progress=False)
     assert new.history == old.history
-
-    native = other.env
-    with pytest.raises(InputError, match="n_step"):
-        other.load_checkpoint(tmp_path / "copies")
-    other.fit(8, progress=False)
-    assert other.env is native
 
 
 def test_init_from_with_another_algorithm_takes_that_ones_settings(tmp_path):

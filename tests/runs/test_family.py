@@ -25,7 +25,6 @@ from parl_dqn import (
     load_agent,
     make_agent,
 )
-from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.deploy.export import write_policy
 from parl_dqn.settings.presets import PRESETS, resolve
 from parl_dqn.settings.schema import ALGORITHMS
@@ -75,7 +74,7 @@ def test_it_learns_resumes_exactly_and_exports(row, tmp_path):
     # An export is written only if it gives the agent's own values.
     assert all(
         file.exists()
-        for file in write_policy(loop_of(agent).policy.greedy, tmp_path / "policy", "paddle")
+        for file in write_policy(agent.training_loop.policy.greedy, tmp_path / "policy", "paddle")
     )
 
 

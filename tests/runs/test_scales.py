@@ -8,7 +8,7 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from run_support import QUICK, cli, notices, quick_run, weights
-from toy_envs import Cell, Counter, Prices
+from toy_envs import Cell, Counter, Prices, normalized_prices
 
 from parl_dqn import DQN, MLP, DQNAgent, InputError, Proportional, load_agent, make_agent, resume
 
@@ -18,10 +18,6 @@ DEAR = {"level": 3000.0, "spread": 10.0}
 def fit(agent, steps):
     agent.fit(steps, progress=False)
     return agent
-
-
-def normalized():
-    return wrappers.NormalizeObservation(Prices(**DEAR))
 
 
 def test_large_observations_get_a_notice_and_are_learnt_once_normalized(tmp_path):
@@ -93,10 +89,7 @@ def test_priorities_are_not_capped_and_beta_rises_over_the_run():
     priorities = agent.memory.sampler.tree.priorities[: len(agent.memory)]
     assert np.mean(priorities == priorities.max()) < 0.1 and priorities.max() > 1
     assert agent.memory.sampler.beta == pytest.approx(0.7, abs=0.002)
-    older = make_agent("CartPole-v1", algo="per", rules=1).memory.sampler
-    assert (
-        (older.max_error, older.beta_increment) == (1, 0.001) == (Proportional().max_error, 0.001)
-    )
+    assert Proportional().max_error is None
 
 
 @pytest.mark.parametrize("settings", [{}, {"num_envs": 3, "history": 2, "normalize_obs": True}])
@@ -119,8 +112,8 @@ def test_gymnasiums_statistics_are_saved_and_frozen_in_evaluation(settings, tmp_
 
 
 ENVS = {
-    "single": lambda: wrappers.NormalizeReward(normalized()),
-    "async": lambda: AsyncVectorEnv([normalized] * 2),
+    "single": lambda: wrappers.NormalizeReward(normalized_prices()),
+    "async": lambda: AsyncVectorEnv([normalized_prices] * 2),
     "vector": lambda: wrappers.vector.NormalizeObservation(
         SyncVectorEnv([partial(Prices, **DEAR)] * 2)
     ),
@@ -133,12 +126,12 @@ def test_an_agents_own_files_have_those_statistics_too(make, tmp_path):
     agent, resumed, restored = (make_agent(make(), **QUICK) for _ in range(3))
     fit(agent, 1205).save_checkpoint(tmp_path / "checkpoint")
     agent.save(tmp_path / "weights")
-    scores = agent.evaluate(normalized(), 5, seed=0)
+    scores = agent.evaluate(normalized_prices(), 5, seed=0)
     restored.restore(tmp_path / "weights")
-    assert restored.evaluate(normalized(), 5, seed=0) == scores and scores.mean > 9
+    assert restored.evaluate(normalized_prices(), 5, seed=0) == scores and scores.mean > 9
     resumed.load_checkpoint(tmp_path / "checkpoint")
     np.testing.assert_equal(fit(resumed, 50).get_weights(), fit(agent, 50).get_weights())
-    with pytest.warns(UserWarning, match="this one does not"):
+    with pytest.raises(InputError, match="this one does not"):
         agent.evaluate(Prices(**DEAR), 1)
     for one in (agent, resumed, restored):
         one.env.close()
@@ -150,7 +143,7 @@ def test_under_normalize_reward_evaluation_is_raw_and_a_notice_says_that_trainin
 
 
 def test_weights_are_not_used_without_the_wrapper_that_they_were_trained_under(tmp_path):
-    run = quick_run(normalized(), tmp_path)
+    run = quick_run(normalized_prices(), tmp_path)
     for use in (partial(load_agent, run, env=Prices()), partial(make_agent, Prices, init_from=run)):
         with pytest.raises(InputError, match="under NormalizeObservation, which this env"):
             use()

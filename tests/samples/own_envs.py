@@ -13,7 +13,6 @@ import numpy as np
 from toy_envs import Camera, Cell
 
 from parl_dqn import load_agent
-from parl_dqn.agents.dqn_agent import loop_of
 from parl_dqn.cli import main
 
 for kind in (Camera, Cell):
@@ -46,7 +45,7 @@ def q_values(run):
     agent = load_agent(run, "last")
     obs = agent.env.reset(seed=0)[0]
     if agent.settings.env.startswith(("harder_envs", "toy_games")):
-        policy = loop_of(agent).policy.greedy
+        policy = agent.training_loop.policy.greedy
         return policy.q_values(policy.encoder(obs)[None])[0].tolist()
     if isinstance(obs, dict):
         obs = np.concatenate([obs["camera"].ravel(), np.eye(3)[obs["gear"]], obs["position"]])
@@ -56,7 +55,7 @@ def q_values(run):
 def facts_of(run):
     """It resumes the run."""
     before = q_values(run)
-    assert main(["resume", str(run), "--steps", "70"]) == 0
+    assert main(["resume", str(run), "--steps", "70", "--seed-episodes"]) == 0
     return before + q_values(run)
 
 

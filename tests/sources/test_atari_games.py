@@ -4,7 +4,7 @@ import pytest
 from agents.support import NEVER, fit, outcome
 from gymnasium.vector import SyncVectorEnv
 
-from parl_dqn import CNN, DQN, DQNAgent, ReplayMemory, make_agent
+from parl_dqn import CNN, DQN, DQNAgent, InputError, ReplayMemory, make_agent
 from parl_dqn.env.make import make_env
 from parl_dqn.sources import plain
 
@@ -20,14 +20,15 @@ def test_ale_pys_vector_env_trains_with_the_preset():
     assert (agent.settings.preset, agent.alg.updates) == ("atari", 5)
 
 
-def test_scores_are_the_games_own_or_there_is_a_notice():
+def test_scores_are_the_games_own_or_refused():
     def agent(**options):
         env = gymnasium.make_vec("ale_py:ALE/SpaceInvaders-v5", 2, **options)
         alg = DQN(CNN((4, 84, 84), 6, convs=SMALL["convs"], hidden=(4,)))
         return DQNAgent(alg, env, memory=ReplayMemory(99), warmup_steps=NEVER, seed=0)
 
-    with pytest.warns(UserWarning, match="reward_clipping=False"):
-        agent()
+    for options in ({}, {"reward_clipping": False, "episodic_life": True}):
+        with pytest.raises(InputError, match="reward_clipping=False"):
+            agent(**options)
     raw = agent(reward_clipping=False, max_num_frames_per_episode=1000)
     scores = np.array(fit(raw, 1100).history.returns)
     assert scores.max() >= 20 and not (scores % 5).any()

@@ -1,4 +1,8 @@
-"""Files that each version wrote still open, and training goes on from them as it did then."""
+"""Files that each version wrote still open, and training goes on from all that they hold.
+
+The releases before 0.2.0 stored a step only once its n-step return was whole, so the draws after a
+resume differ from theirs, except for a recurrent model and PQN.
+"""
 
 import json
 import shutil
@@ -10,12 +14,13 @@ from types import SimpleNamespace
 import numpy as np
 import paddle
 import pytest
-from run_support import cli, rows, summary
-from samples import agents, own_envs
+from run_support import cli, rows, summary, weights
+from samples import agents, own_envs, transitions
 from samples.arguments import ARGUMENTS
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
-from parl_dqn import InputError, ReplayMemory, load_agent
+from parl_dqn import DQNAgent, InputError, ReplayMemory, load_agent
+from parl_dqn.agents.checkpoint import agent_state
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
 from parl_dqn.runs.training import Run
@@ -24,13 +29,23 @@ from parl_dqn.sweeps.plan import plan_trials
 from parl_dqn.sweeps.trial import stored_scores
 
 V1 = Path(__file__).parents[1] / "samples/v1"
-V2 = V1.with_name("v2")
+V2, V3 = V1.with_name("v2"), V1.with_name("v3")
 FACTS = json.loads((V1 / "facts.json").read_text())
 
 
 def then(name):
     """Another processor may round differently."""
     return pytest.approx(FACTS[name], rel=1e-4, abs=1e-6)
+
+
+def as_written(path):
+    """An agent's state, with no migration."""
+    with np.load(path) as archive:
+
+        def fetch(value):
+            return archive[value["$array"]] if "$array" in value else value
+
+        return json.loads(archive["manifest.json"], object_hook=fetch)["state"]["agent"]
 
 
 @pytest.fixture
@@ -64,11 +79,15 @@ def test_a_sweep_keeps_the_preset_that_it_began_with(env, tmp_path):
     assert added.settings == begun.settings.model_copy(update={"seed": 1})
 
 
-def test_a_run_folder_resumes(run):
-    assert cli("resume", run, "--steps", 160) == 0
-    assert summary(run)["status"] == "finished"
-    assert rows(run)[:3] == rows(V1 / "run") and len(rows(run)) == 5
-    assert q_values(load_agent(run, "last"), RUN_OBS) == then("run at 160")
+@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
+def test_a_run_folder_resumes(version, tmp_path):
+    whole, parts = (shutil.copytree(version / "run", tmp_path / name) for name in "ab")
+    for run, steps in ((whole, 160), (parts, 121), (parts, 160)):
+        assert cli("resume", run, "--steps", steps) == 0
+    assert (summary(whole)["status"], summary(whole)["updates"]) == ("finished", 36)
+    assert rows(whole)[:3] == rows(version / "run") and len(rows(whole)) == 5
+    assert weights(whole) == weights(parts) != weights(version / "run")
+    assert "notice" not in (whole / "train.log").read_text()
 
 
 def test_a_run_with_actors_opens_without_ray(monkeypatch, capsys):
@@ -92,14 +111,13 @@ def test_a_checkpoint_with_shared_frames_and_priorities_resumes():
     agent.load_checkpoint(V1 / "agent_checkpoint.npz")
     assert (agent.steps, agent.history.lengths) == (38, [7] * 5)
     assert agent.memory.sampler.tree.total == then("total priority")
-    agent.fit(20, progress=False)
-    assert q_values(agent, FRAMES_OBS) == then("agent at 58")
+    assert q_values(agent, FRAMES_OBS) == then("agent")
+    assert agent.fit(20, progress=False).lengths == [7] * 8
 
 
 @pytest.mark.parametrize("build", agents.AGENTS)
-@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
 @pytest.mark.filterwarnings("error:.*will differ from an unbroken run")
-def test_every_kind_of_state_resumes(version, build):
+def test_every_kind_of_state_resumes(build, version=V3):
     if build is agents.atari:
         pytest.importorskip("ale_py")
     facts = json.loads((version / "agents/facts.json").read_text())[build.__name__]
@@ -109,6 +127,39 @@ def test_every_kind_of_state_resumes(version, build):
     found = agents.facts_of(agent)
     for name, values in facts.items():
         assert found[name] == pytest.approx(values, rel=1e-3, abs=1e-5), name
+
+
+@pytest.mark.parametrize("name", transitions.CHECKPOINTS)
+@pytest.mark.filterwarnings("error:.*unbroken run", "ignore:.*has no effect")
+def test_an_earlier_checkpoint_goes_on_to_the_transitions_that_it_did_then(name, monkeypatch):
+    """So its episodes, its streams and the steps that waited for rewards have all come back."""
+    for word, package in (("atari", "ale_py"), ("game", "pettingzoo")):
+        if word in name:
+            pytest.importorskip(package)
+    monkeypatch.chdir(V1.parents[1])  # from where a run names its dataset
+    monkeypatch.setitem(DQNAgent.__init__.__kwdefaults__, "seed_episodes", True)
+    found = np.array(transitions.transitions_after(name, seed_episodes=True))
+    for row in json.loads(V1.with_name("transitions.json").read_text())[name]:
+        assert np.isclose(found, row, rtol=1e-5, atol=1e-4).all(1).any()
+
+
+@pytest.mark.parametrize("build", agents.AGENTS)
+@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
+def test_an_earlier_checkpoint_gives_back_its_networks_optimizer_and_memory(version, build):
+    if build is agents.atari:
+        pytest.importorskip("ale_py")
+    agent, path = build(), version / f"agents/{build.__name__}.npz"
+    agent.load_checkpoint(path)
+    saved, now = as_written(path), agent_state(agent.training_loop)
+    for part in ("models", "optimizers"):
+        np.testing.assert_equal(now["algorithm"][part], saved["algorithm"][part])
+    for name, column in saved["memory"]["rows"].items():
+        np.testing.assert_equal(now["memory"]["columns"][name], column)
+    for part in ("history", "totals", "rng", "exploration"):
+        np.testing.assert_equal(now[part], saved[part])
+    np.testing.assert_equal(now["memory"]["sampler"], saved["memory"]["sampler"])
+    agents.go_on(agent, agents.MORE)
+    assert agent.alg.updates > saved["algorithm"]["attributes"]["updates"]
 
 
 def key_paths(state, path=""):
@@ -126,28 +177,20 @@ def test_a_checkpoint_has_the_samples_keys_and_no_private_name_of_ours(build, tm
     agent.save_checkpoint(tmp_path / "now.npz")
     now, then = (
         set(key_paths(read_archive(path, "checkpoint")))
-        for path in (tmp_path / "now.npz", V2 / f"agents/{build.__name__}.npz")
+        for path in (tmp_path / "now.npz", V3 / f"agents/{build.__name__}.npz")
     )
     assert {key for key in now ^ then if "global_rngs/" not in key} == set()
     assert {key for key in now if "/_" in key} <= {"/agent/attributes/_lessons"}  # the user's own
 
 
 def test_a_memory_takes_the_state_dict_that_version_1_gave():
-    state = read_archive(V1 / "agents/own_loop.npz", "checkpoint")["agent"]["memory"]
+    state = as_written(V1 / "agents/own_loop.npz")["memory"]
     memory = ReplayMemory(24, 9)
     memory.load_state_dict(state)
     batch = memory.sample(50)
     assert "version" not in state and len(memory) == 24
     assert (batch.next_obs.argmax(1) == (batch.obs.argmax(1) + batch.steps) % 9).all()
     assert (batch.next_mask.sum(1) == 2).all()
-
-
-def test_a_run_folder_of_version_2_resumes(tmp_path):
-    run = shutil.copytree(V2 / "run", tmp_path / "run")
-    facts = json.loads((V2 / "facts.json").read_text())
-    assert cli("resume", run, "--steps", 160) == 0
-    q = q_values(load_agent(run, "last"), RUN_OBS)
-    assert q == pytest.approx(facts["run at 160"], rel=1e-4, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -162,12 +205,13 @@ def test_a_run_on_an_own_environment_keeps_its_network_scales_and_priorities(
     folder = V1.with_name(f"v{version}") / "own_envs"
     found = own_envs.facts_of(shutil.copytree(folder / name, tmp_path / "run"))
     then = json.loads((folder / "facts.json").read_text())[name]
-    assert found == pytest.approx(then, rel=1e-3, abs=1e-5)
+    count = len(then) if name in ("recurrent", "pqn") else len(then) // 2  # or up to the resume
+    assert found[:count] == pytest.approx(then[:count], rel=1e-3, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["sweep", "sweep_with_scales"])
-def test_a_sweeps_kept_presets_open(name):
-    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], V2 / name)
+@pytest.mark.parametrize("sweep", [V2 / "sweep", V2 / "sweep_with_scales", V3 / "sweep"])
+def test_a_sweeps_kept_presets_open(sweep):
+    (trial,) = plan_trials({"env": "Acrobot-v1"}, ["rainbow"], {}, [0], sweep)
     assert trial.settings == trial.folder.read_settings()
 
 

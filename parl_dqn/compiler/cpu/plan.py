@@ -59,7 +59,9 @@ class Plan:
         """The address of `run_tasks` and its arguments. None if the plan is for several threads."""
         if not self._is_small:
             return None
-        code = types.CompileResultWAP(run_tasks.get_compile_result(types.boolean(*[types.int64] * 5)))
+        code = types.CompileResultWAP(
+            run_tasks.get_compile_result(types.boolean(*[types.int64] * 5))
+        )
         arguments = self._table, 0, self._starts[-1], 0, self._memory.status
         return np.array([code.__wrapper_address__(), *arguments], np.int64)
 

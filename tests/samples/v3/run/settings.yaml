@@ -14,6 +14,8 @@ preset: default
 steps: 120
 seed: 0
 num_envs: 1
+vectorization: auto
+seed_episodes: false
 algo: double
 algo_args: {}
 double: null
@@ -38,6 +40,7 @@ recurrent: false
 state_size: 64
 hidden: [4]
 convs: null
+image_parts: true
 replay: auto
 replay_args: {}
 memory_size: 50
@@ -68,6 +71,7 @@ terminal_on_life_loss: false
 history: 1
 action_repeat: 4
 sticky_actions: null
+unskip_atari: true
 eval_every: 100
 eval_episodes: 2
 eval_epsilon: 0.0
@@ -84,4 +88,3 @@ actors: 0
 actor_batch: 64
 publish_every: 50
 ray_address: null
-rules: 2
