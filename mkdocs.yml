@@ -55,7 +55,6 @@ nav:
   - Look up:
       - settings.md
       - reference.md
-      - api.md
       - results.md
       - CHANGELOG.md
       - formats.md

@@ -1,14 +1,13 @@
-"""Writes docs/settings.md from `Settings` and from the constructors' defaults.
+"""Writes docs/settings.md from `Settings`.
 
 python docs/tools/settings_page.py
 """
 
-import inspect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from parl_dqn import DQN, DQNAgent, EpsilonGreedy, Settings
+from parl_dqn import Settings
 
 PAGE = Path(__file__).parents[1] / "settings.md"
 SECTION_AT = {
@@ -39,12 +38,8 @@ values that a run really has, read its `settings.yaml`, or print `agent.settings
 BY_HAND = """
 ## Agents built by hand
 
-The constructors know no presets, and their own defaults are closer to plain DQN. These differ:
-
-| Setting | Its default | The constructor's default |
-| --- | --- | --- |"""
-END = """
-A sampler also differs: see [Memory](reference.md#memory).
+The constructors have these defaults too, and know no presets. `DQN` keeps PARL's plain ones for the
+loss (`"mse"`) and for clipping (none). `DQNAgent` sums one step where an override of `learn` may not know of `steps`.
 """
 
 
@@ -61,18 +56,8 @@ def lines() -> Iterator[str]:
     for name, field in Settings.model_fields.items():
         if name in SECTION_AT:
             yield f"\n## {SECTION_AT[name]}\n\n| Setting | Default | Meaning |\n| --- | --- | --- |"
-        if name != "rules":  # no user sets it, and formats.md describes it
-            yield f"| `{name}` | {shown(field.default)} | {field.description} |"
+        yield f"| `{name}` | {shown(field.default)} | {field.description} |"
     yield BY_HAND
-    for kind, prefix in ((DQN, ""), (DQNAgent, ""), (EpsilonGreedy, "epsilon_")):
-        for argument in inspect.signature(kind).parameters.values():
-            field = Settings.model_fields.get(name := prefix + argument.name)
-            # In these, None only stands for the same choice.
-            same = argument.default is argument.empty or name in ("optimizer", "exploration")
-            if field and not same and field.default != argument.default:
-                call = f"{kind.__name__}({argument.name}={argument.default!r})"
-                yield f"| `{name}` | {shown(field.default)} | `{call}` |"
-    yield END
 
 
 if __name__ == "__main__":

@@ -16,10 +16,10 @@ NEEDS = {
     "offline.md": "minari",
     "pixels.md": "ale_py minatar",
     "ray.md": "ray",
-    "results.md": "Box2D flappy_bird_gymnasium minigrid optuna paddle2onnx",
+    "results.md": "ale_py Box2D flappy_bird_gymnasium minari minigrid optuna paddle2onnx "
+    "pettingzoo popgym",
     "seeing.md": "tensorboardX visualdl",
     "self-play.md": "pettingzoo",
-    "recurrence.md": "popgym",
     "sweeps.md": "optuna",
 }
 

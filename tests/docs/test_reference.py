@@ -9,13 +9,13 @@ from parl_users.support import ROOT
 
 import parl_dqn
 
-API = (ROOT / "docs/api.md").read_text("utf-8")
+API = (ROOT / "docs/reference.md").read_text("utf-8")
 ENTRIES = dict(re.findall(r"::: parl_dqn\.(\w+)\n(?:.*members: \[(.*)\])?", API))
 # Their arguments are another's, or users never build them.
 WITHOUT_ARGUMENTS = {"Model", "DoubleDQN", "PERDQN", "Batch", "Settings", "InputError"}
 
 
-def test_the_api_page_has_every_public_name():
+def test_the_reference_has_every_public_name():
     assert {*ENTRIES, "DDQN"} == set(parl_dqn.__all__)
 
 
@@ -35,4 +35,4 @@ def test_the_page_of_settings_is_up_to_date():
     tool = runpy.run_path(str(ROOT / "docs/tools/settings_page.py"))
     page = tool["PAGE"].read_text("utf-8")
     assert page == "\n".join(tool["lines"]()), "run docs/tools/settings_page.py"
-    assert "| `n_step` | 3 | `DQNAgent(n_step=1)` |" in page
+    assert "| `n_step` | 3 |" in page
