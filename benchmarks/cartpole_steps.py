@@ -41,7 +41,7 @@ def drive(algorithm: Any, steps: int) -> Iterator[float]:
     from parl_dqn import DQNAgent, EpsilonGreedy
 
     env, rule = gymnasium.make("CartPole-v1"), EpsilonGreedy(0.05, 0.05)
-    agent = DQNAgent(algorithm, env, exploration=rule, warmup_steps=WARMUP, seed=0)
+    agent = DQNAgent(algorithm, env, exploration=rule, n_step=1, warmup_steps=WARMUP, seed=0)
     agent.fit(WARMUP + SETTLE, progress=False)
     return rates(partial(agent.fit, progress=False), steps)
 

@@ -39,7 +39,8 @@ def learn_network(env, seed=0):
     states = env.observation_space.n
     # The agent hands the network each state as a one-hot vector.
     alg = DQN(MLP(states, env.action_space.n, hidden=(64,)), GAMMA, lr=2e-3, sync_every=50)
-    agent = DQNAgent(alg, env, exploration=EpsilonGreedy(1.0, 1.0), learn_every=2, seed=seed)
+    at_random = EpsilonGreedy(1.0, 1.0)
+    agent = DQNAgent(alg, env, exploration=at_random, n_step=1, learn_every=2, seed=seed)
     agent.fit(STEPS, progress=False)
     return alg.predict(np.eye(states)).numpy()  # every state's values: a table again
 

@@ -18,7 +18,7 @@ parser.add_argument("env", nargs="?", default="CartPole-v1", help="one with Box 
 parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
 
-if os.path.exists(note := f"{args.prefix}.wrappers.json"):
+if os.path.exists(note := f"{args.prefix}-wrappers.json"):
     with open(note) as file:
         wrappers = " ".join(json.load(file)["wrappers"])
     parser.error(f"this policy takes observations after {wrappers}; wrap the environment likewise")

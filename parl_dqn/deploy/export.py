@@ -37,7 +37,7 @@ from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.factory import load_agent
 
 _PADDLE_SUFFIXES = (".json", ".pdmodel", ".pdiparams")
-_NOTE_SUFFIX = ".wrappers.json"
+_NOTE_SUFFIX = "-wrappers.json"  # paddle.jit.load would take PATH.wrappers.json for a graph
 _TOLERANCE = 1e-4  # of the largest |Q|: runtimes add float32 in different orders
 
 Runner = Callable[[dict[str, np.ndarray], Sequence[str]], list[np.ndarray]]  # to those outputs
@@ -101,7 +101,7 @@ def write_policy(
         for load in (_onnx_runner,) if as_onnx else (_plain_paddle_runner, _paddle_runner):
             _require_same_policy(policy, trials, files, normalizer is not None, load)
         if not as_onnx:  # Paddle's files have no place for a note
-            note = targets[0].with_suffix(_NOTE_SUFFIX)
+            note = targets[0].with_name(targets[0].stem + _NOTE_SUFFIX)
             require_replaceable(note, "an export's note", lambda data: b'"wrappers"' in data)
             note.unlink(missing_ok=True)
             if wrappers:

@@ -122,7 +122,7 @@ def _has_key(space: Any) -> bool:
 def _mapper_of_actions(env: Any) -> Any:
     """A wrapper that only changes actions, with no other outside it that may mend the mask."""
     for layer in layers_of(env):
-        if type(layer).step in (ActionWrapper.step, VectorActionWrapper.step):
+        if getattr(type(layer), "step", None) in (ActionWrapper.step, VectorActionWrapper.step):
             return layer
         if is_users_layer(layer):
             break

@@ -70,7 +70,7 @@ def test_a_split_run_equals_an_unbroken_one(recipe, path):
     with closing(unbroken.env):
         expected = outcome(fit(unbroken, 200))
     agent = build(recipe)
-    for steps in 0, 100, 70:  # before the first step, mid-episode, and with a full memory
+    for steps in 0, 101, 69:  # before the first step, mid-episode, and with a full memory
         fit(agent, steps).save_checkpoint(path)
         assert steps == 0 or whole_state(agent)["source"]["episodes"]["live"].any()
         agent.env.close()

@@ -20,7 +20,7 @@ RUN = (
 class Recording(PQN):
     """Learns nothing, and keeps what it was to learn from."""
 
-    def learn_returns(self, minibatch):
+    def learn_rows(self, minibatch):
         self.seen = [*getattr(self, "seen", []), minibatch]
         return 0.0
 
@@ -34,7 +34,7 @@ def targets_of(kind, envs, steps, **options):
     agent.fit(steps * len(envs), progress=False)
     targets = {}
     for batch in alg.seen:
-        for obs, target in zip(batch.obs[:, 0].tolist(), batch.reward.tolist()):
+        for obs, target in zip(batch["obs"][:, 0].tolist(), batch["reward"].tolist()):
             targets.setdefault(obs, []).append(target)
     return agent, {obs: sorted(values) for obs, values in targets.items()}
 
@@ -99,8 +99,8 @@ def test_returns_obey_masks():
 def test_each_epoch_sees_every_step_once_in_another_order():
     alg = Recording(MLP(1, 3), rollout_steps=10, minibatches=3, epochs=2)
     DQNAgent(alg, Counter(100), warmup_steps=0, seed=0).fit(25, progress=False)
-    epochs = np.concatenate([batch.obs[:, 0] for batch in alg.seen]).reshape(4, 10)
-    assert [len(batch.obs) for batch in alg.seen] == [3, 3, 4] * 4
+    epochs = np.concatenate([batch["obs"][:, 0] for batch in alg.seen]).reshape(4, 10)
+    assert [len(batch["obs"]) for batch in alg.seen] == [3, 3, 4] * 4
     assert np.sort(epochs).tolist() == [[*range(10)]] * 2 + [[*range(10, 20)]] * 2
     assert epochs[0].tolist() != epochs[1].tolist()
 

@@ -25,14 +25,14 @@ def write(path, **changes):
     return path
 
 
-def everything(memory):
-    return sample_ids(memory, np.array(stored_ids(memory)))
+def everything(memory, n_step=1):
+    return sample_ids(memory, np.array(stored_ids(memory)), n_step)
 
 
 def test_returns_stop_at_each_end_and_only_a_termination_is_terminal(tmp_path):
     data = write(tmp_path / "data.npz")
     agent = DQNAgent(DQN(MLP(1, 3), gamma=0.5), None, dataset=data, offline=True, n_step=2)
-    stored = everything(agent.memory)
+    stored = everything(agent.memory, 2)
     assert stored.reward.tolist() == [2, 3.5, 3, 6.5, 5, 6, 7]
     assert stored.next_obs[:, 0].tolist() == [2, 3, 3, 2, 2, 8, 1]
     assert stored.terminal.tolist() == [False, True, True, False, False, False, False]
@@ -53,14 +53,14 @@ def test_other_libraries_names_and_forms_give_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"truncations": None}, "has no column truncations; it has observations, "),
+        ({"truncations": None, "next_observations": None}, "no column truncations, .*; it has obs"),
         ({"rewards": np.ones(6)}, "7 observations, but 6 rewards"),
-        ({"rewards": np.array([1, np.nan] + [1] * 5)}, "row 1 of its rewards: the reward is nan"),
-        ({"actions": np.arange(7)}, r"row 3 of its actions: 3 is not an action of Discrete\(3\)"),
-        ({"observations": np.zeros((7, 2))}, r"its observations: the observation \(shape \(2,\)"),
+        ({"rewards": np.array([1, np.nan] + [1] * 5)}, "row 1: the reward is nan"),
+        ({"actions": np.arange(7)}, r"row 3: 3 is not an action of Discrete\(3\)"),
+        ({"observations": np.zeros((7, 2))}, r"row 0: the observation \(shape \(2,\)"),
         ({"terminations": np.full(7, 2)}, "its terminations: it must be 0 or 1"),
         ({"actions": np.array(list("abcdefg"))}, "its actions must be numbers"),
-        ({"actions": np.array([None] * 7)}, "cannot read the dataset"),
+        ({"actions": np.array([None] * 7)}, "its actions must be numbers"),
     ],
 )
 def test_a_dataset_that_does_not_fit_gets_one_line(tmp_path, changes, cause):

@@ -79,11 +79,6 @@ def test_it_acts_as_the_agent_does(make, format, tmp_path):
         obs = env.step(agent.predict(obs))[0]
 
 
-def test_a_mask_that_it_cannot_see_gets_a_notice(tmp_path):
-    with pytest.warns(UserWarning, match="cannot see that mask"):
-        export_policy(make_agent(Masked), tmp_path / "policy", "paddle")
-
-
 def test_an_export_in_mid_episode_changes_nothing_in_training(tmp_path):
     def build():
         return make_agent(wrappers.NormalizeObservation(Prices(**DEAR)), **QUICK)

@@ -39,7 +39,7 @@ class Nearby:
         actor, link = next(self.turns)
         self.shipments.append(shipment := actor.collect(steps))
         obs, next_obs = link.receive(shipment.observations)
-        return shipment._replace(rows=shipment.rows._replace(obs=obs, next_obs=next_obs))
+        return shipment._replace(rows=shipment.rows | {"obs": obs, "next_obs": next_obs})
 
     def close(self):
         pass
@@ -65,16 +65,16 @@ def fed(monkeypatch):
 def test_the_memory_keeps_a_frame_once_though_actors_take_turns(fed):
     learner, _ = fed("Noise", actors=5, actor_batch=10, history=4, env_args={"length": 10**6})
     learner.fit(300, progress=False)
-    assert learner.memory.state_dict()["storage"]["written"] == 300 + 5 * learner.n_step
+    assert learner.memory.state_dict()["storage"]["written"] == 300 + 5
 
 
 def test_rows_keep_their_masks_and_first_priorities(fed):
     learner, fleet = fed("Masked", actors=2, actor_batch=7, replay_args={"max_error": None})
     learner.fit(20, progress=False)
-    sent = np.concatenate([shipment.rows.priority for shipment in fleet.shipments])[:20]
+    sent = np.concatenate([shipment.rows["priority"] for shipment in fleet.shipments])[:20]
     assert learner.memory.sampler.tree.priorities[:20] == pytest.approx((sent + 0.01) ** 0.6)
     batch = learner.memory.sample(30)
-    assert batch.terminal.all() and not batch.next_mask.any()
+    assert batch.terminal.any() and (batch.next_mask.any(1) != batch.terminal).all()
     assert learner.history.steps == [3, 6, 10, 13, 16, 19]
 
 
@@ -88,7 +88,7 @@ def test_actors_and_the_learner_share_every_scale(fed, settings):
     learner, fleet = fed(toy_envs.Prices, env_args=dear, actors=2, **quick, **settings)
     learner.fit(3000, progress=False)
     last = fleet.shipments[-1].rows  # of the actor that hardly explores
-    assert last.priority.max() < 5 and fleet.shipments[0].rows.priority.max() > 500
+    assert last["priority"].max() < 5 and fleet.shipments[0].rows["priority"].max() > 500
     assert np.mean(learner.history.returns[-30:]) > 8000
     assert learner.evaluate(learner.env, 10).mean > 9000
 

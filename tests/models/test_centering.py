@@ -87,10 +87,10 @@ def test_weights_without_a_mean_take_it_away(tmp_path):
     np.testing.assert_allclose(*q, atol=1e-6)
 
 
-def test_a_hand_built_agent_centres_only_when_asked():
+def test_a_hand_built_agent_centres_unless_told_not_to():
     for on in (False, True):
         alg = DQN(CNN((1, 12, 12), 4, convs=((4, 3, 1),), hidden=(8,)))
-        agent = DQNAgent(alg, Spot(), warmup_steps=40, **({"center_images": True} if on else {}))
+        agent = DQNAgent(alg, Spot(), warmup_steps=40, **({} if on else {"center_images": False}))
         agent.fit(48, progress=False)
         assert bool(named(agent, "image_mean")) == on
 

@@ -52,7 +52,7 @@ class OldWrapper:
 
 
 def replayed(env, steps, obs_dim=2, seed=0):
-    agent = DQNAgent(DQN(MLP(obs_dim, 2)), env, seed=seed)
+    agent = DQNAgent(DQN(MLP(obs_dim, 2)), env, n_step=1, seed=seed)
     agent.fit(steps, progress=False)
     return agent.memory.sample(200)
 
