@@ -43,6 +43,7 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
                     f"its {name} is {state['kind'][name]}, but this agent's is {own}{cure}"
                 )
         loop.task.require_facts(state["task"])
+        has_masks = bool(state["task"].get("masks")) or "next_mask" in state["memory"]["columns"]
         for name, part in _stepping_parts(loop).items():
             copy.copy(part).load_state_dict(state[name])  # a trial
         history = History(**{name: state["history"][name].tolist() for name in _HISTORY})
@@ -57,9 +58,7 @@ def load_agent_state(loop: Loop, state: dict[str, Any], path: PathLike) -> None:
         cause = error if isinstance(error, InputError) else f"its contents are wrong ({error!r})"
         raise InputError(f"{path} does not fit this agent: {cause}") from None
     loop.agent.history = history
-    loop.task.has_masks |= (
-        bool(state["task"].get("masks")) or "next_mask" in state["memory"]["columns"]
-    )
+    loop.task.has_masks |= has_masks
     for name, part in _stepping_parts(loop).items():
         part.load_state_dict(state[name])
         part.queue.linked_in = loop.agent.memory.step_ring.identity

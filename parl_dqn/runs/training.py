@@ -5,7 +5,6 @@ import sys
 import time
 import traceback
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -34,6 +33,7 @@ from parl_dqn.runs.evaluator import Evaluator, Interrupted
 from parl_dqn.runs.factory import agent_for, take_first_weights
 from parl_dqn.runs.folder import FolderLost, RunFolder
 from parl_dqn.runs.log import Log, notice
+from parl_dqn.runs.logged_data import logged_checksum
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import Settings, first_difference, validate
@@ -41,7 +41,6 @@ from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
-_ROWS_AT_ONCE = 256
 
 
 class Extras(NamedTuple):
@@ -110,12 +109,14 @@ class Run(Event):
             raise InputError(
                 f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
             )
-        logged = np.arange(len(self.agent.memory))  # all that it holds yet is the dataset
-        if len(logged) != state["agent"]["memory"].get("pinned", 0):
+        saved = state["agent"]["memory"]
+        if len(self.agent.memory) != saved["pinned"]:  # all that it holds yet is the dataset
             raise self._other_data(began_with)
-        given = self._checksum(logged) if began_with.dataset != self._stored.dataset else None
+        moved = began_with.dataset != self._stored.dataset
+        single = saved["columns"]["steps"][: saved["pinned"]] == 1
+        given = moved and logged_checksum(self.agent.memory, single)
         load_agent_state(self._loop, state["agent"], path)
-        if given is not None and given != self._checksum(logged):
+        if moved and given != logged_checksum(self.agent.memory, single):
             raise self._other_data(began_with)
         self._metrics.load_state_dict(state["run"]["metrics"])
         self.best.load_state_dict(state["run"]["best"])
@@ -130,13 +131,6 @@ class Run(Event):
         if state["run"].get("broken off"):
             cause = "an error broke a step off, so training goes on from new episodes"
             self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
-
-    def _checksum(self, slots: np.ndarray) -> int:
-        total = 0
-        for part in np.array_split(slots, len(slots) // _ROWS_AT_ONCE + 1):
-            rows = self.agent.memory.windows_at(self.agent.memory.step_ring.ids_at(part))
-            total = zlib.crc32(rows["obs"].tobytes() + rows["action"].tobytes(), total)
-        return total
 
     def _other_data(self, began_with: Settings) -> InputError:
         return InputError(
@@ -240,7 +234,7 @@ class Run(Event):
 
     def __call__(self, agent: Any) -> bool:
         evaluates = self._evaluation_is_due()
-        if agent.steps >= self._row_at or evaluates:
+        if agent.steps >= self._row_at > self._metrics.last_step or evaluates:
             self._add_row(evaluates)
         if time.monotonic() >= self._pause_at or agent.steps >= self._row_at:
             if (now := self._loop.policy.greedy.adapter.describe_backend()) != self._backend:

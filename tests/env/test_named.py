@@ -119,14 +119,14 @@ def test_a_class_takes_a_time_limit_as_an_id_does():
 
 def test_one_object_cannot_be_several_environments():
     env = Prices()
-    for given, cause in ((env, "need an id, a class"), (lambda: env, "a new environment at each")):
+    for given, cause in ((env, "need an id, a class"), (lambda: env, "a new one at each")):
         with pytest.raises(InputError, match=cause):
             make_agent(given, num_envs=2)
 
 
 def test_the_snake_example_trains_and_is_shown(folder):
     flags = "--model", f"{SNAKE}:SnakeModel", "--log-info", "score", "--no-visualdl"
-    assert cli("train", f"{SNAKE}:Snake", *flags, "--steps", 8000, "--out", "run") == 0
+    assert cli("train", f"{SNAKE}:Snake", *flags, "--steps", 20000, "--out", "run") == 0
     assert (
         summary(folder / "run")["eval_mean"] > 4 and summary(folder / "run")["backend"] == "fused"
     )

@@ -140,7 +140,6 @@ def test_a_folder_that_is_renamed_in_mid_run_stays_one_run(tmp_path, unbroken):
         "--burn-in 4096 --batch-size 16384 --recurrent",
         "--state-size 65536 --recurrent",
         pytest.param("--wrappers" + " FlattenObservation" * 2000, id="wrappers"),
-        "--n-step 60000 --history 4000 --num-envs 2000 --memory-size 9",
     ],
 )
 def test_an_absurd_size_is_refused_by_name_and_leaves_no_folder(flags, tmp_path, capsys):

@@ -75,12 +75,13 @@ def test_the_scale_waits_for_a_reward_and_stays_through_a_resume(rewards, scale,
     assert resume(tmp_path, steps=410).summary["reward_scale"] == scale
 
 
-def test_an_agent_built_by_hand_scales_rewards_only_when_asked():
+def test_an_agent_built_by_hand_scales_rewards_as_any_other():
     def first_loss(**options):
         agent = DQNAgent(DQN(MLP(1, 3), gamma=0), Counter(rewards=(1000.0,)), **options)
         return fit(agent, 10).learn()
 
-    assert first_loss() == pytest.approx(1e6, rel=0.01)
+    assert first_loss() < 5
+    assert first_loss(reward_scale=1) == pytest.approx(1e6, rel=0.01)
     assert first_loss(reward_scale=0.1) == pytest.approx(1e4, rel=0.05)
 
 
@@ -147,7 +148,7 @@ def test_weights_are_not_used_without_the_wrapper_that_they_were_trained_under(t
     for use in (partial(load_agent, run, env=Prices()), partial(make_agent, Prices, init_from=run)):
         with pytest.raises(InputError, match="under NormalizeObservation, which this env"):
             use()
-    with pytest.warns(UserWarning, match="under NormalizeObservation"):
+    with pytest.raises(InputError, match="under NormalizeObservation"):
         make_agent(Prices, **QUICK).restore(run.path / "best.npz")
 
 

@@ -185,7 +185,9 @@ def test_an_environment_that_does_not_repeat_itself_goes_on_with_a_notice(
     train(tmp_path, "--steps", 3)
     kind = type(gymnasium.make("CartPole-v1").unwrapped)
     reset = kind.reset
-    monkeypatch.setattr(kind, "reset", lambda self, seed, options: reset(self, seed=seed + 1))
+    monkeypatch.setattr(
+        kind, "reset", lambda self, seed, options: reset(self, seed=seed and seed + 1)
+    )
     assert cli("resume", tmp_path, "--steps", 100) == 0
     assert "notice: the environment did not repeat itself" in capsys.readouterr().out
     assert summary(tmp_path)["steps"] == 100

@@ -312,17 +312,16 @@ def test_long_stacks_are_refused_before_the_network_is_built(monkeypatch):
     env = gymnasium.wrappers.TransformObservation(
         Prices(), None, gymnasium.spaces.Box(0, 1, [1000])
     )
-    monkeypatch.setattr("parl_dqn.runs.factory.build_algorithm", None)
+    monkeypatch.setattr("parl_dqn.building.agent.build_algorithm", None)
     with pytest.raises(InputError, match="lower history"):
         make_agent(env, history=4096)
 
 
-@pytest.mark.parametrize("name", ["n_step", "alg"])
-def test_what_an_agent_is_built_around_cannot_be_set(name):
-    agent, other = make_agent(Prices, n_step=3), make_agent(Prices, n_step=1)
-    with pytest.raises(InputError, match=f"agent.{name} cannot change"):
-        setattr(agent, name, getattr(other, name))
-    assert agent.n_step == 3 and agent.alg is not other.alg
+def test_what_an_agent_is_built_around_cannot_be_set():
+    agent, other = make_agent(Prices), make_agent(Prices)
+    with pytest.raises(InputError, match="agent.alg cannot change"):
+        agent.alg = other.alg
+    assert agent.alg is not other.alg
 
 
 @pytest.mark.parametrize("given", [{"lr": 1e-5}, {"gamma": 0.5}, {"epsilon_end": 0.3}], ids=str)

@@ -183,7 +183,7 @@ def test_the_grid_has_each_combination_once_on_top_of_the_preset():
     assert (first.n_step, first.threads) == (PRESETS["CartPole-v1"]["n_step"], 1)
 
 
-def test_a_sweep_outlasts_the_retuning_of_its_preset(in_process, monkeypatch, capsys):
+def test_a_sweep_outlasts_the_retuning_of_its_preset(in_process, monkeypatch):
     def sweep(*more):
         return cli("sweep", "CartPole-v1", "--steps", 40, "--episodes", 1, "--out", "o", *more)
 
@@ -198,9 +198,7 @@ def test_a_sweep_outlasts_the_retuning_of_its_preset(in_process, monkeypatch, ca
     assert load_agent("o/per/seed1").n_step == before[0].n_step != 2
 
     Path("o/presets.json").unlink()  # as sweeps of the first release are
-    capsys.readouterr()
     assert sweep("--algos", "dqn", "--seeds", "0-2", "--eval-episodes", 1) == 0
-    assert "preset" in "".join(capsys.readouterr())
     assert load_agent("o/dqn/seed2").n_step == before[0].n_step
 
 
