@@ -39,7 +39,8 @@ BY_HAND = """
 ## Agents built by hand
 
 The constructors have these defaults too, and know no presets. `DQN` keeps PARL's plain ones for the
-loss (`"mse"`) and for clipping (none). `DQNAgent` sums one step where an override of `learn` may not know of `steps`.
+loss (`"mse"`) and for clipping (none).
+`DQNAgent` sums one step where an override of `learn` may not know of `steps`.
 """
 
 

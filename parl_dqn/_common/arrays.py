@@ -20,6 +20,11 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
     raise InputError(f"{name} must be an array of numbers, not {given:.80}")
 
 
+def as_matrix(rows: np.ndarray) -> np.ndarray:
+    """A view of an array in C order, with each row flat."""
+    return rows.reshape(len(rows), math.prod(rows.shape[1:]))
+
+
 def one_number(name: str, value: Any) -> float:
     if (array := as_numbers(name, value)).size != 1:
         raise InputError(f"{name} must be one number, not {array.size}")

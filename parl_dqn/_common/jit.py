@@ -36,6 +36,22 @@ def helper(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return compile_ if function is None else compile_(function)
 
 
+class Bound(functools.partial):
+    """A kernel with its first arguments, and without Numba's slow look at the types of all.
+
+    So the rest must be `like` those: arrays of that dtype and number of axes, in C order. A copy or
+    a pickle of it is None, and its owner binds anew.
+    """
+
+    def __new__(cls, kernel: Any, *fixed: Any, like: tuple[Any, ...]) -> "Bound":
+        if not numba.config.DISABLE_JIT:
+            kernel = kernel.compile(tuple(map(kernel.typeof_pyval, (*fixed, *like))))
+        return super().__new__(cls, kernel, *fixed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+
 @functools.cache
 def _source_checksum(folder: Path, *others: str) -> int:
     paths = [*sorted(folder.glob("*kernels.py")), *map(Path, others)]

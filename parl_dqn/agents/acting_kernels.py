@@ -8,6 +8,8 @@ import numpy as np
 from parl_dqn._common.jit import helper, kernel
 from parl_dqn.compiler.cpu import machine_kernels
 from parl_dqn.compiler.cpu.machine_kernels import call_address, next_double
+from parl_dqn.compiler.frontend import guard_kernels
+from parl_dqn.compiler.frontend.guard_kernels import reads_hold
 
 
 @helper
@@ -39,22 +41,27 @@ def epsilon_greedy(
     return _choose(q, epsilon, function, state, actions)
 
 
-@kernel(built_from=[machine_kernels.__file__])
+@kernel(built_from=[machine_kernels.__file__, guard_kernels.__file__], nogil=False)
 def act(
-    obs: np.ndarray,
-    masks: np.ndarray,
+    guards: np.ndarray,
     entry: np.ndarray,
     input: np.ndarray,
     q: np.ndarray,
-    epsilon: float,
+    uses: np.ndarray,
     function: int,
     state: int,
+    obs: np.ndarray,
+    masks: np.ndarray,
+    epsilon: float,
     actions: np.ndarray,
 ) -> float:
     """`epsilon_greedy` on a `NativeCall`'s output. NaN, with nothing drawn, where that will not do.
 
     `input` may have more rows than `obs`, and `masks` none.
     """
+    if not reads_hold(guards):
+        return np.nan
+    uses[0] += 1
     for row in range(len(input)):
         for i in range(input.shape[1]):
             input[row, i] = obs[row % len(obs), i]

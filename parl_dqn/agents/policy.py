@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.jit import Bound
 from parl_dqn.agents import acting_kernels
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.back_reference import BackReference
@@ -57,7 +58,7 @@ class Policy:
     ) -> np.ndarray:
         """[N, A], with -inf for illegal actions."""
         count, adapter, given = len(obs), self.adapter, state
-        if count > 8 and (spare := _padded(count) - count):
+        if spare := _padded(count) - count:
             obs = np.concatenate([obs, obs[:spare]])
             state = None if state is None else np.concatenate([state, state[:spare]])
         with adapter.lock:
@@ -73,7 +74,7 @@ class Policy:
 
 def _padded(count: int) -> int:
     """The backend keeps buffers for a few batch sizes, and the count varies as episodes end."""
-    return count + -count % (1 << count.bit_length() - 3)
+    return count if count <= 8 else count + -count % (1 << count.bit_length() - 3)
 
 
 class ExploringPolicy:
@@ -86,6 +87,7 @@ class ExploringPolicy:
         self.rng, self.totals = np.random.default_rng(seed), Totals()
         self.warms_up_at_random = True  # not with weights that have learnt already
         self.own_rule = True  # until the loop has found that `choose` is EpsilonGreedy's
+        self._acts: dict[int, Bound] = {}
         adapter = greedy.adapter
         plain = not (adapter.noisy or adapter.state_size or greedy.actions.branches)
         self._backend = adapter.backend if plain and len(greedy.encoder.shape) == 1 else None
@@ -99,27 +101,37 @@ class ExploringPolicy:
                     greedy.q_values(obs, state=state)
                 return random_actions(len(obs), actions, mask, self.rng)
             step = 0
-        if self._backend is not None and not self.own_rule:
-            count, size = obs.shape
-            with self._backend.lock:
-                form = (count if count <= 8 else _padded(count), size), obs.dtype
-                if (call := self._backend.native_forward(form)) is not None:
-                    chosen, epsilon = (
-                        np.empty(count, np.int64),
-                        float(agent.exploration.epsilon(step)),
-                    )
-                    masks = _NO_MASKS if mask is None else mask
-                    best_q = acting_kernels.act(obs, masks, *call, epsilon, *self._stream, chosen)
-                    if best_q == best_q:  # not NaN
-                        self.totals.decisions += count
-                        self.totals.best_q += best_q
-                        return chosen
+        count = len(obs)
+        if not self.own_rule and (act := self._acts.get(count) or self._bind(obs)):
+            chosen, epsilon = np.empty(count, np.int64), agent.exploration.epsilon(step)
+            masks = _NO_MASKS if mask is None else np.ascontiguousarray(mask, bool)
+            with greedy.adapter.lock:
+                best_q = act(obs, masks, epsilon, chosen)
+            if best_q == best_q:  # not NaN
+                self.totals.decisions += count
+                self.totals.best_q += best_q
+                return chosen
+            self._acts.clear()
         q = greedy.q_values(obs, mask, greedy.adapter.noisy, state)
         if not actions.branches:
             return self._choose(q, mask, step)
         mask = np.ones(q.shape, bool) if mask is None else mask  # padding is never legal
         tables = zip(actions.tables(q, -np.inf), actions.tables(mask, False))
         return actions.joined([self._choose(*table, step) for table in tables])
+
+    def _bind(self, obs: np.ndarray) -> Bound | None:
+        """The guards, the network and epsilon-greedy in one call, for so many observations."""
+        if self._backend is None:
+            return None
+        count, size = obs.shape
+        with self._backend.lock:
+            call = self._backend.native_forward(((_padded(count), size), obs.dtype))
+        if call is None:
+            return None
+        like = obs, _NO_MASKS, 0.0, np.empty(0, np.int64)
+        act = self._acts[count] = Bound(acting_kernels.act, *call[:-1], *self._stream, like=like)
+        vars(act)["owner"] = call.owner
+        return act
 
     def _choose(self, q: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
         rule = self.agent.exploration

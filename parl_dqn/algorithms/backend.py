@@ -16,9 +16,8 @@ from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.algorithms.predicting import predict_array, predict_tensor
 from parl_dqn.algorithms.unrolling import predict_in_state
-from parl_dqn.compiler.cpu.plan import NativeCall
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
-from parl_dqn.compiler.frontend.compiled import Form, forms_of
+from parl_dqn.compiler.frontend.compiled import Form, NativeCall, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.networks import Networks
 from parl_dqn.compiler.frontend.syncing import Sync

@@ -1,6 +1,6 @@
 """What Paddle offers only under private names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -18,7 +18,10 @@ BATCH_NORM_ARGUMENTS = (
     *("_data_format", "_use_global_stats"),
 )
 
-version_of = paddle.Tensor._inplace_version  # it counts in-place ops
+
+def counter_of_changes(tensor: paddle.Tensor) -> Callable[[], int]:
+    """It counts in-place ops."""
+    return tensor._inplace_version
 
 
 def holder_of(tensor: paddle.Tensor) -> paddle.Tensor:

@@ -67,13 +67,16 @@ class ObservationEncoder:
     def borrowed(self, obs: Any) -> np.ndarray:
         """Perhaps `obs` itself, for a caller who copies it at once and checks that it is finite."""
         if type(obs) is np.ndarray and obs.dtype is self.dtype and obs.shape == self._as_it_is:
-            return obs
-        return self(obs)
+            return obs if obs.flags.c_contiguous else obs.copy()
+        return np.ascontiguousarray(self(obs))
 
     def batch(self, observations: Any, env: Any) -> np.ndarray:
-        """Those of a vector environment, as [N, *shape]."""
+        """Those of a vector environment, as [N, *shape], and `borrowed`."""
+        fits = type(observations) is np.ndarray and observations.dtype is self.dtype
+        if fits and observations.shape[1:] == self._as_it_is and len(observations) == env.num_envs:
+            return np.ascontiguousarray(observations)
         if self.is_box:
-            return self._from_box(observations, (env.num_envs,))
+            return np.ascontiguousarray(self._from_box(observations, (env.num_envs,)))
         return np.stack([*map(self._flatten, iterate(env.observation_space, observations))])
 
     def parts(self) -> list[tuple[Path, int, Any]]:

@@ -27,7 +27,8 @@ def checked_obs(name: str, obs: np.ndarray, shape: tuple[int, ...], dtype: np.dt
 
 
 def as_column(name: str, value: Any, count: int) -> np.ndarray:
-    column = as_numbers(name, value)
+    if (column := as_numbers(name, value)).shape == (count,):
+        return column
     if column.size != count or (count > 1 and len(column) != count):
         wanted = "one number" if count == 1 else f"one number for each of {count} transitions"
         raise InputError(f"{name} must be {wanted}, not {value!r:.80}")

@@ -1,50 +1,69 @@
-"""Making the links between the steps of an episode, and following them."""
+"""Making the links between the steps of an episode, and following them.
+
+`stored` is a ring's `kernel_arrays`.
+"""
 
 import numpy as np
 
 from parl_dqn._common.jit import helper, kernel
 
 
-@kernel
-def link_steps(
-    envs: np.ndarray,
-    lengths: np.ndarray,
+@helper(inline="always")
+def _copy(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):  # a slice assignment would check for overlap and be slower
+        out[i] = source[i]
+
+
+@kernel(nogil=False)
+def store_steps(
+    steps: np.ndarray,
+    actions: np.ndarray,
+    obs: np.ndarray,
+    next_obs: np.ndarray,
     last_ids: np.ndarray,
+    stored: tuple[np.ndarray, ...],
+    start: int,
+    stop: int,
     first_id: int,
     oldest: int,
-    next: np.ndarray,
-    previous: np.ndarray,
 ) -> None:
-    """For the steps that have just got the ids from `first_id` on. `previous` may be empty."""
-    for i in range(len(envs)):
-        last, slot = last_ids[envs[i]], (first_id + i) % len(next)
-        if lengths[i] > 1 and oldest <= last < first_id + i:
+    """Those rows of a queue get the ids from `first_id` on, and are linked to their episodes."""
+    action, reward, terminal, span, next, previous, _, pairs = stored
+    for id, row in enumerate(range(start, stop), first_id):
+        step, slot = steps[row], id % len(next)
+        _copy(actions[row], action[slot])
+        reward[slot], terminal[slot], span[slot] = step["reward"], step["terminal"], 1
+        if len(pairs):
+            _copy(obs[row], pairs[slot, 0])
+            _copy(next_obs[row], pairs[slot, 1])
+        last, last_ids[step["env"]], next[slot] = last_ids[step["env"]], id, -1
+        linked = step["length"] > 1 and oldest <= last < id
+        if linked:
             next[last % len(next)] = slot
-            if len(previous):
-                previous[slot] = last % len(next)
-        last_ids[envs[i]] = first_id + i
+        if len(previous):
+            previous[slot] = last % len(next) if linked else -1
 
 
 @kernel
 def sum_windows(
+    stored: tuple[np.ndarray, ...],
+    spans: np.ndarray,
+    sums: np.ndarray,
+    actions: np.ndarray,
+    ends: np.ndarray,
+    observations: np.ndarray,
     ids: np.ndarray,
     first: int,
     end: int,
     n_step: int,
     gamma: float,
-    next: np.ndarray,
-    reward: np.ndarray,
-    terminal: np.ndarray,
-    steps: np.ndarray,
-    opponent_next: np.ndarray,
-    spans: np.ndarray,
-    sums: np.ndarray,
 ) -> bool:
-    """False if an id is not stored. `opponent_next` is empty, except in a game.
+    """False if an id is not stored.
 
     The rows of `spans` get each window's first slot, last slot and steps. Those of `sums` get its
     return, its discount, and a sign that is negative if the other player moves after it.
     """
+    action, reward, terminal, steps, next, _, opponent_next, pairs = stored
     for i in range(len(ids)):
         if not first <= ids[i] < end:
             return False
@@ -56,11 +75,17 @@ def sum_windows(
             length += steps[slot]
             if len(opponent_next) and opponent_next[slot]:
                 sign = -sign  # what is good for the other player is bad for this one
-            if terminal[slot] or next[slot] < 0 or age == n_step - 1:
+            if age == n_step - 1 or terminal[slot] or next[slot] < 0:
                 break
             slot = next[slot]
-        spans[1, i], spans[2, i] = slot, length
+        spans[1, i], spans[2, i], ends[i] = slot, length, terminal[slot]
         sums[0, i], sums[1, i], sums[2, i] = total, 0.0 if terminal[slot] else sign * discount, sign
+        for branch in range(actions.shape[1]):
+            actions[i, branch] = action[spans[0, i], branch]
+        for j in range(pairs.shape[2]):
+            observations[0, i, j] = pairs[spans[0, i], 0, j]
+        for j in range(pairs.shape[2]):
+            observations[1, i, j] = pairs[slot, 1, j]
     return True
 
 

@@ -30,7 +30,9 @@ class StepQueue:
         self.numbers, self.optional = np.zeros(capacity, _STEP), Table(capacity)
         self.obs, self.next_obs = (np.zeros((capacity, *shape), dtype) for _ in range(2))
         self.action = np.zeros((capacity, *action_shape), COLUMNS["action"].dtype)
-        self._views: tuple[Any, Rows] = None, {}
+        self.taken: tuple[int, ...] = 0, 0, -1  # where the latest `take` began and ended
+        self._views: Rows = {}
+        self.recorder: Any = None  # a tracker's kernel, bound to these arrays
 
     def make_room(self, count: int) -> None:
         """For so many rows from `end` on."""
@@ -52,12 +54,12 @@ class StepQueue:
     def take(self) -> Rows:
         """The counted rows, as views that last until more are written."""
         key = self.start, self.counted, len(self.optional)
-        if key != self._views[0]:  # it seldom is, and a view of each column takes a while
-            self._views = key, self._read(self.start, self.counted)
+        if key != self.taken:  # it seldom is, and a view of each column takes a while
+            self.taken, self._views = key, self._read(self.start, self.counted)
         self.start = self.counted
         if self.start == self.end:
             self.start = self.counted = self.end = 0
-        return self._views[1]
+        return self._views
 
     def _usual(self, start: int, stop: int) -> Rows:
         arrays = {"obs": self.obs, "next_obs": self.next_obs, "action": self.action}
@@ -81,4 +83,4 @@ class StepQueue:
 
     def __getstate__(self) -> dict[str, Any]:
         """Copying turns a view into an array of its own."""
-        return {**vars(self), "_views": (None, {})}
+        return {**vars(self), "taken": (0, 0, -1)}

@@ -17,7 +17,7 @@ from parl_dqn.memory.record import COLUMNS, Rows, select
 from parl_dqn.memory.ring import USUAL, Ring
 from parl_dqn.memory.sampler import Sampler, Uniform, require_pairs
 from parl_dqn.memory.storage import Storage
-from parl_dqn.memory.windows import n_step_window
+from parl_dqn.memory.windows import NStepWindow, n_step_window
 from parl_dqn.migrations.memories import upgrade_memory
 from parl_dqn.state.archive import require_version
 
@@ -219,7 +219,9 @@ class ReplayMemory:
         Args:
             batch_size: How many transitions to draw, with replacement.
         """
-        return as_sample(*self.draw_rows(batch_size, *self._window))
+        with self.ring_lock:
+            ids, weight = self.draw_ids(batch_size)
+            return as_sample(self.windows_at(ids, self._window[0]) | {"weight": weight}, ids)
 
     def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
         """PARL's five arrays: obs, action, reward, next_obs, terminal. No rewards are summed.
@@ -330,6 +332,7 @@ class ReplayMemory:
         needed = self.max_size * np.zeros(shape, COLUMNS[name].dtype).nbytes
         require_fits(self.max_size, self.nbytes + needed, known_in_full=True)
         self.step_ring.columns.add(name, shape)
+        self.step_ring.bound.clear()
 
     def set_window(self, n_step: int, gamma: float) -> None:
         """For `sample`."""
@@ -345,17 +348,20 @@ class ReplayMemory:
                 if name not in ring.columns and COLUMNS[name].stored:
                     self.add_column(name, rows[name].shape[1:])
             if not own_append:
-                self._put(rows, queue.last_ids, own_add)
+                self._put(rows, own_add, queue, queue.taken[0])
                 return
             for row in range(len(rows["obs"])):
                 self._pass_to_override(select(rows, slice(row, row + 1)), queue.last_ids)
 
     def draw_rows(self, batch_size: int, n_step: int, gamma: float) -> tuple[Rows, np.ndarray]:
-        """n-step transitions with their `weight`, and their ids."""
+        """n-step transitions with their `weight`, and their ids. The next draw overwrites them."""
         with self.ring_lock:
             vars(self)["_window"] = n_step, gamma
             ids, weight = self.draw_ids(batch_size)
-            rows = n_step_window(self.step_ring, ids, n_step, gamma)
+            ring, size = self.step_ring, len(ids)
+            if (window := ring.bound.get("window")) is None or window.size != size:
+                window = ring.bound["window"] = NStepWindow(ring, size, reused=True)
+            rows = window.at(ring, ids, n_step, gamma)
         rows["weight"] = weight
         return rows, ids
 
@@ -367,7 +373,7 @@ class ReplayMemory:
         if ring.end == ring.first:
             raise InputError("the replay memory is empty")
         ids, weight = self.sampler.draw(batch_size, range(ring.first, ring.end), self._rng)
-        ids, weight = np.asarray(ids, np.int64), np.asarray(weight, np.float32)
+        ids, weight = np.asarray(ids, np.int64, "C"), np.asarray(weight, np.float32)
         if ids.ndim != 1 or weight.shape != ids.shape:
             raise InputError(
                 f"{type(self.sampler).__name__}.draw must return one weight for each id"
@@ -413,31 +419,35 @@ class ReplayMemory:
                     self.add_column("next_mask", rows["next_mask"].shape[1:])
             if ring.dtype is None:
                 self._allocate(shape, dtype)
-            last_ids = None
+            own_add = not is_builtin(self.sampler.add)
             if self._appending is not None and len(obs) == 1 and np.all(rows["steps"] == 1):
-                rows, last_ids = self._as_source_step(rows)
-            self._put(rows, last_ids, not is_builtin(self.sampler.add))
+                self._put_for_override(rows, own_add)
+            else:
+                self._put(rows, own_add)
 
-    def _as_source_step(self, rows: Rows) -> tuple[Rows, np.ndarray]:
-        """An override's first row for a step is linked, if it goes on from the one before."""
+    def _put_for_override(self, rows: Rows, own_add: bool) -> None:
+        """Its first row for a step is linked, if it goes on from the one before."""
         assert self._appending is not None
-        (step, last_ids), self._appending = self._appending, None
+        (step, last_ids), self._appending, ring = self._appending, None, self.step_ring
         last = last_ids[step["env"]]
-        if last[0] not in self.step_ring.ids or not np.array_equal(
-            self.windows_at(last)["next_obs"], rows["obs"]
-        ):
-            last_ids[step["env"]] = -1
-        return {**step, **rows}, last_ids
+        goes_on = step["length"][0] > 1 and last[0] in ring.ids
+        goes_on = goes_on and np.array_equal(self.windows_at(last)["next_obs"], rows["obs"])
+        self._put({**step, **rows}, own_add)
+        last_ids[step["env"]] = ring.end - 1
+        if goes_on and last[0] in ring.ids:
+            ring.link(last[0], ring.end - 1)
 
-    def _put(self, rows: Rows, last_ids: np.ndarray | None, own_add: bool) -> None:
+    def _put(self, rows: Rows, own_add: bool, queue: Any = None, start: int = 0) -> None:
+        """With a `queue`, they lie there from `start` on."""
         ring, count = self.step_ring, len(rows["obs"])
         if count > ring.room():  # in pieces, at the ring's end
-            while len(rows["obs"]):
+            done = 0
+            while done < count:
                 room = ring.room()
-                self._put(select(rows, slice(room)), last_ids, own_add)
-                rows = select(rows, slice(room, None))
+                self._put(select(rows, slice(done, done + room)), own_add, queue, start + done)
+                done += room
             return
-        ids = ring.put(rows, last_ids)
+        ids = ring.put(rows) if queue is None else ring.put_steps(rows, queue, start)
         _tell_sampler(self.sampler, ids, own_add)
         if not ring.storage.holds(ring.first % ring.capacity):
             self._drop_lost_steps()

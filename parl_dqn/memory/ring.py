@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_like
+from parl_dqn._common.arrays import as_matrix, require_like
 from parl_dqn._common.errors import InputError, whole_number
-from parl_dqn.memory.link_kernels import link_steps
+from parl_dqn._common.jit import Bound
+from parl_dqn.memory.link_kernels import store_steps
+from parl_dqn.memory.queue import StepQueue
 from parl_dqn.memory.record import COLUMNS, Rows, Table, select
 from parl_dqn.memory.storage import Storage
 
 USUAL = "action", "reward", "terminal", "steps", "next"
-_NO_LINKS = np.zeros(0, COLUMNS["previous"].dtype)
+_NO_PAIRS = np.zeros((0, 2, 0), np.float32)
 
 
 class Ring:
@@ -27,8 +29,12 @@ class Ring:
         self.used = 0  # slots that have ever been written
         self.pinned = 0  # the first slots, which hold logged data for good
         self.identity = object()  # another one, once ids have come to mean other steps
+        self.bound: dict[Any, Any] = {}  # to the present arrays, so cleared when one is replaced
         for name in USUAL:
             self.columns.add(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "bound": {}}
 
     @property
     def ids(self) -> range:
@@ -46,22 +52,60 @@ class Ring:
             self.first = self.end - self.capacity
         return self.capacity - self.end % self.capacity
 
-    def put(self, rows: Rows, last_ids: np.ndarray | None) -> range:
-        """Returns their ids. With `last_ids`, they are linked to their environments' last steps."""
-        columns, slot = self.columns, self.end % self.capacity
+    def kernel_arrays(self) -> tuple[np.ndarray, ...]:
+        """The usual columns, two optional ones and the observations. Absent ones are empty."""
+        action, *others = (
+            self.columns.get(name, np.zeros(0, COLUMNS[name].dtype))
+            for name in (*USUAL, "previous", "opponent_next")
+        )
+        pairs = self.storage.plain_pairs()
+        return as_matrix(action), *others, _NO_PAIRS if pairs is None else pairs
+
+    def put(self, rows: Rows) -> range:
+        """Returns their ids. They get no links."""
+        self.storage.put(self.end % self.capacity, rows["obs"], rows["next_obs"])
+        self._write(rows, self.columns)
+        return self._take_ids(len(rows["obs"]))
+
+    def put_steps(self, rows: Rows, queue: StepQueue, start: int) -> range:
+        """`put` for rows that lie in the queue from `start` on. They are linked."""
+        bound_to, store, is_plain, others = self.bound.get("store") or self._bind(queue)
+        if bound_to is not queue.numbers:
+            _, store, is_plain, others = self._bind(queue)
+        if not is_plain:
+            self.storage.put(self.end % self.capacity, rows["obs"], rows["next_obs"])
+        if others:
+            self._write(rows, others)
+        ids = self._take_ids(len(rows["obs"]))
+        store(start, start + len(ids), ids.start, self.first)
+        return ids
+
+    def link(self, earlier: int, later: int) -> None:
+        self.columns["next"][earlier % self.capacity] = later % self.capacity
+
+    def _bind(self, queue: StepQueue) -> tuple[Any, ...]:
+        stored = self.kernel_arrays()
+        is_plain = len(stored[-1]) > 0
+        obs = [as_matrix(x) if is_plain else _NO_PAIRS[:, 0] for x in (queue.obs, queue.next_obs)]
+        queued = queue.numbers, as_matrix(queue.action), *obs, queue.last_ids
+        store = Bound(store_steps, *queued, stored, like=(0,) * 4)
+        others = {name: x for name, x in self.columns.items() if name not in (*USUAL, "previous")}
+        self.bound["store"] = queue.numbers, store, is_plain, others
+        return self.bound["store"]
+
+    def _write(self, rows: Rows, columns: Rows) -> None:
+        slot = self.end % self.capacity
         stop = slot + len(rows["obs"])
-        self.storage.put(slot, rows["obs"], rows["next_obs"])
         for name, column in columns.items():
             column[slot:stop] = rows[name] if name in rows else COLUMNS[name].default
-        ids = range(self.end, self.end + stop - slot)
+
+    def _take_ids(self, count: int) -> range:
+        ids, stop = range(self.end, self.end + count), self.end % self.capacity + count
         self.end = ids.stop
         if ids.stop - self.capacity > self.first:
             self.first = ids.stop - self.capacity
         if stop > self.used:
             self.used = stop
-        if last_ids is not None:
-            links = columns["next"], columns.get("previous", _NO_LINKS)
-            link_steps(rows["env"], rows["length"], last_ids, ids.start, self.first, *links)
         return ids
 
     def clear(self) -> None:
@@ -97,6 +141,7 @@ class Ring:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         saved, self.identity = state["columns"], object()
         self.first, self.end, self.pinned = state["first"], state["end"], state["pinned"]
+        self.bound.clear()
         self.used = len(saved["action"])
         if state["storage"] is not None:
             self.storage.load_state_dict(state["storage"])

@@ -58,6 +58,12 @@ class Storage:
         storage_kernels.unpack(pairs, self._parts, out)
         return out
 
+    def plain_pairs(self) -> np.ndarray | None:
+        """[capacity, 2, size], if kernels may do the work of `put` and `get` on it."""
+        if type(self) is Storage and self._parts is None and self._pairs.dtype == np.float32:
+            return self._pairs.reshape(len(self._pairs), 2, -1)
+        return None
+
     def holds(self, slot: int) -> bool:
         """Whether the slot's observations are still whole. The oldest are lost first."""
         return True

@@ -3,46 +3,62 @@
 A window is cut short where the episode ends, and at its newest stored step.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.jit import Bound
 from parl_dqn.memory.link_kernels import blend_returns, follow_links, sum_windows
 from parl_dqn.memory.record import COLUMNS, Rows
 from parl_dqn.memory.ring import USUAL, Ring
 
-_NO_TURNS = np.zeros(0, bool)
+
+class NStepWindow:
+    """Room for `size` transitions. `discount` is what the value of `next_obs` counts for."""
+
+    def __init__(self, ring: Ring, size: int, reused: bool = False) -> None:
+        stored, self.size = ring.kernel_arrays(), size
+        self._spans, self._sums = np.empty((3, size), np.int64), np.empty((3, size), np.float32)
+        action = np.empty_like(ring.columns["action"], shape=(size, stored[0].shape[1]))
+        pairs, terminal = np.empty((2, size, stored[-1].shape[2]), np.float32), np.empty(size, bool)
+        arrays = stored, self._spans, self._sums, action, terminal, pairs
+        like = self._spans[0], 0, 0, 0, 0.0
+        self._sum = (
+            Bound(sum_windows, *arrays, like=like) if reused else partial(sum_windows, *arrays)
+        )
+        self._is_plain = len(stored[-1]) > 0
+        obs, next_obs = pairs.reshape(2, size, *ring.shape or ()) if self._is_plain else pairs
+        self._rows = {
+            "obs": obs,
+            "action": action.reshape(size, *ring.columns["action"].shape[1:]),
+            "reward": self._sums[0],
+            "next_obs": next_obs,
+            "discount": self._sums[1],
+            "terminal": terminal,
+            "steps": self._spans[2],
+        }
+        self._others = [name for name in ring.columns if name not in (*USUAL, "previous")]
+
+    def at(self, ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
+        """A transition from each id on."""
+        if not self._sum(ids, ring.first, ring.end, n_step, gamma):
+            raise InputError(
+                f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}"
+            )
+        rows = self._rows.copy()
+        if not self._is_plain:
+            rows["obs"], rows["next_obs"] = ring.storage.get(self._spans[0], self._spans[1])
+        for name in self._others:
+            rows[name] = ring.columns[name].take(self._spans[+COLUMNS[name].from_last], 0)
+        if "opponent_next" in rows:
+            rows["opponent_next"] = self._sums[2] < 0
+        return rows
 
 
 def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
-    """A transition from each id on. `discount` is what the value of its `next_obs` counts for."""
-    columns, spans, sums = (
-        ring.columns,
-        np.empty((3, len(ids)), np.int64),
-        np.empty((3, len(ids)), "f"),
-    )
-    turns = columns.get("opponent_next", _NO_TURNS)
-    stored = columns["next"], columns["reward"], columns["terminal"], columns["steps"], turns
-    if not sum_windows(ids, ring.first, ring.end, n_step, gamma, *stored, spans, sums):
-        raise InputError(f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}")
-    first, last = spans[0], spans[1]
-    pairs = ring.storage.get(first, last)
-    rows = {
-        "obs": pairs[0],
-        "action": columns["action"].take(first, 0),
-        "reward": sums[0],
-        "next_obs": pairs[1],
-        "discount": sums[1],
-        "terminal": columns["terminal"].take(last),
-        "steps": spans[2],
-    }
-    if len(columns) > len(USUAL):
-        for name in [name for name in columns if name not in (*USUAL, "previous")]:
-            rows[name] = columns[name].take(last if COLUMNS[name].from_last else first, 0)
-        if len(turns):
-            rows["opponent_next"] = sums[2] < 0
-    return rows
+    return NStepWindow(ring, len(ids)).at(ring, ids, n_step, gamma)
 
 
 def lambda_returns(

@@ -109,8 +109,8 @@ class EnvSource(Source):
                 if (tracker := self._replay_a_while()) is None:
                     return
                 if tracker.has_reached(self.tracker):
-                    tracker.queue, tracker.states = self.queue, self.tracker.states
-                    self.tracker, cause = tracker, ""
+                    tracker.write_into(self.queue)
+                    tracker.states, self.tracker, cause = self.tracker.states, tracker, ""
             except Exception:  # on another course, it may refuse the old actions
                 pass
         self._tripwire.arm()

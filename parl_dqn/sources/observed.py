@@ -39,7 +39,7 @@ class ObservedSource(Source):
         # An episode may be left without a word; returns must not run into the next.
         begins = encoded.tobytes() != self._expected
         if begins or self._policy is not None:  # a refusal must come before any change
-            reward, next_encoded = checked_reward(reward), task.encoder(next_obs)
+            reward, next_encoded = checked_reward(reward), task.encoder(next_obs).copy()
         if begins:
             tracker.begin(_ONLY, task.encoder(obs), None, None)
         if self._policy is not None:

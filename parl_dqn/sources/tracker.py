@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.arrays import require_finite, require_like
+from parl_dqn._common.arrays import as_matrix, require_finite, require_like
+from parl_dqn._common.jit import Bound
 from parl_dqn.env.task import Task
-from parl_dqn.memory.checks import checked_reward
+from parl_dqn.memory.checks import checked_reward, checked_rewards
 from parl_dqn.memory.queue import StepQueue
-from parl_dqn.memory.record import Rows
+from parl_dqn.memory.record import Rows, select
 from parl_dqn.sources.tracker_kernels import EPISODE, record_step, record_steps
 
 # From observations [N, ...] and masks [N, A], or None, to actions [N] or [N, branches]. A
@@ -27,12 +28,16 @@ class Tracker:
     """
 
     def __init__(self, task: Task, queue: StepQueue, state_size: int) -> None:
-        self.task, self.queue, self._state_size, count = task, queue, state_size, queue.envs
+        self.task, self._state_size, count = task, state_size, queue.envs
+        self.write_into(queue)
         self.obs = np.zeros((count, *task.encoder.shape), task.encoder.dtype)
         self.episodes, self.lives = np.zeros(count, EPISODE), np.zeros(count)
         self.masks: np.ndarray | None = None
         self.states = np.zeros((count, state_size * (1 + task.is_game)), np.float32)
         self._states_before = self.states.copy()
+
+    def write_into(self, queue: StepQueue) -> None:
+        self.queue, queue.recorder = queue, None
 
     def begin(self, envs: Any, obs: np.ndarray, masks: np.ndarray | None, lives: Any) -> None:
         self.obs[envs], self.episodes[envs] = obs, (0, 0.0, 1.0, True)
@@ -69,19 +74,8 @@ class Tracker:
         if queue.end == len(queue.numbers):
             queue.make_room(1)
         row, reward = queue.end, reward if type(reward) is float else checked_reward(reward)
-        if not record_step(
-            self.episodes,
-            self.obs,
-            env,
-            reward,
-            terminal,
-            ended,
-            next_obs,
-            queue.numbers,
-            queue.obs,
-            queue.next_obs,
-            row,
-        ):
+        record = queue.recorder or self._bind(record_step, 0, 0.0, True, True, self.obs[0])
+        if not record(row, env, reward, terminal, ended, next_obs):
             checked_reward(reward)
             require_finite("the observation", next_obs)
         queue.action[row], queue.end = action, row + 1
@@ -89,15 +83,31 @@ class Tracker:
             self._note(slice(env, env + 1), row, more)
 
     def record_all(
-        self, envs: np.ndarray, actions: np.ndarray, *results: np.ndarray, more: Rows
+        self, live: np.ndarray, actions: np.ndarray, results: tuple[np.ndarray, ...], more: Rows
     ) -> None:
-        """`results` are the reward, terminal, ended and next_obs of all the environments."""
-        (queue := self.queue).make_room(len(envs))
-        row, queue.end = queue.end, queue.end + len(envs)
-        kept = queue.numbers, queue.obs, queue.next_obs
-        record_steps(self.episodes, self.obs, envs, *results, *kept, row)
+        """A vector environment's step. Those that are not `live` have been reset by it.
+
+        `results` are the float64 reward, terminal, ended and next_obs, in C order. Like `more`,
+        they have a row for each environment.
+        """
+        (queue := self.queue).make_room(len(live))
+        row, noted = queue.end, more or queue.optional or self._state_size or self.masks is not None
+        fresh = (~self.episodes["live"]).nonzero()[0] if noted else live
+        if not (queue.recorder or self._bind(record_steps, *results))(row, *results):
+            checked_rewards(results[0], len(self.obs))
+            require_finite("the observation", results[-1])
+        queue.end += len(live)
         queue.action[row : queue.end] = actions
-        self._note(envs, row, more)
+        if noted:
+            first = select(more, fresh)
+            self.begin(fresh, results[-1][fresh], first.get("next_mask"), first.get("lives"))
+            self._note(live, row, select(more, live))
+
+    def _bind(self, kernel: Any, *like: Any) -> Bound:
+        queue = self.queue
+        own, *kept = map(as_matrix, (self.obs, queue.obs, queue.next_obs))
+        queue.recorder = Bound(kernel, self.episodes, own, queue.numbers, *kept, like=(0, *like))
+        return queue.recorder
 
     def _note(self, envs: Any, row: int, columns: Rows) -> None:
         self._show(envs, columns.get("next_mask"))

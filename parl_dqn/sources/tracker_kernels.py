@@ -9,7 +9,7 @@ EPISODE = np.dtype([("length", "i8"), ("score", "f8"), ("side", "f8"), ("live", 
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@helper(inline="always")
+@helper
 def _record(
     episode: np.void,
     obs: np.ndarray,
@@ -35,58 +35,60 @@ def _record(
     step["length"], step["score"] = episode["length"], episode["score"]
 
 
-@kernel
+@helper(inline="always")
+def _are_finite(values: np.ndarray) -> bool:
+    finite = True
+    for value in values:
+        finite &= abs(value + 0) <= _LARGEST
+    return finite
+
+
+@kernel(nogil=False)
 def record_step(
     episodes: np.ndarray,
     obs: np.ndarray,
+    steps: np.ndarray,
+    kept_obs: np.ndarray,
+    kept_next_obs: np.ndarray,
+    row: int,
     env: int,
     reward: float,
     terminal: bool,
     ended: bool,
     next_obs: np.ndarray,
+) -> bool:
+    """False, with nothing changed, if the reward or the observation is not finite."""
+    flat = next_obs.ravel()
+    if finite := abs(reward) <= _LARGEST and _are_finite(flat):
+        kept = kept_obs[row], kept_next_obs[row]
+        _record(episodes[env], obs[env], env, reward, terminal, ended, flat, steps[row], *kept)
+    return finite
+
+
+@kernel(nogil=False)
+def record_steps(
+    episodes: np.ndarray,
+    obs: np.ndarray,
     steps: np.ndarray,
     kept_obs: np.ndarray,
     kept_next_obs: np.ndarray,
     row: int,
-) -> bool:
-    """False, with nothing changed, if the reward or the observation is not finite."""
-    flat, finite = next_obs.ravel(), abs(reward) <= _LARGEST
-    for value in flat:
-        finite &= abs(value + 0) <= _LARGEST
-    if finite:
-        kept, kept_next = kept_obs[row].ravel(), kept_next_obs[row].ravel()
-        own = obs[env].ravel()
-        _record(episodes[env], own, env, reward, terminal, ended, flat, steps[row], kept, kept_next)
-    return finite
-
-
-@kernel
-def record_steps(
-    episodes: np.ndarray,
-    obs: np.ndarray,
-    envs: np.ndarray,
     reward: np.ndarray,
     terminal: np.ndarray,
     ended: np.ndarray,
     next_obs: np.ndarray,
-    steps: np.ndarray,
-    kept_obs: np.ndarray,
-    kept_next_obs: np.ndarray,
-    row: int,
-) -> None:
-    """For those `envs` of a vector environment, whose results have been checked."""
-    own, new = obs.reshape(len(obs), -1), next_obs.reshape(len(obs), -1)
-    kept, kept_next = kept_obs.reshape(len(steps), -1), kept_next_obs.reshape(len(steps), -1)
-    for i, env in enumerate(envs):
-        _record(
-            episodes[env],
-            own[env],
-            env,
-            reward[env],
-            terminal[env],
-            ended[env],
-            new[env],
-            steps[row + i],
-            kept[row + i],
-            kept_next[row + i],
-        )
+) -> bool:
+    """`record_step` for all of a vector environment. An episode that is not live begins anew."""
+    if not (_are_finite(reward) and _are_finite(next_obs.ravel())):
+        return False
+    for env, new in enumerate(next_obs.reshape(obs.shape)):
+        episode, own = episodes[env], obs[env]
+        if episode["live"]:
+            results, kept = (reward[env], terminal[env], ended[env]), (kept_obs, kept_next_obs)
+            _record(episode, own, env, *results, new, steps[row], kept[0][row], kept[1][row])
+            row += 1
+        else:
+            episode["length"], episode["score"], episode["side"], episode["live"] = 0, 0, 1, True
+            for i in range(len(own)):
+                own[i] = new[i]
+    return True

@@ -1,5 +1,6 @@
 """A Gymnasium vector environment, in each of its autoreset modes."""
 
+from array import array
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
 
+from parl_dqn._common.arrays import require_finite
 from parl_dqn.env.make import is_atari_vector
 from parl_dqn.env.masks import KEY
 from parl_dqn.env.task import Task
-from parl_dqn.memory.checks import as_column, checked_rewards
+from parl_dqn.memory.checks import as_column
 from parl_dqn.memory.record import COLUMNS, Rows, select
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.infos import entries, final_infos, final_obs
@@ -59,7 +61,8 @@ class VectorSource(EnvSource):
             actions = np.zeros((self.envs, *self.task.actions.shape), np.int64)
             if len(live):
                 actions[live] = tracker.act(policy, live)
-        self.recordings[0].add(actions.ravel().tolist(), len(live), self.most_replayed)
+        taken = array("i", actions.astype(np.intc).tobytes())
+        self.recordings[0].add(taken, len(live), self.most_replayed)
         self._step(tracker, live, actions)
 
     def replay(self, tracker: Tracker) -> Iterator[None]:
@@ -85,19 +88,15 @@ class VectorSource(EnvSource):
         own = task.actions.for_env(actions).astype(task.actions.space.dtype, copy=False)
         self._raw, reward, terminal, truncated, infos = self.env.step(own)
         obs, more = next_obs, next_more = self._shown(tracker, infos)
-        terminal = as_column("terminated", terminal, count).astype(bool, copy=False)
-        ended = np.logical_or(terminal, truncated)
+        terminal = as_column("terminated", terminal, count).astype(bool)
+        ended = terminal | as_column("truncated", truncated, count).astype(bool, copy=False)
         if self.info_log:
             self._log(infos, tracker.episodes["live"], ended, counts=tracker is self.tracker)
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             next_obs, next_more = self._with_finals(tracker, obs, more, infos, ended)
-        stepped = actions
-        if len(live) < count:
-            (fresh,) = (~tracker.episodes["live"]).nonzero()
-            stepped, next_more = actions[live], select(next_more, live)
-            self._begin(tracker, fresh, obs, more)
-        results = checked_rewards(reward, count), terminal, ended, next_obs
-        tracker.record_all(live, stepped, *results, more=dict(next_more))
+        reward = as_column("the reward", reward, count).astype(float)
+        stepped = actions if len(live) == count else actions[live]
+        tracker.record_all(live, stepped, (reward, terminal, ended, next_obs), next_more)
         if self._mode is not AutoresetMode.NEXT_STEP and ended.any():
             if self._mode is AutoresetMode.DISABLED:
                 self._raw, infos = self.env.reset(options={"reset_mask": ended.copy()})
@@ -105,6 +104,7 @@ class VectorSource(EnvSource):
             self._begin(tracker, ended.nonzero()[0], obs, more)
 
     def _begin(self, tracker: Tracker, envs: np.ndarray, obs: np.ndarray, more: Rows) -> None:
+        require_finite("the observation", obs)
         more = select(more, envs)
         tracker.begin(envs, obs.take(envs, 0), more.get("next_mask"), more.get("lives"))
 

@@ -1,6 +1,6 @@
 """A program, ready to run on the CPU."""
 
-from typing import Any, NamedTuple
+import functools
 
 import numpy as np
 from numba import types
@@ -17,12 +17,10 @@ from parl_dqn.compiler.views import Buffer
 _THREADED_FROM = 60_000_000
 
 
-class NativeCall(NamedTuple):
-    """For other compiled code: fill `input`, `call_address(*entry)`, read `output`."""
-
-    entry: np.ndarray
-    input: Any
-    output: Any
+@functools.cache
+def _address_of_run_tasks() -> int:
+    code = run_tasks.get_compile_result(types.boolean(*[types.int64] * 5))
+    return types.CompileResultWAP(code).__wrapper_address__()
 
 
 class Plan:
@@ -59,11 +57,8 @@ class Plan:
         """The address of `run_tasks` and its arguments. None if the plan is for several threads."""
         if not self._is_small:
             return None
-        code = types.CompileResultWAP(
-            run_tasks.get_compile_result(types.boolean(*[types.int64] * 5))
-        )
         arguments = self._table, 0, self._starts[-1], 0, self._memory.status
-        return np.array([code.__wrapper_address__(), *arguments], np.int64)
+        return np.array([_address_of_run_tasks(), *arguments], np.int64)
 
     def _take_part(self, start: int, end: int, counters: np.ndarray) -> bool:
         return run_tasks(self._table, start, end, counters.ctypes.data, self._memory.status)

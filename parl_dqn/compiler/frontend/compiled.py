@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parl_dqn._common.means import muted
-from parl_dqn.compiler.cpu.plan import NativeCall, Plan
+from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.graph import Node
@@ -38,6 +38,19 @@ def arguments(t: Tracer, forms: Sequence[Form]) -> list[Traced | None]:
     ]
 
 
+class NativeCall(NamedTuple):
+    """For other compiled code: check `reads_hold(guards)`, fill `input`, `call_address(*entry)`,
+    read `output`, and count the call in `uses`. `owner` keeps alive what they point at.
+    """
+
+    guards: np.ndarray
+    entry: np.ndarray
+    input: Any
+    output: Any
+    uses: np.ndarray
+    owner: "Compiled"
+
+
 class Compiled:
     """`reason` is set once it cannot be trusted. `setback` says why a single run failed."""
 
@@ -56,21 +69,15 @@ class Compiled:
     def plan(self) -> Plan:
         return Plan(lower(self._parts, self._inputs))
 
-    @cached_property
-    def native_call(self) -> NativeCall | None:
+    def native_call(self, uses: np.ndarray) -> NativeCall | None:
         """Once it is trusted, if it takes and gives one float32 matrix, and needs no Python."""
-        plan = self.plan
-        arrays = [*plan.inputs, *plan.outputs]
-        plain = all(x is not None and x.dtype == np.float32 and x.ndim == 2 for x in arrays)
-        if (
-            len(arrays) != 2
-            or not plain
-            or self._feeds
-            or self.logs
-            or (entry := plan.entry()) is None
-        ):
+        if not self.trusted or self._feeds or self.logs or self.guards.conditions:
             return None
-        return NativeCall(entry, *arrays)
+        arrays = [*self.plan.inputs, *self.plan.outputs]
+        plain = all(x is not None and x.dtype == np.float32 and x.ndim == 2 for x in arrays)
+        if len(arrays) != 2 or not plain or (entry := self.plan.entry()) is None:
+            return None
+        return NativeCall(self.guards.table(), entry, arrays[0], arrays[1], uses, self)
 
     def fill(self, arrays: Sequence[Any]) -> Plan | None:
         """None where Paddle must take this call."""

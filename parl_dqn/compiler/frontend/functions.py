@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn.compiler.cpu.plan import NativeCall
-from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
+from parl_dqn.compiler.frontend.compiled import Compiled, Form, NativeCall, arguments, forms_of
 from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
@@ -45,9 +44,9 @@ class Function:
             return found.plan.outputs[0].copy()
 
     def native_call(self, form: Form) -> NativeCall | None:
-        """For one array of that form, if it is right to use now. Threads must take turns."""
+        """For one array of that form. Threads must take turns."""
         found = self._traces.find((form,))
-        return found.native_call if type(found) is Compiled and found.trusted else None
+        return found.native_call(self._traces.native_uses) if type(found) is Compiled else None
 
     def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> Compiled:
         result = traced_call(t, self._function, self._owner, *arguments(t, forms))

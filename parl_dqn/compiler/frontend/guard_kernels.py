@@ -8,7 +8,8 @@ from numba import types
 from parl_dqn._common.jit import kernel
 from parl_dqn.compiler.cpu.machine_kernels import BYTE, INT, pointer, primitive
 
-ATTRIBUTE, ENTRY, ITEM, LENGTH, IN_CLASS, TYPE, CODE = range(7)
+ATTRIBUTE, ENTRY, ITEM, LENGTH, IN_CLASS, TYPE, CODE, NUMBER, RESULT = range(9)
+_EQUAL = 2  # Py_EQ
 
 _object = types.voidptr
 _attribute = types.ExternalFunction("PyObject_GetAttr", _object(_object, _object))
@@ -19,6 +20,11 @@ _in_class = types.ExternalFunction("_PyType_Lookup", _object(_object, _object))
 _code = types.ExternalFunction("PyFunction_GetCode", _object(_object))
 _type = types.ExternalFunction("PyObject_Type", _object(_object))
 _length = types.ExternalFunction("PyObject_Size", types.intp(_object))
+_call = types.ExternalFunction("PyObject_CallNoArgs", _object(_object))
+_as_int = types.ExternalFunction("PyLong_AsLongLong", types.int64(_object))
+_compare = types.ExternalFunction(
+    "PyObject_RichCompareBool", types.intc(_object, _object, types.intc)
+)
 _release = types.ExternalFunction("Py_DecRef", types.void(_object))
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
 
@@ -37,6 +43,7 @@ def as_number(builder: Any, address: Any) -> Any:
 def reads_hold(table: np.ndarray) -> bool:
     """A row is a kind, the ids of an owner and a key, and the value's id (0 if absent) or a length.
 
+    NUMBER and RESULT call the owner, which must give that number, or what equals the key.
     The caller keeps all those objects alive.
     """
     for row in range(len(table)):
@@ -50,6 +57,11 @@ def reads_hold(table: np.ndarray) -> bool:
         elif kind == TYPE:
             value = _type(owner)
             found = as_number(value)
+            _release(value)
+        elif kind in (NUMBER, RESULT):
+            value, found = _call(owner), -1
+            if as_number(value):
+                found = _as_int(value) if kind == NUMBER else _compare(value, key, _EQUAL)
             _release(value)
         elif kind == LENGTH:
             found = _length(owner)

@@ -15,16 +15,16 @@ from parl_dqn.compiler.frontend.guard_kernels import (
     ENTRY,
     IN_CLASS,
     LENGTH,
+    NUMBER,
+    RESULT,
     TYPE,
     reads_hold,
 )
-from parl_dqn.core.paddle_private import version_of
+from parl_dqn.core.paddle_private import counter_of_changes
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
 NUMBERS = int, float, np.float32, np.float64, np.int32, np.int64
 Site = tuple[int, Any]  # the id of an object, and a name or a key in it
-
-_ADDRESS = paddle.Tensor.data_ptr
 
 
 @dataclass(eq=False)
@@ -71,15 +71,11 @@ class Guards:
         self.volatile = volatile
         self._reads: dict[tuple[int, Site], tuple[int, Any, Any, Any]] = {}
         self._table: np.ndarray | None = None
-        self._keyed: list[Any] = []
-        self._keys: list[list[Any]] = []
-        self._conditions: list[tuple[Callable[[], Any], Any]] = []
+        self._keys: dict[int, tuple[Callable[[], Any], list[Any]]] = {}
+        self.conditions: list[tuple[Callable[[], Any], Any]] = []  # those that need Python
         self._lives: dict[tuple[int, Site], Live] = {}
-        self._placed: list[paddle.Tensor] = []
-        self._addresses: list[int] = []
-        self._shaped: list[paddle.Tensor] = []
-        self._versions: list[int] = []
-        self._layouts: list[tuple[Any, ...]] = []
+        self._addresses: list[tuple[Callable[[], int], int]] = []
+        self._layouts: list[tuple[Callable[[], int], paddle.Tensor, tuple[Any, ...]]] = []
 
     def add(self, kind: int, owner: Any, key: Any, value: Any) -> None:
         """That attribute, entry or item must stay the same object."""
@@ -111,62 +107,72 @@ class Guards:
     def keys(self, table: Any) -> list[Any]:
         if not table:  # as most of a layer's tables are, and a length is quicker to check
             self.add(LENGTH, table, len, 0)
-        elif not any(table is other for other in self._keyed):
-            self._keyed.append(table)
-            self._keys.append(list(table))
+        elif id(table) not in self._keys:
+            self._keys[id(table)], self._table = (partial(list, table), list(table)), None
         return list(table)
 
     def require(self, condition: Callable[[], Any]) -> Any:
         """Its value, which it must keep."""
-        self._conditions.append((condition, value := condition()))
+        self.conditions.append((condition, value := condition()))
         return value
 
     def memory(self, tensor: paddle.Tensor, shaped: bool = True) -> None:
         """It must stay where it is. `shaped`: nor may it be transposed or reshaped in place."""
-        self._placed.append(tensor)
-        self._addresses.append(tensor.data_ptr())
+        self._addresses.append((tensor.data_ptr, tensor.data_ptr()))
         if shaped:
-            self._shaped.append(tensor)
-            self._versions.append(version_of(tensor))
-            self._layouts.append(_layout(tensor))
+            self._layouts.append((counter_of_changes(tensor), tensor, _layout(tensor)))
+        self._table = None
 
-    def unmoved(self) -> bool:
-        if [*map(_ADDRESS, self._placed)] != self._addresses:
-            return False
-        if (versions := [*map(version_of, self._shaped)]) != self._versions:
-            if [*map(_layout, self._shaped)] != self._layouts:
-                return False
-            self._versions = versions
-        return True
-
-    def hold(self) -> bool:
+    def table(self) -> np.ndarray:
+        """For `reads_hold`. Once the trace is finished, it is only ever changed in place."""
         if self._table is None:
             rows = [_row(*read) for read in self._reads.values()]
+            rows += [(RESULT, id(read), id(keys), 1) for read, keys in self._keys.values()]
+            rows += [(NUMBER, id(read), 0, address) for read, address in self._addresses]
+            rows += [(NUMBER, id(count), 0, -2) for count, *_ in self._layouts]  # not yet seen
             self._table = np.array(rows, np.int64).reshape(-1, 4)
+        return self._table
+
+    def hold(self) -> bool:
+        table = self.table() if self._table is None else self._table
         try:
-            if not reads_hold(self._table):
+            if not (reads_hold(table) or (self._keep_layouts() and reads_hold(table))):
                 return False
-            for condition, value in self._conditions:
+            for condition, value in self.conditions:
                 if condition() != value:
                     return False
-            return [*map(list, self._keyed)] == self._keys and self.unmoved()
         except Exception:  # the code would raise too, and Paddle will let it
             return False
+        return True
+
+    def _keep_layouts(self) -> bool:
+        """Whether they are as they were. If so, the table takes the new counts of changes."""
+        rows = self.table()[len(self.table()) - len(self._layouts) :]
+        for row, (count, tensor, layout) in zip(rows, self._layouts):
+            if row[3] != (changes := count()):
+                if _layout(tensor) != layout:
+                    return False
+                row[3] = changes
+        return True
+
+    def _unmoved(self) -> bool:
+        return all(read() == address for read, address in self._addresses) and self._keep_layouts()
 
     def note_changes(self) -> bool:
         """Marks what has changed as volatile. Says whether a new trace would read that afresh."""
         before = len(self.volatile)
         self.volatile.update(self._changed())
-        return len(self.volatile) > before or not self.unmoved()
+        return len(self.volatile) > before or not self._unmoved()
 
     def _changed(self) -> Iterable[Site]:
-        for entry, (kind, owner, key, old) in self._reads.items():
+        for row, (entry, (kind, owner, key, old)) in enumerate(self._reads.items()):
             try:
                 new = len(owner) if kind == LENGTH else _now(kind, owner, key)
             except Exception:
                 continue
             if type(new) is type(old) and type(old) in (*NUMBERS, str) and new == old:
-                self._reads[entry], self._table = (kind, owner, key, new), None  # as after a load
+                self._reads[entry] = kind, owner, key, new  # as after a load
+                self.table()[row] = _row(kind, owner, key, new)
             elif new is not old and (type(old) in NUMBERS or isinstance(old, paddle.Tensor)):
                 yield from [entry[1]] * (kind != LENGTH or not isinstance(owner, dict))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import numba
+import numpy as np
 import paddle
 
 from parl_dqn.compiler.frontend.bytecode import PYTHONS
@@ -31,6 +32,7 @@ class Traces(Generic[Result]):
         self._kept: dict[Hashable, list[tuple[Guards, Result | Unsupported]]] = {}
         self._volatile: set[Site] = set()
         self._credit = _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE
+        self.native_uses = np.zeros(1, np.int64)  # calls that did without `find`
 
     def find(self, key: Hashable) -> Result | Unsupported:
         self._credit += 1
@@ -42,6 +44,7 @@ class Traces(Generic[Result]):
         for guards, result in entries:
             if guards.hold():
                 return result
+        self._credit, self.native_uses[0] = self._credit + self.native_uses.item(), 0
         if self._credit < _CALLS_FOR_A_TRACE and not self._unlimited_retraces:
             return Unsupported("the code, or what it reads, changes too often")
         self._credit = min(self._credit, _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE) - _CALLS_FOR_A_TRACE

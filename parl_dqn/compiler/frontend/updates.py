@@ -15,7 +15,6 @@ from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.gradients import differentiate
 from parl_dqn.compiler.graph import Invalid, Node
 from parl_dqn.compiler.ops.memory import Output, Within, constant
-from parl_dqn.core.paddle_private import parameters_of
 
 
 def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tensor, Node]]:
@@ -26,7 +25,8 @@ def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tenso
 
 
 class CompiledUpdate(Compiled):
-    weights: list[paddle.Tensor]
+    weights: list[paddle.Tensor]  # that get a gradient
+    optimized: list[paddle.Tensor]
 
 
 class Update:
@@ -44,10 +44,9 @@ class Update:
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
-        optimizer = self._owner.optimizer  # an update in Paddle leaves no gradients either
-        for weight in parameters_of(optimizer):
-            if weight.grad is not None:
-                optimizer.clear_grad(set_to_zero=False)
+        for weight in found.optimized:
+            if weight.grad is not None:  # an update in Paddle leaves no gradients either
+                self._owner.optimizer.clear_grad(set_to_zero=False)
                 break
         if found.trusted:
             done = found.run(arrays)
@@ -74,7 +73,7 @@ class Update:
         results = [Output()(Within()(node)) for node in (loss, other)]
         results += [Output(dense=False)(g) for _, g in pairs]
         compiled = CompiledUpdate(t, [[*results, norm], stores])
-        compiled.weights = weights
+        compiled.weights, compiled.optimized = weights, optimizer.weights
         return compiled
 
     @paddle.enable_grad()
