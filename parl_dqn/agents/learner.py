@@ -7,6 +7,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn.agents.back_reference import BackReference
+from parl_dqn.agents.direct_update import prepare_direct_update
 from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scaling import (
@@ -233,16 +234,30 @@ class ReplayLearner(Learner):
 
     def learn_from(self, agent: Any, memory: ReplayMemory) -> tuple[Any, Any, Any]:
         """The ids that it drew, the loss, and priorities if they are not the algorithm's."""
-        adapter, overrides = self.adapter, self.overrides
+        adapter, overrides, ring = self.adapter, self.overrides, memory.step_ring
         if overrides.memory_sample:
             rows, ids = self.draw_by_override(agent, memory)
-        else:
-            rows, ids = memory.draw_rows(agent.batch_size, agent.n_step, adapter.gamma())
-        self.scale_inputs(agent)
-        self.scale_rewards(agent, rows)
-        if overrides.algorithm_learn or overrides.memory_sample or adapter.backend is None:
+            self.scale_inputs(agent)
+            self.scale_rewards(agent, rows)
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
-        return ids, adapter.learn_rows(rows), None
+        own_learn, scale = overrides.algorithm_learn or adapter.backend is None, self.reward_scale
+        with memory.ring_lock:
+            memory.set_window(n_step := agent.n_step, gamma := adapter.gamma())
+            ids, weight = memory.draw_ids(agent.batch_size)
+            self.scale_inputs(agent)
+            direct = scale and not own_learn and ring.bound.get("update")
+            loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
+            if loss is not None:
+                return ids, loss, None
+            window = memory.reused_window(len(ids))
+            rows = window.at(ring, ids, n_step, gamma) | {"weight": weight}
+        self.scale_rewards(agent, rows)
+        if own_learn:
+            return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
+        loss = adapter.learn_rows(rows)
+        with memory.ring_lock:
+            prepare_direct_update(adapter.alg, ring, window)
+        return ids, loss, None
 
     def draw_by_override(self, agent: Any, memory: ReplayMemory) -> tuple[Rows, np.ndarray]:
         """A `Sample`, and beside it the columns that it has no field for."""

@@ -21,7 +21,7 @@ from parl_dqn.compiler.frontend.compiled import Form, NativeCall, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.networks import Networks
 from parl_dqn.compiler.frontend.syncing import Sync
-from parl_dqn.compiler.frontend.updates import Update
+from parl_dqn.compiler.frontend.updates import NativeUpdate, Update
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
@@ -32,6 +32,7 @@ from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of
 
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
+_PLAIN_COLUMNS = "obs", "action", "reward", "next_obs", "discount", "weight"
 _LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in the cache
 _log = logging.getLogger("parl_dqn")
 
@@ -74,6 +75,7 @@ class Backend:
         self._networks = Networks(alg, self._step, self._wanted == "fused")
         self._methods: dict[Any, Function] = {}
         self._layout: tuple[Names, tuple[Form, ...]] | None = None  # of the last update
+        self.native: NativeUpdate | None = None  # the last one again, for compiled code to call
         self._last_obs: np.ndarray | None = None
         self._scanned: tuple[Unsupported | None, str] = None, ""
         self._described = "fused"  # the best way goes without saying
@@ -123,6 +125,7 @@ class Backend:
         """The loss and the priorities."""
         if self._wanted == "paddle":
             return self._step_in_paddle(rows)
+        self.native = None
         self._layout = names, forms = tuple(rows), forms_of(arrays := [*rows.values()])
         update = self._updates.get(names) or self._update_for(names)
         found = update.find(forms)
@@ -133,8 +136,10 @@ class Backend:
             with self._paddle_runs():
                 result = self._step_in_paddle(rows)  # a bad batch raises, and changes nothing
             self._note("fused", found.reason or found.setback)
-        elif self._described != "fused":
+            return result
+        if self._described != "fused":
             self._note("fused")
+        self.native = found.native if found.trusted and names == _PLAIN_COLUMNS else None
         return result
 
     def _update_for(self, names: Names) -> Update:

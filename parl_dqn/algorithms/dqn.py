@@ -245,7 +245,10 @@ class DQN(Algorithm):
     def learn_rows(self, rows: Rows) -> float:
         """`learn` from arrays that need no check, as a memory's."""
         noise, update = self.layer_noise, self.update_backend.update
-        loss, self.last_priority = noise.learning(update, rows) if noise else update(rows)
+        return self.finish_update(*(noise.learning(update, rows) if noise else update(rows)))
+
+    def finish_update(self, loss: float, priority: np.ndarray) -> float:
+        object.__setattr__(self, "last_priority", priority)  # our own checks are slow
         self._learning_rate.advance(self.optimizer)
         return loss
 

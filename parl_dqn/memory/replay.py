@@ -353,17 +353,12 @@ class ReplayMemory:
             for row in range(len(rows["obs"])):
                 self._pass_to_override(select(rows, slice(row, row + 1)), queue.last_ids)
 
-    def draw_rows(self, batch_size: int, n_step: int, gamma: float) -> tuple[Rows, np.ndarray]:
-        """n-step transitions with their `weight`, and their ids. The next draw overwrites them."""
-        with self.ring_lock:
-            vars(self)["_window"] = n_step, gamma
-            ids, weight = self.draw_ids(batch_size)
-            ring, size = self.step_ring, len(ids)
-            if (window := ring.bound.get("window")) is None or window.size != size:
-                window = ring.bound["window"] = NStepWindow(ring, size, reused=True)
-            rows = window.at(ring, ids, n_step, gamma)
-        rows["weight"] = weight
-        return rows, ids
+    def reused_window(self, size: int) -> NStepWindow:
+        """Each use overwrites the rows of the last. The caller holds `ring_lock`."""
+        ring = self.step_ring
+        if (window := ring.bound.get("window")) is None or window.size != size:
+            window = ring.bound["window"] = NStepWindow(ring, size, reused=True)
+        return window
 
     def draw_ids(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         """And their weights."""
@@ -373,7 +368,7 @@ class ReplayMemory:
         if ring.end == ring.first:
             raise InputError("the replay memory is empty")
         ids, weight = self.sampler.draw(batch_size, range(ring.first, ring.end), self._rng)
-        ids, weight = np.asarray(ids, np.int64, "C"), np.asarray(weight, np.float32)
+        ids, weight = np.asarray(ids, np.int64, "C"), np.asarray(weight, np.float32, "C")
         if ids.ndim != 1 or weight.shape != ids.shape:
             raise InputError(
                 f"{type(self.sampler).__name__}.draw must return one weight for each id"

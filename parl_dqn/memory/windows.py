@@ -19,17 +19,17 @@ class NStepWindow:
     """Room for `size` transitions. `discount` is what the value of `next_obs` counts for."""
 
     def __init__(self, ring: Ring, size: int, reused: bool = False) -> None:
-        stored, self.size = ring.kernel_arrays(), size
+        self.stored, self.size = (stored := ring.kernel_arrays()), size
         self._spans, self._sums = np.empty((3, size), np.int64), np.empty((3, size), np.float32)
         action = np.empty_like(ring.columns["action"], shape=(size, stored[0].shape[1]))
         pairs, terminal = np.empty((2, size, stored[-1].shape[2]), np.float32), np.empty(size, bool)
-        arrays = stored, self._spans, self._sums, action, terminal, pairs
-        like = self._spans[0], 0, 0, 0, 0.0
+        self.room = self._spans, self._sums, action, terminal, pairs
+        arrays, like = (stored, *self.room), (self._spans[0], 0, 0, 0, 0.0)
         self._sum = (
             Bound(sum_windows, *arrays, like=like) if reused else partial(sum_windows, *arrays)
         )
-        self._is_plain = len(stored[-1]) > 0
-        obs, next_obs = pairs.reshape(2, size, *ring.shape or ()) if self._is_plain else pairs
+        self.is_plain = len(stored[-1]) > 0  # the kernel gathers the observations too
+        obs, next_obs = pairs.reshape(2, size, *ring.shape or ()) if self.is_plain else pairs
         self._rows = {
             "obs": obs,
             "action": action.reshape(size, *ring.columns["action"].shape[1:]),
@@ -48,7 +48,7 @@ class NStepWindow:
                 f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}"
             )
         rows = self._rows.copy()
-        if not self._is_plain:
+        if not self.is_plain:
             rows["obs"], rows["next_obs"] = ring.storage.get(self._spans[0], self._spans[1])
         for name in self._others:
             rows[name] = ring.columns[name].take(self._spans[+COLUMNS[name].from_last], 0)

@@ -61,7 +61,7 @@ class Compiled:
         self._parts = [[*parts[0], *logs, *recording.checks], *parts[1:]]
         self._first_log = sum(isinstance(node.op, Output) for node in parts[0])
         self.logs = recording.logs
-        self._inputs, self._feeds = recording.inputs, recording.feeds
+        self._inputs, self.feeds = recording.inputs, recording.feeds
         self._tries, self._probed = _TRIES, False
         self._numbers: list[float | None] = []
 
@@ -71,7 +71,7 @@ class Compiled:
 
     def native_call(self, uses: np.ndarray) -> NativeCall | None:
         """Once it is trusted, if it takes and gives one float32 matrix, and needs no Python."""
-        if not self.trusted or self._feeds or self.logs or self.guards.conditions:
+        if not self.trusted or self.feeds or self.logs or self.guards.conditions:
             return None
         arrays = [*self.plan.inputs, *self.plan.outputs]
         plain = all(x is not None and x.dtype == np.float32 and x.ndim == 2 for x in arrays)
@@ -88,10 +88,10 @@ class Compiled:
         except ValueError as error:
             self.reason = f"it cannot be planned: {error}"
             return None
-        if self._feeds or len(arrays) != len(plan.inputs):
+        if self.feeds or len(arrays) != len(plan.inputs):
             arrays = [array for array in arrays if array is not None]
         try:
-            arrays = [*arrays, *[read() for read in self._feeds]] if self._feeds else arrays
+            arrays = [*arrays, *[read() for read in self.feeds]] if self.feeds else arrays
             for place, value in zip(plan.inputs, arrays):
                 if place is not None:
                     place[...] = value

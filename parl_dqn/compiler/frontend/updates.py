@@ -1,7 +1,7 @@
 """A whole update as one graph: the loss, its gradients, clipping and the optimizer's step."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,55 @@ def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tenso
 class CompiledUpdate(Compiled):
     weights: list[paddle.Tensor]  # that get a gradient
     optimized: list[paddle.Tensor]
+    forms: tuple[Any, ...]
+    uses: np.ndarray
+
+    @cached_property
+    def native(self) -> "NativeUpdate | None":
+        """None unless it is small, logs nothing, and takes plain float32 arrays."""
+        places = [place for place in self.plan.inputs[: len(self.forms)] if place is not None]
+        plain = all(place.dtype == np.float32 and place.flags.c_contiguous for place in places)
+        entry = self.plan.entry() if plain and not self.logs else None
+        return None if entry is None else NativeUpdate(self, entry)
+
+    def has_gradients(self) -> bool:
+        for weight in self.optimized:  # noqa: SIM110, as a generator is slower
+            if weight.grad is not None:
+                return True
+        return False
+
+
+class NativeUpdate:
+    """For other compiled code. After `feed`, it checks `reads_hold(guards)`, fills `inputs`, calls
+    `call_address(*entry)`, and counts the call in `uses`. Then there are `results`.
+    """
+
+    def __init__(self, found: CompiledUpdate, entry: np.ndarray) -> None:
+        self._found, self.entry, self.uses = found, entry, found.uses
+        self.guards, places = found.guards.table(), found.plan.inputs
+        self.inputs = [  # the plan has no place for what it never reads
+            np.empty(shape, np.float32) if place is None else place
+            for place, (shape, _) in zip(places, found.forms)
+        ]
+        self._feeds = [*zip(places[len(found.forms) :], found.feeds)]
+
+    def feed(self) -> bool:
+        """Does the part that needs Python. If False, `Update.run` must take this one."""
+        try:
+            for condition, value in self._found.guards.conditions:
+                if condition() != value:
+                    return False
+            for place, read in self._feeds:
+                value = read()  # even one that is not used may raise
+                if place is not None:
+                    place[...] = value
+        except Exception:
+            return False
+        return not self._found.has_gradients()
+
+    def results(self) -> tuple[float, np.ndarray]:
+        outputs = self._found.plan.outputs
+        return outputs[0].item(), outputs[1].copy()
 
 
 class Update:
@@ -44,10 +93,8 @@ class Update:
 
     def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
-        for weight in found.optimized:
-            if weight.grad is not None:  # an update in Paddle leaves no gradients either
-                self._owner.optimizer.clear_grad(set_to_zero=False)
-                break
+        if found.has_gradients():  # an update in Paddle leaves none either
+            self._owner.optimizer.clear_grad(set_to_zero=False)
         if found.trusted:
             done = found.run(arrays)
         else:
@@ -74,6 +121,7 @@ class Update:
         results += [Output(dense=False)(g) for _, g in pairs]
         compiled = CompiledUpdate(t, [[*results, norm], stores])
         compiled.weights, compiled.optimized = weights, optimizer.weights
+        compiled.forms, compiled.uses = forms, self._traces.native_uses
         return compiled
 
     @paddle.enable_grad()
