@@ -19,13 +19,15 @@ _HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
 
 
 def agent_state(loop: Loop) -> dict[str, Any]:
-    agent = loop.agent
+    agent, parts = loop.agent, _stepping_parts(loop)
+    for part in parts.values():  # the memory may be a new one
+        part.queue.link_in(agent.memory.step_ring.identity)
     return {
         "kind": _kind(loop),
         "task": loop.task.facts(),
         **(small := _small_state(loop)),
         **changed_since_built(agent.settings, small),
-        **{name: part.state_dict() for name, part in _stepping_parts(loop).items()},
+        **{name: part.state_dict() for name, part in parts.items()},
         "history": {name: np.array(getattr(agent.history, name)) for name in _HISTORY},
         "memory": agent.memory.state_dict(),
     }

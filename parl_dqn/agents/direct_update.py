@@ -8,18 +8,19 @@ from parl_dqn._common.arrays import as_matrix
 from parl_dqn._common.jit import Bound
 from parl_dqn.agents import learning_kernels
 from parl_dqn.compiler.frontend.updates import NativeUpdate
-from parl_dqn.memory.ring import Ring
-from parl_dqn.memory.windows import NStepWindow
+from parl_dqn.memory.ring import USUAL, Ring
+from parl_dqn.memory.windows import window_room
 
 
 class DirectUpdate:
     """It repeats an algorithm's last update, on the windows at other ids."""
 
-    def __init__(self, native: NativeUpdate, window: NStepWindow) -> None:
-        self.native, self._size = native, window.size
+    def __init__(self, native: NativeUpdate, ring: Ring) -> None:
+        self.native, self._size, stored = native, len(native.inputs[0]), ring.kernel_arrays()
         fixed = native.guards, native.entry, native.uses, tuple(map(as_matrix, native.inputs))
         like = np.empty(0, np.int64), np.empty(0, np.float32), 0, 0, 0, 0.0, 0.0
-        self._learn = Bound(learning_kernels.learn, *fixed, window.stored, window.room, like=like)
+        room = window_room(stored, self._size)
+        self._learn = Bound(learning_kernels.learn, *fixed, stored, room, like=like)
 
     def __call__(
         self, alg: Any, ring: Ring, ids: np.ndarray, weight: np.ndarray, *window: Any
@@ -32,11 +33,14 @@ class DirectUpdate:
         return None
 
 
-def prepare_direct_update(alg: Any, ring: Ring, window: NStepWindow) -> None:
-    """After an update on that window. It is kept with what else is bound to the ring's arrays."""
+def prepare_direct_update(alg: Any, ring: Ring) -> None:
+    """After an update from that ring. It is kept with what else is bound to the ring's arrays."""
     native, direct = alg.update_backend.native, ring.bound.get("update")
-    usable = native and window.is_plain and window is ring.bound.get("window")
-    if not usable or alg.layer_noise or len(native.inputs[0]) != window.size:
-        ring.bound.pop("update", None)
-    elif direct is None or direct.native is not native:
-        ring.bound["update"] = DirectUpdate(native, window)
+    if direct is not None and direct.native is native:
+        return
+    ring.bound.pop("update", None)
+    if native is None or alg.layer_noise or ring.columns.keys() - {*USUAL, "previous"}:
+        return
+    (actions, *_, pairs), (obs, action) = ring.kernel_arrays(), map(as_matrix, native.inputs[:2])
+    if len(pairs) and (obs.shape[1], action.shape[1]) == (pairs.shape[2], actions.shape[1]):
+        ring.bound["update"] = DirectUpdate(native, ring)

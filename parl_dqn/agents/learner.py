@@ -249,14 +249,13 @@ class ReplayLearner(Learner):
             loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
             if loss is not None:
                 return ids, loss, None
-            window = memory.reused_window(len(ids))
-            rows = window.at(ring, ids, n_step, gamma) | {"weight": weight}
+            rows = memory.windows_at(ids, n_step) | {"weight": weight}
         self.scale_rewards(agent, rows)
         if own_learn:
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
         loss = adapter.learn_rows(rows)
         with memory.ring_lock:
-            prepare_direct_update(adapter.alg, ring, window)
+            prepare_direct_update(adapter.alg, ring)
         return ids, loss, None
 
     def draw_by_override(self, agent: Any, memory: ReplayMemory) -> tuple[Rows, np.ndarray]:

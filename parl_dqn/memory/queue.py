@@ -34,6 +34,11 @@ class StepQueue:
         self._views: Rows = {}
         self.recorder: Any = None  # a tracker's kernel, bound to these arrays
 
+    def link_in(self, identity: object) -> None:
+        """In another memory, no episode has an earlier step."""
+        if self.linked_in is not identity:
+            self.last_ids[:], self.linked_in = -1, identity
+
     def make_room(self, count: int) -> None:
         """For so many rows from `end` on."""
         if self.end + count > len(self.numbers):

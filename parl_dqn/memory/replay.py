@@ -17,11 +17,12 @@ from parl_dqn.memory.record import COLUMNS, Rows, select
 from parl_dqn.memory.ring import USUAL, Ring
 from parl_dqn.memory.sampler import Sampler, Uniform, require_pairs
 from parl_dqn.memory.storage import Storage
-from parl_dqn.memory.windows import NStepWindow, n_step_window
+from parl_dqn.memory.windows import n_step_window
 from parl_dqn.migrations.memories import upgrade_memory
 from parl_dqn.state.archive import require_version
 
 _VERSION = 3  # of `state_dict`
+_LONGEST_WINDOW = 2**16
 _USUAL_BYTES = sum(np.dtype(COLUMNS[name].dtype).itemsize for name in USUAL)
 
 
@@ -292,7 +293,7 @@ class ReplayMemory:
             ring.check_state_dict(state, storage)
             n_step, gamma = state["window"]
             window = (
-                whole_number("its n_step", n_step, most=2**16),
+                whole_number("its n_step", n_step, most=_LONGEST_WINDOW),
                 number_in("its gamma", gamma, 0),
             )
             rng = np.random.default_rng()
@@ -335,15 +336,16 @@ class ReplayMemory:
         self.step_ring.bound.clear()
 
     def set_window(self, n_step: int, gamma: float) -> None:
-        """For `sample`."""
+        """For `sample` and `windows_at`."""
+        if type(n_step) is not int or not 1 <= n_step <= _LONGEST_WINDOW:
+            n_step = whole_number("n_step", n_step, most=_LONGEST_WINDOW)
         vars(self)["_window"] = n_step, gamma  # __setattr__ is slow
 
     def store_steps(self, rows: Rows, queue: StepQueue, own_append: bool, own_add: bool) -> None:
         """Takes rows from that queue, which are checked already. The flags tell of overrides."""
         ring = self.step_ring
         with self.ring_lock:
-            if queue.linked_in is not ring.identity:
-                queue.last_ids[:], queue.linked_in = -1, ring.identity
+            queue.link_in(ring.identity)
             for name in queue.optional:
                 if name not in ring.columns and COLUMNS[name].stored:
                     self.add_column(name, rows[name].shape[1:])
@@ -352,13 +354,6 @@ class ReplayMemory:
                 return
             for row in range(len(rows["obs"])):
                 self._pass_to_override(select(rows, slice(row, row + 1)), queue.last_ids)
-
-    def reused_window(self, size: int) -> NStepWindow:
-        """Each use overwrites the rows of the last. The caller holds `ring_lock`."""
-        ring = self.step_ring
-        if (window := ring.bound.get("window")) is None or window.size != size:
-            window = ring.bound["window"] = NStepWindow(ring, size, reused=True)
-        return window
 
     def draw_ids(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         """And their weights."""

@@ -54,12 +54,14 @@ class Ring:
 
     def kernel_arrays(self) -> tuple[np.ndarray, ...]:
         """The usual columns, two optional ones and the observations. Absent ones are empty."""
-        action, *others = (
-            self.columns.get(name, np.zeros(0, COLUMNS[name].dtype))
-            for name in (*USUAL, "previous", "opponent_next")
-        )
-        pairs = self.storage.plain_pairs()
-        return as_matrix(action), *others, _NO_PAIRS if pairs is None else pairs
+        if "arrays" not in self.bound:
+            action, *others = (
+                self.columns.get(name, np.zeros(0, COLUMNS[name].dtype))
+                for name in (*USUAL, "previous", "opponent_next")
+            )
+            pairs = self.storage.plain_pairs()
+            self.bound["arrays"] = as_matrix(action), *others, _NO_PAIRS if pairs is None else pairs
+        return self.bound["arrays"]
 
     def put(self, rows: Rows) -> range:
         """Returns their ids. They get no links."""
@@ -84,6 +86,8 @@ class Ring:
         self.columns["next"][earlier % self.capacity] = later % self.capacity
 
     def _bind(self, queue: StepQueue) -> tuple[Any, ...]:
+        if queue.action.shape[1:] != self.columns["action"].shape[1:]:
+            raise InputError("the memory already holds actions of another form")
         stored = self.kernel_arrays()
         is_plain = len(stored[-1]) > 0
         obs = [as_matrix(x) if is_plain else _NO_PAIRS[:, 0] for x in (queue.obs, queue.next_obs)]

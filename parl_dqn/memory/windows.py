@@ -3,62 +3,49 @@
 A window is cut short where the episode ends, and at its newest stored step.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from parl_dqn._common.errors import InputError
-from parl_dqn._common.jit import Bound
 from parl_dqn.memory.link_kernels import blend_returns, follow_links, sum_windows
 from parl_dqn.memory.record import COLUMNS, Rows
 from parl_dqn.memory.ring import USUAL, Ring
 
 
-class NStepWindow:
-    """Room for `size` transitions. `discount` is what the value of `next_obs` counts for."""
-
-    def __init__(self, ring: Ring, size: int, reused: bool = False) -> None:
-        self.stored, self.size = (stored := ring.kernel_arrays()), size
-        self._spans, self._sums = np.empty((3, size), np.int64), np.empty((3, size), np.float32)
-        action = np.empty_like(ring.columns["action"], shape=(size, stored[0].shape[1]))
-        pairs, terminal = np.empty((2, size, stored[-1].shape[2]), np.float32), np.empty(size, bool)
-        self.room = self._spans, self._sums, action, terminal, pairs
-        arrays, like = (stored, *self.room), (self._spans[0], 0, 0, 0, 0.0)
-        self._sum = (
-            Bound(sum_windows, *arrays, like=like) if reused else partial(sum_windows, *arrays)
-        )
-        self.is_plain = len(stored[-1]) > 0  # the kernel gathers the observations too
-        obs, next_obs = pairs.reshape(2, size, *ring.shape or ()) if self.is_plain else pairs
-        self._rows = {
-            "obs": obs,
-            "action": action.reshape(size, *ring.columns["action"].shape[1:]),
-            "reward": self._sums[0],
-            "next_obs": next_obs,
-            "discount": self._sums[1],
-            "terminal": terminal,
-            "steps": self._spans[2],
-        }
-        self._others = [name for name in ring.columns if name not in (*USUAL, "previous")]
-
-    def at(self, ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
-        """A transition from each id on."""
-        if not self._sum(ids, ring.first, ring.end, n_step, gamma):
-            raise InputError(
-                f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}"
-            )
-        rows = self._rows.copy()
-        if not self.is_plain:
-            rows["obs"], rows["next_obs"] = ring.storage.get(self._spans[0], self._spans[1])
-        for name in self._others:
-            rows[name] = ring.columns[name].take(self._spans[+COLUMNS[name].from_last], 0)
-        if "opponent_next" in rows:
-            rows["opponent_next"] = self._sums[2] < 0
-        return rows
+def window_room(stored: tuple[np.ndarray, ...], size: int) -> tuple[np.ndarray, ...]:
+    """What `sum_windows` writes into, for a ring's `kernel_arrays`."""
+    action = np.empty((size, stored[0].shape[1]), stored[0].dtype)
+    spans, sums = np.empty((3, size), np.int64), np.empty((3, size), np.float32)
+    pairs = np.empty((2, size, stored[-1].shape[2]), np.float32)
+    return spans, sums, action, np.empty(size, bool), pairs
 
 
 def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
-    return NStepWindow(ring, len(ids)).at(ring, ids, n_step, gamma)
+    """A transition from each id on. `discount` is what the value of `next_obs` counts for."""
+    stored, size, columns = ring.kernel_arrays(), len(ids), ring.columns
+    spans, sums, action, terminal, pairs = room = window_room(stored, size)
+    if not sum_windows(stored, *room, ids, ring.first, ring.end, n_step, gamma):
+        raise InputError(f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}")
+    if len(stored[-1]):
+        pairs = pairs.reshape(2, size, *ring.shape or ())
+    else:
+        pairs = ring.storage.get(spans[0], spans[1])
+    rows = {
+        "obs": pairs[0],
+        "action": action.reshape(size, *columns["action"].shape[1:]),
+        "reward": sums[0],
+        "next_obs": pairs[1],
+        "discount": sums[1],
+        "terminal": terminal,
+        "steps": spans[2],
+    }
+    for name, column in columns.items():
+        if name not in USUAL and name != "previous":
+            rows[name] = column.take(spans[+COLUMNS[name].from_last], 0)
+    if "opponent_next" in rows:
+        rows["opponent_next"] = sums[2] < 0
+    return rows
 
 
 def lambda_returns(

@@ -27,6 +27,9 @@ def _agent(agent: State) -> State:
     # These have an entry for each environment, and then one for `observe`.
     last_ids = _last_ids(agent.get("scales", {}), memory, envs + 1)
     waiting = _waiting_steps(agent.pop("returns"), gamma)
+    if agent["attributes"].get("clip_rewards"):  # they are clipped again, so 0 must be exactly 0
+        for step in _joined(waiting):
+            step["reward"] = step["reward"].round()
     source, own_loop = agent["source"] or {}, agent.pop("own_loop")
     if source:
         queued = source["queue"]

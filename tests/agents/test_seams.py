@@ -6,7 +6,7 @@ from agents.support import fit, outcome, rows, small_agent
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from toy_envs import Counter, Masked
 
-from parl_dqn import DQN, MLP, DQNAgent, EpsilonGreedy, Proportional, ReplayMemory
+from parl_dqn import DQN, MLP, DQNAgent, EpsilonGreedy, InputError, Proportional, ReplayMemory
 from parl_dqn.memory.record import COLUMNS, Column
 
 
@@ -96,3 +96,29 @@ def test_gamma_and_n_step_apply_to_what_is_stored_already():
     agent.n_step, agent.alg.gamma = 3, 0.5
     assert rows(fit(agent, 0).memory)[0] == (0, 1.75, 3, False, 3)
     assert set(agent.memory.sample_batch(50)[2]) == {1}  # PARL's arrays have no `steps`
+
+
+@pytest.mark.parametrize("n_step", [0, -1, 1.5, "3"])
+def test_a_wrong_n_step_in_mid_run_is_refused(n_step):
+    agent = fit(small_agent(), 40)
+    agent.n_step = n_step
+    with pytest.raises(InputError, match="n_step must be a whole number"):
+        fit(agent, 8)
+
+
+def test_a_checkpoint_links_no_episode_into_a_memory_that_was_just_put_in(tmp_path):
+    agent, again = (small_agent(Counter(9), n_step=3, alg={"gamma": 1}) for _ in range(2))
+    fit(agent, 1).memory = ReplayMemory(150)
+    agent.memory.append([50.0], 0, 7, [51.0], False)
+    agent.save_checkpoint(tmp_path / "saved")
+    again.load_checkpoint(tmp_path / "saved")
+    assert rows(fit(again, 1).memory) == [(50, 7, 51, False, 1), (1, 1, 2, False, 1)]
+
+
+def test_no_step_goes_into_a_memory_that_was_loaded_with_wider_actions():
+    agent = small_agent()
+    state = agent.memory.state_dict()
+    state["columns"]["action"] = np.zeros((0, 300), np.int32)
+    agent.memory.load_state_dict(state)
+    with pytest.raises(InputError, match="actions of another form"):
+        fit(agent, 1)

@@ -15,7 +15,7 @@ import numpy as np
 import paddle
 import pytest
 from run_support import cli, rows, summary, weights
-from samples import agents, own_envs, transitions
+from samples import agents, clipped, own_envs, transitions
 from samples.arguments import ARGUMENTS
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
@@ -282,3 +282,14 @@ def test_an_earlier_sweep_takes_pqn_beside_its_own_runs(sweep):
     old, new = plan_trials({"env": "Acrobot-v1"}, ["rainbow", "pqn"], {}, [0], sweep)
     assert old.settings == old.folder.read_settings()
     assert new.settings.layer_norm and new.settings.num_envs == 32
+
+
+def test_clipped_rewards_that_waited_in_version_2_keep_their_zeros():
+    agent = clipped.clipped_agent()
+    agent.load_checkpoint(V2 / "clipped.npz")
+    agent.fit(1, progress=False)
+    time, _, reward, *_ = agent.memory.sample_batch(2000)
+    waited = time[:, 0] >= 11
+    assert len(set(time[waited, 0])) == 10
+    expected = np.sign(clipped.REWARDS)[time[waited, 0].astype(int) % 7]
+    np.testing.assert_array_equal(reward[waited], expected)

@@ -8,11 +8,12 @@ from numba import types
 from parl_dqn._common.jit import kernel
 from parl_dqn.compiler.cpu.machine_kernels import BYTE, INT, pointer, primitive
 
-ATTRIBUTE, ENTRY, ITEM, LENGTH, IN_CLASS, TYPE, CODE, NUMBER, RESULT = range(9)
+ATTRIBUTE, ENTRY, ITEM, LENGTH, IN_CLASS, TYPE, CODE, NUMBER, RESULT, PLAIN = range(10)
 _EQUAL = 2  # Py_EQ
 
 _object = types.voidptr
 _attribute = types.ExternalFunction("PyObject_GetAttr", _object(_object, _object))
+_plain = types.ExternalFunction("PyObject_GenericGetAttr", _object(_object, _object))
 _item = types.ExternalFunction("PyObject_GetItem", _object(_object, _object))
 # These three give borrowed references, and make no error for what is absent.
 _entry = types.ExternalFunction("PyDict_GetItemWithError", _object(_object, _object))
@@ -66,7 +67,10 @@ def reads_hold(table: np.ndarray) -> bool:
         elif kind == LENGTH:
             found = _length(owner)
         else:
-            value = _attribute(owner, key) if kind == ATTRIBUTE else _item(owner, key)
+            if kind == PLAIN:
+                value = _plain(owner, key)
+            else:
+                value = _attribute(owner, key) if kind == ATTRIBUTE else _item(owner, key)
             found = as_number(value)
             _release(value)
             if not found:

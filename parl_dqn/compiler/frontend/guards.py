@@ -1,5 +1,6 @@
 """What a trace read from outside itself, and the quick check that all of it still holds."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from parl_dqn.compiler.frontend.guard_kernels import (
     IN_CLASS,
     LENGTH,
     NUMBER,
+    PLAIN,
     RESULT,
     TYPE,
     reads_hold,
@@ -55,11 +57,19 @@ def _now(kind: int, owner: Any, key: Any) -> Any:
     return dict.get(owner, key, MISSING) if kind == ENTRY else owner[key]
 
 
+def _is_plain(owner: Any, key: str) -> bool:
+    """Whether it is found without a layer's `__getattr__`, which slows every attribute down."""
+    usual = in_class(type(owner), "__getattribute__") is object.__getattribute__
+    return usual and isinstance(owner, paddle.nn.Layer) and key in vars(owner)
+
+
 def _row(kind: int, owner: Any, key: Any, value: Any) -> tuple[int, ...]:
-    if kind == ATTRIBUTE and key == "__class__" and value is type(owner):  # these two are quicker
+    if kind == ATTRIBUTE and key == "__class__" and value is type(owner):  # these three are quicker
         kind = TYPE
     elif kind == ATTRIBUTE and key == "__code__" and type(owner) is FunctionType:
         kind = CODE
+    elif kind == ATTRIBUTE and _is_plain(owner, key):
+        kind = PLAIN
     expected = value if kind == LENGTH else 0 if value is MISSING else id(value)
     return kind, id(owner), id(key), expected
 
@@ -71,7 +81,7 @@ class Guards:
         self.volatile = volatile
         self._reads: dict[tuple[int, Site], tuple[int, Any, Any, Any]] = {}
         self._table: np.ndarray | None = None
-        self._keys: dict[int, tuple[Callable[[], Any], list[Any]]] = {}
+        self._keys: dict[int, tuple[Callable[[], Any], Any]] = {}
         self.conditions: list[tuple[Callable[[], Any], Any]] = []  # those that need Python
         self._lives: dict[tuple[int, Site], Live] = {}
         self._addresses: list[tuple[Callable[[], int], int]] = []
@@ -109,6 +119,10 @@ class Guards:
             self.add(LENGTH, table, len, 0)
         elif id(table) not in self._keys:
             self._keys[id(table)], self._table = (partial(list, table), list(table)), None
+            if type(table) is OrderedDict and all(
+                isinstance(x, paddle.nn.Layer) for x in table.values()
+            ):
+                self._keys[id(table)] = partial(table.__eq__, table.copy()), True  # it is quicker
         return list(table)
 
     def require(self, condition: Callable[[], Any]) -> Any:

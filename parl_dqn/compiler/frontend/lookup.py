@@ -105,6 +105,8 @@ class Lookup:
         in_table = table is not None and name in table and not inspect.isdatadescriptor(found)
         slot = inspect.isdatadescriptor(found) and type(found).__module__ in _BUILT_IN_MODULES
         plain = found is not MISSING and not hasattr(type(found), "__get__")
+        if in_table and isinstance(owner, paddle.nn.Layer):  # its guard takes a short cut
+            self.guards.add(IN_CLASS, kind, "__getattribute__", in_class(kind, "__getattribute__"))
         if in_table or plain or (slot and not isinstance(found, property)):
             return self.read(ATTRIBUTE, owner, name)
         if type(table) is dict and id(owner) not in self._made and kind is not OrderedDict:
