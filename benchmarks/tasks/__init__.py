@@ -1,0 +1,1 @@
+"""The tasks that unlike_envs.py lists."""
