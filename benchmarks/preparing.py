@@ -16,7 +16,7 @@ def milliseconds(network: str, backend: str) -> float:
 
     def first_calls(model: object, obs: np.ndarray) -> None:
         alg, zeros = DQN(model, backend=backend), np.zeros(len(obs), int)
-        alg._backend.forward(obs[:1])
+        alg.update_backend.forward(obs[:1])
         alg.learn(obs, zeros, zeros, obs, zeros)
 
     first_calls(MLP(3, 3), np.ones((2, 3), np.float32))
