@@ -121,7 +121,7 @@ def test_the_example_trains_alike_on_both_libraries(parl, program):
 def test_our_agent_drives_parls_algorithm_as_it_does_ours(parl, program, name):
     def trained(alg):
         alg.sync_every = 10
-        agent = DQNAgent(alg, "CartPole-v1", warmup_steps=20, batch_size=16, seed=0)
+        agent = DQNAgent(alg, "CartPole-v1", warmup_steps=20, batch_size=16, n_step=1, seed=0)
         agent.fit(56, progress=False)  # ten updates
         assert same_weights(alg.model, alg.target_model)
         agent.fit(20, progress=False)
