@@ -279,12 +279,13 @@ class Run(Event):
             self._evaluated_at = agent.steps
             if self.best.is_beaten_by(agent.steps, eval_return):
                 self.best.take(agent.steps, eval_return, weights_of(self._loop))
-                self.best.write()
         if settings.offline:
             self._look_at_q()
         totals = self._loop.policy.totals.state_dict()
         row = self._metrics.add_row(agent, totals, self._seconds(), eval_return)
         self._loop.policy.totals.own.clear()  # so that one NaN spoils only its own row
+        if self.best.step == agent.steps:  # after the row, which a full disk must not lose
+            self.best.write()
         self._board.add(row)
         self._diagnosis.after_row(row)
         if self._extras.on_row is not None:

@@ -29,15 +29,19 @@ def unbroken(tmp_path_factory):
     return outcome(run)
 
 
+# They write nothing, and their many calls would draw every kill.
+BUSY = "_trace", "plan", "parse_settings", "settings_text", "agent_for"
+
+
 def kill_after_calls(number):
     """SIGKILL at that function call or return, counted from the taking of the folder's lock."""
     left = tracing = None
 
     def count(frame, event, argument):
         nonlocal left, tracing
-        if tracing is not None:  # it writes nothing, and its many calls would draw every kill
+        if tracing is not None:
             tracing = None if frame is tracing and event == "return" else tracing
-        elif event == "call" and frame.f_code.co_name in ("_trace", "plan", "agrees"):
+        elif event == "call" and frame.f_code.co_name in BUSY:
             tracing = frame
         elif left is None:
             left = number if frame.f_code.co_name == "locked" else None
