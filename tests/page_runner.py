@@ -71,6 +71,8 @@ def parl_dqn(command, *words):
 
 
 def python(script, *words):
+    if script.startswith("task/") and os.name == "nt":  # the page says that it is for Linux
+        return
     if script == "-m" or script.startswith("task/"):
         subprocess.run([sys.executable, script, *words], check=True)
         return
@@ -102,7 +104,7 @@ def visualdl(*words):
 
 
 def run_command(line):
-    print("$", line, flush=True)
+    print("$", ascii(line), flush=True)
     if "HEAD:6379" in line and line.startswith("parl-dqn"):  # a local Ray stands in for the cluster
         line = re.sub(r"my_file:\S+ --algo \S+ --actors \d+", "CartPole-v1 --actors 1", line)
         line = line.replace("HEAD:6379", "local")

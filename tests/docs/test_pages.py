@@ -28,7 +28,7 @@ def run(page, folder):
     for name in ("examples", "benchmarks", "docs"):
         shutil.copytree(ROOT / name, folder / name)
     command = [sys.executable, page_runner.__file__, page]
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
     return subprocess.run(command, cwd=folder, **output)
 
 

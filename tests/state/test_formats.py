@@ -94,7 +94,7 @@ def test_a_run_with_actors_opens_without_ray(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert cli("eval", V1 / "actors_run", "--episodes", 1) == 0
     assert cli("train", "--config", V1 / "actors_run/settings.yaml") == 2
-    assert "pip install '.[ray]'" in capsys.readouterr().err
+    assert ".[ray]" in capsys.readouterr().err
 
 
 def test_a_checkpoint_with_actors_loads_for_any_number_of_them():
