@@ -71,7 +71,7 @@ def parl_dqn(command, *words):
 
 
 def python(script, *words):
-    if script.startswith("task/") and os.name == "nt":  # the page says that it is for Linux
+    if "task/run.py" in (script, *words) and os.name == "nt":  # a task is for Linux
         return
     if script == "-m" or script.startswith("task/"):
         subprocess.run([sys.executable, script, *words], check=True)
