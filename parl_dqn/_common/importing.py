@@ -5,13 +5,13 @@ import re
 import sys
 from functools import partial
 from importlib import import_module, util
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn._common.modules import is_installed
-from parl_dqn._common.own_folders import count_as_own, searching
 
 _ENV_LIBRARIES = "gymnasium", "gym", "pettingzoo"
 _OWN_CODE = "name a class or a function in a file of your own"
@@ -36,7 +36,8 @@ def import_named(setting: str, place: str, name: str = "") -> ModuleType:
                 f"{setting}: {place}:{name} is a part of Python, or a program; {_OWN_CODE}"
             )
         if is_module:  # also a file's name on a cluster's node, which gets it as a module
-            return _imported(dotted, Path.cwd())
+            _search_if_it_holds(Path.cwd(), dotted)
+            return import_module(dotted)
     except ModuleNotFoundError as error:
         if not (place.endswith(".py") and not path.is_file()):
             raise InputError(
@@ -93,13 +94,13 @@ def _knows_environments(module: Any) -> bool:
 
 def _import_file(path: Path, dotted: str | None) -> ModuleType:
     # In a package it may import its neighbours relatively, so the longer name goes first.
-    folders = path.parent, *[Path.cwd()] * bool(dotted)
+    if dotted:
+        _search_if_it_holds(Path.cwd(), dotted)
+    _search(path.parent)
     for name in (dotted, path.stem):
-        if name and _origin(name, folders) == path:
-            count_as_own(name.partition(".")[0])
-            return _imported(name)
+        if name and _origin(name) == path:
+            return import_module(name)
     name = f"file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"  # another module has its name
-    count_as_own(name)
     if name not in sys.modules:
         spec: Any = util.spec_from_file_location(name, path)
         sys.modules[name] = module = util.module_from_spec(spec)
@@ -111,16 +112,22 @@ def _import_file(path: Path, dotted: str | None) -> ModuleType:
     return sys.modules[name]
 
 
-def _imported(name: str, *folders: Path) -> ModuleType:
-    """Only the name itself is looked for there, not what an installed module imports in turn."""
-    with searching(*folders, only=name.partition(".")[0]):
-        return import_module(name)
+def _search_if_it_holds(folder: Path, module: str) -> None:
+    """Else a stranger's folder would supply whatever a library only tries to import."""
+    top = module.partition(".")[0]
+    if not (top in sys.modules or util.find_spec(top)) and PathFinder.find_spec(top, [str(folder)]):
+        _search(folder)
 
 
-def _origin(name: str, folders: tuple[Path, ...]) -> Path | None:
+def _search(folder: Path) -> None:
+    """Last, so that it hides no installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _origin(name: str) -> Path | None:
     try:
-        with searching(*folders, only=name.partition(".")[0]):
-            spec = util.find_spec(name)
+        spec = util.find_spec(name)
     except (ImportError, ValueError):
         return None
     return Path(spec.origin).resolve() if spec and spec.origin else None

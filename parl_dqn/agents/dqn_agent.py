@@ -95,6 +95,7 @@ class DQNAgent(Agent):
         *("steps", "training", "seed", "n_step", "batch_size", "warmup_steps", "learn_every"),
         *("updates_per_learn", "clip_rewards", "terminal_on_life_loss"),
     )
+    built_attributes = ("env", "exploration", "history", "memory", "settings", "training_loop")
     alg: Any = _Fixed()
 
     def __init__(

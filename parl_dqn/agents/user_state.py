@@ -1,11 +1,8 @@
 """What a user keeps on a part beyond single numbers and arrays, such as a list of networks."""
 
-import dis
 import functools
-import inspect
 import json
 from argparse import Namespace
-from types import FunctionType
 from typing import Any
 
 import gymnasium
@@ -24,12 +21,10 @@ from parl_dqn.agents.algorithm_state import (
 from parl_dqn.core.model import get_weights
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.env.statistics import offers_state
-from parl_dqn.state.attributes import plain_attributes
+from parl_dqn.state.attributes import named_attributes, plain_attributes
 from parl_dqn.state.contents import KEPT, Contents
 
-_LIBRARIES = "parl_dqn", "paddle", "parl", "builtins", "typing", "abc"
-_OURS = ("_taken",)  # set from outside a class
-
+_PADDLES_SETTINGS = "paddle.base.libpaddle", "paddle.base.param_attr"  # dtypes, places, ParamAttr
 _WITH_PLAIN_ATTRIBUTES = {"agent", "alg", "exploration", "sampler"}
 
 
@@ -106,26 +101,14 @@ def _holders(agent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 def _own_values(holders: dict[str, Any], alg: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for owner, part in holders.items():
-        kind: Any = type(part)
-        found, saved = dict(vars(part)), {*_OURS, *_set_by_libraries(kind)}
-        if isinstance(part, LRScheduler):
-            saved = set()
-        elif isinstance(part, paddle.nn.Layer):
+        found, saved = dict(vars(part)), named_attributes(type(part))
+        if isinstance(part, paddle.nn.Layer):
             found |= dict(part.named_buffers(include_sublayers=False))
             saved |= {*_of_any_layer(), *part.state_dict()}
         elif owner in _WITH_PLAIN_ATTRIBUTES:
             saved |= {*plain_attributes(part), *(saved_parts(alg) if part is alg else ())}
         values |= {f"{owner}.{name}": value for name, value in found.items() if name not in saved}
     return values
-
-
-@functools.cache
-def _set_by_libraries(kind: Any) -> set[str]:
-    """The attributes that its base classes assign. Those are theirs to save."""
-    bases = (base for base in kind.__mro__ if base.__module__.partition(".")[0] in _LIBRARIES)
-    functions = (f for base in bases for f in vars(base).values() if isinstance(f, FunctionType))
-    codes = (code for f in functions for code in dis.get_instructions(inspect.unwrap(f)))
-    return {code.argval for code in codes if code.opname == "STORE_ATTR"}
 
 
 @functools.cache
@@ -151,7 +134,7 @@ class _PaddleContents(Contents):
             return {"kind": "optimizer", "state": optimizer_state(value), "scheduler": scheduler}
         if offers_state(value) and not isinstance(value, gymnasium.Env):
             return {"kind": "part", "state": self.state(value.state_dict(), f"{place}()", depth)}
-        if type(value).__module__.startswith("paddle.base.libpaddle"):  # a dtype or a place
+        if type(value).__module__.startswith(_PADDLES_SETTINGS):
             return KEPT
         return super().state_of(value, place, depth)
 

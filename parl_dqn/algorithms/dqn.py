@@ -85,6 +85,10 @@ class DQN(Algorithm):
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
+    built_attributes = (
+        *("target_model", "optimizer", "loss", "layer_noise", "update_backend", "_learning_rate"),
+        *("action_branches", "branch_groups", "agent_shapes"),
+    )
 
     def __init__(
         self,

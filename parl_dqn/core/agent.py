@@ -20,6 +20,8 @@ class Agent:
         algorithm: It becomes `self.alg`.
     """
 
+    built_attributes: tuple[str, ...] = ("alg",)
+
     def __init__(self, algorithm: Any) -> None:
         require_registered(getattr(algorithm, "model", None))
         self.alg = algorithm

@@ -24,6 +24,7 @@ class Algorithm:
 
     model: Any
     logged_means: Means | None = None  # those of the agent that has it
+    built_attributes: tuple[str, ...] = ("model", "logged_means")
 
     def __init__(self, model: paddle.nn.Layer | None = None) -> None:
         self.model = model

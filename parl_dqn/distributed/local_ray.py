@@ -15,7 +15,6 @@ import ray
 from parl_dqn._common import replacing
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.machine import machine_bytes
-from parl_dqn._common.own_folders import folders_in_use
 from parl_dqn.distributed.ray_names import DASHBOARD, ON_CLUSTER, POPEN
 from parl_dqn.distributed.reaper import reaper_of
 
@@ -32,7 +31,7 @@ def start(cpus: int) -> AbstractContextManager[Any]:
         )
     others = set(psutil.Process().children())
     variables = {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [*sys.path, *folders_in_use()])),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "RAY_worker_niceness": "0",  # at Ray's 15, any other job on the machine would starve them
     }
     with on_loopback(), without_dashboard(), _in_own_sessions(), replacing.environment(variables):

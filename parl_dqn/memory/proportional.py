@@ -29,6 +29,7 @@ class Proportional(Prioritized):
 
     bytes_per_transition = 12
     saved_attributes = (*Prioritized.saved_attributes, "epsilon", "max_error")
+    built_attributes = ("tree",)
 
     def __init__(
         self,

@@ -34,6 +34,7 @@ class RankBased(Prioritized):
     """
 
     bytes_per_transition = 56
+    built_attributes = ("_ranking",)
 
     def __init__(
         self, alpha: float = 0.7, beta: float = 0.5, beta_increment: float = 0.001

@@ -57,6 +57,11 @@ class ReplayMemory:
         obs_dtype: By default, uint8 and bool images stay so, and all else becomes float32.
     """
 
+    built_attributes = (
+        *("max_size", "sampler", "step_ring", "ring_lock"),
+        *("_given_storage", "_seed", "_rng", "_window", "_appending"),
+    )
+
     def __init__(
         self,
         max_size: int,

@@ -17,6 +17,7 @@ class Sampler:
 
     prioritized = False  # whether the algorithm must apply weights and report errors
     bytes_per_transition = 0
+    built_attributes: tuple[str, ...] = ("_taken",)  # which a memory sets
 
     def reset(self, capacity: int) -> None:
         """Starts empty. The memory calls it when it is built or cleared.

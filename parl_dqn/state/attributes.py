@@ -1,5 +1,10 @@
-"""Saving the numbers and arrays of a part that users subclass, so that theirs need no code."""
+"""The attributes of a part that users subclass, so that theirs are saved with no code.
 
+Our classes name their own: numbers and arrays in `saved_attributes`, and in `built_attributes`
+what a constructor makes again, or what has a `state_dict`.
+"""
+
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +22,12 @@ def plain_attributes(part: Any) -> dict[str, Any]:
         if isinstance(value, bool | int | float)
         or (isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf")
     }
+
+
+def named_attributes(kind: type) -> set[str]:
+    """All that our classes put on a part. Any other attribute is a user's."""
+    lists = (vars(base).get("built_attributes", ()) for base in kind.__mro__)
+    return {*getattr(kind, "saved_attributes", ()), *chain(*lists)}
 
 
 def load_plain_attributes(part: Any, state: dict[str, Any]) -> None:

@@ -5,7 +5,6 @@ Loading imports nothing and calls no constructor of theirs.
 
 import argparse
 import collections
-import dis
 import logging
 import os
 import random
@@ -107,8 +106,7 @@ class Contents:
         if self.is_helper(value):
             attributes = {n: self.state(v, f"{place}.{n}", depth) for n, v in vars(value).items()}
             return {"kind": "object", **of_class, "attributes": attributes}
-        stateless = isinstance(value, _WITHOUT_STATE) or (callable(value) and not _remembers(value))
-        return KEPT if stateless else None
+        return KEPT if isinstance(value, _WITHOUT_STATE) or callable(value) else None
 
     def is_helper(self, value: Any) -> bool:
         """An object whose attributes are all that there is to it."""
@@ -189,7 +187,10 @@ class Contents:
         return now
 
     def _class_named(self, name: str | None) -> Any:
-        """Among those that exist already. Of two with one name, as in a notebook, the later."""
+        """Among those that exist already. Of two with one name, as in a notebook, the later.
+
+        Its module need not have that name: a class may be local, or a namedtuple's.
+        """
         if not self._classes:
             self._classes = {_name(kind): kind for kind in _STANDARD}
         if name and name not in self._classes:
@@ -234,11 +235,3 @@ def _name(kind: Any) -> str:
 def _may_be_made(kind: type) -> bool:
     ours = str(kind.__module__).startswith("parl_dqn.utils.scheduler")
     return kind in _STANDARD or ours or is_users_class(kind)
-
-
-def _remembers(function: Any) -> bool:
-    """Whether it is a closure that rebinds a variable from outside, such as a counter."""
-    if not isinstance(function, FunctionType):
-        return False
-    stores = (c.argval for c in dis.get_instructions(function) if c.opname == "STORE_DEREF")
-    return any(name in function.__code__.co_freevars for name in stores)

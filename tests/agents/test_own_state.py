@@ -23,10 +23,13 @@ from parl_dqn import (
     Exploration,
     InputError,
     Model,
+    ReplayMemory,
     Sampler,
     make_agent,
     resume,
 )
+from parl_dqn.agents.user_state import user_state
+from parl_dqn.settings.schema import ALGORITHMS
 
 
 def fit(agent, steps):
@@ -229,6 +232,30 @@ def test_what_is_made_in_training_comes_back_with_its_types_and_its_sharing(part
     assert_resumes_exactly(
         lambda: make_agent(Prices, warmup_steps=12, batch_size=4, **part), tmp_path
     )
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("replay", ["proportional", "rank"])
+def test_built_in_parts_name_all_their_attributes(algo, replay):
+    options = {} if algo == "pqn" else {"replay": replay, "warmup_steps": 12}
+    loop = (agent := fit(make_agent(Prices, algo=algo, hidden=8, **options), 20)).training_loop
+    assert user_state(agent, loop.configs) == {}
+
+
+@pytest.mark.filterwarnings("error:.*cannot hold")
+def test_a_users_name_may_be_one_that_our_code_uses_for_something_else(tmp_path):
+    class Noting(ReplayMemory):
+        state = None
+
+    class Layer(paddle.nn.Linear):
+        def __init__(self):
+            super().__init__(2, 2, weight_attr=paddle.ParamAttr(learning_rate=0.5))
+
+    agents = [DQNAgent(DQN(Layer()), Prices(), memory=Noting(9)) for _ in range(2)]
+    agents[0].memory.state = [3, 4]
+    agents[0].save_checkpoint(tmp_path / "file")
+    agents[1].load_checkpoint(tmp_path / "file")
+    assert agents[1].memory.state == [3, 4]
 
 
 def test_settings_that_training_never_changed_stay_the_callers(tmp_path):

@@ -114,7 +114,6 @@ def test_files_from_anywhere_go_along_with_the_weights_to_start_from(tmp_path, m
     (author / "far_limit.py").write_text(
         "import gymnasium\ndef short(env): return gymnasium.wrappers.TimeLimit(env, 3)"
     )
-    monkeypatch.setattr(sys, "path", list(sys.path))
     names = f"{author}/far_game.py:CartPoleEnv", "--wrappers", f"{author}/far_limit.py:short"
     flags = "--steps", 50, "--no-visualdl", "--backend", "paddle"
     assert cli("train", *names, *flags, "--seed", 5, "--out", author / "run") == 0

@@ -1,7 +1,5 @@
 """Environments and boards of other packages."""
 
-import sys
-
 import pytest
 from parl_users.support import run_block
 from run_support import cli, rows, summary
@@ -12,7 +10,6 @@ from parl_dqn import InputError, make_agent
 @pytest.fixture(autouse=True)
 def in_a_clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 def test_minigrid_learns_under_its_image_wrapper(tmp_path):

@@ -23,7 +23,7 @@ from run_support import (
 )
 from toy_envs import Prices
 
-from parl_dqn import DQN, InputError, load_agent, resume
+from parl_dqn import DQN, InputError, load_agent, make_agent, resume
 from parl_dqn._common import machine
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
@@ -174,15 +174,7 @@ def test_environments_that_would_not_fit_are_refused_after_the_first_few(tmp_pat
 
 @pytest.mark.slow
 @pytest.mark.parametrize("start", ["-m parl_dqn", "-c"])
-def test_the_working_folder_supplies_only_the_modules_that_the_settings_name(start, tmp_path):
-    (tmp_path / "their_env.py").write_text(
-        "from gymnasium.envs.classic_control import CartPoleEnv\n"
-        "class Env(CartPoleEnv):\n"
-        "    def step(self, action):\n"
-        "        import their_helper\n"
-        "        return super().step(action)\n"
-    )
-    (tmp_path / "their_helper.py").write_text("")
+def test_the_working_folder_is_not_searched_for_an_installed_module(start, tmp_path):
     for name in ("visualdl", "cv2", "tqdm", "backports_abc", "cupy", "pytest_cov"):
         (tmp_path / f"{name}.py").write_text("open('ran', 'w')")
     # As the installed command starts, and with the import that a library would only try.
@@ -191,9 +183,24 @@ def test_the_working_folder_supplies_only_the_modules_that_the_settings_name(sta
         "sys.exit(main() or bool(u.find_spec('backports_abc')))"
     )
     program = [sys.executable, *start.split(), *[script] * (start == "-c")]
-    flags = "train their_env:Env --steps 20 --eval-episodes 1 --out ."
+    env = "gymnasium.envs.classic_control:CartPoleEnv"
+    flags = f"train {env} --steps 20 --eval-episodes 1 --out ."
     result = subprocess.run([*program, *flags.split()], cwd=tmp_path, capture_output=True)
     assert result.returncode == 0 and not (tmp_path / "ran").exists(), result.stderr
+
+
+def test_a_named_module_finds_its_neighbours_also_later(tmp_path, monkeypatch):
+    (tmp_path / "lazy_env.py").write_text(
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "class Env(CartPoleEnv):\n"
+        "    def step(self, action):\n"
+        "        import lazy_helper\n"
+        "        return super().step(action)\n"
+    )
+    (tmp_path / "lazy_helper.py").write_text("")
+    monkeypatch.chdir(tmp_path)
+    make_agent("lazy_env:Env").fit(3, progress=False)
+    assert "lazy_helper" in sys.modules
 
 
 @pytest.mark.parametrize(
