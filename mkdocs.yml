@@ -35,6 +35,7 @@ nav:
       - seeing.md
   - Solve my problem:
       - environments.md
+      - defaults.md
       - does-not-learn.md
       - sweeps.md
       - pixels.md

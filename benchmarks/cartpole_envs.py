@@ -6,6 +6,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 from harness import compare, rates, seconds
+from plain import plain_settings
 
 
 def bare(env: gymnasium.vector.VectorEnv, steps: int) -> Iterator[float]:
@@ -27,8 +28,10 @@ def cartpole_agent(steps: int) -> Iterator[float]:
     """MLP 64-64, 3-step returns, an update every 256 steps, epsilon at its final 0.05."""
     from parl_dqn import make_agent
 
-    cadence = {"n_step": 3, "learn_every": 256, "epsilon_decay_steps": 0}
-    agent = make_agent(cartpoles(), preset="default", hidden=(64, 64), **cadence)
+    cadence = {"learn_every": 256, "epsilon_decay_steps": 0}
+    agent = make_agent(
+        cartpoles(), preset="default", hidden=(64, 64), **plain_settings(), **cadence
+    )
     agent.fit(20_000, progress=False)
     return rates(partial(agent.fit, progress=False), steps)
 

@@ -34,14 +34,17 @@ def ours(steps: int, backend: str = "auto", own: str = "") -> Iterator[float]:
     paddle.seed(0)
     kind = {"target": SoftDQN, "side effect": CountingDQN}.get(own, DQN)
     model = OwnMLP(4, 2) if own == "model" else MLP(4, 2)
-    return drive(kind(model, loss="huber", max_grad_norm=10, backend=backend), steps)
+    return drive(
+        kind(model, loss="huber", max_grad_norm=10, sync_every=100, backend=backend), steps
+    )
 
 
 def drive(algorithm: Any, steps: int) -> Iterator[float]:
     from parl_dqn import DQNAgent, EpsilonGreedy
 
     env, rule = gymnasium.make("CartPole-v1"), EpsilonGreedy(0.05, 0.05)
-    agent = DQNAgent(algorithm, env, exploration=rule, n_step=1, warmup_steps=WARMUP, seed=0)
+    plain = {"normalize_obs": False, "n_step": 1}  # as the peer's
+    agent = DQNAgent(algorithm, env, exploration=rule, warmup_steps=WARMUP, seed=0, **plain)
     agent.fit(WARMUP + SETTLE, progress=False)
     return rates(partial(agent.fit, progress=False), steps)
 

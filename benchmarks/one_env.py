@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import compare_groups, rates
+from plain import plain_settings
 
 WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
     "one-step": {"n_step": 1},
@@ -40,9 +41,8 @@ def speed(checkout: str, way: str) -> Iterator[float]:
             return super().td_target(batch)
 
     settings = {"preset": "default", "hidden": (128, 128), "epsilon_decay_steps": 0, **WAYS[way]}
-    agent = make_agent(
-        "CartPole-v1", **settings, **({"algo": Counting} if way == "side effect" else {})
-    )
+    settings |= {"algo": Counting} if way == "side effect" else {}
+    agent = make_agent("CartPole-v1", **(plain_settings() if way != "preset" else {}) | settings)
 
     def own_loop(steps: int) -> None:
         obs, _ = agent.env.reset(seed=0)

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         SumTree,
         Uniform,
     )
-    from parl_dqn.models import CNN, MLP, Dueling, NoisyLinear, Recurrent
+    from parl_dqn.models import CNN, MLP, BoardCNN, Dueling, NoisyLinear, Recurrent
     from parl_dqn.runs.commands import resume, train
     from parl_dqn.runs.factory import load_agent, make_agent
     from parl_dqn.settings.schema import Settings
@@ -62,7 +62,7 @@ _HOMES = {
     "compiler.cpu.threads": "set_num_threads",
     "deploy.export": "export_policy",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
-    "models": "CNN MLP Dueling NoisyLinear Recurrent",
+    "models": "CNN MLP BoardCNN Dueling NoisyLinear Recurrent",
     "runs.commands": "resume train",
     "runs.factory": "load_agent make_agent",
     "settings.schema": "Settings",

@@ -111,6 +111,7 @@ def forked(command):
 
 QUICK = {"hidden": (32,), "warmup_steps": 200, "batch_size": 32, "lr": 3e-3, "learn_every": 2}
 QUICK |= {"gamma": 0.5, "n_step": 1, "epsilon_decay_steps": 500, "sync_every": 50}
+QUICK |= {"lr_decay_steps": 2000}  # the same, however many steps are first asked for
 
 
 def quick_run(env, out, steps=400, **settings):

@@ -38,9 +38,9 @@ values that a run really has, read its `settings.yaml`, or print `agent.settings
 BY_HAND = """
 ## Agents built by hand
 
-The constructors have these defaults too, and know no presets. `DQN` keeps PARL's plain ones for the
-loss (`"mse"`) and for clipping (none).
-`DQNAgent` sums one step where an override of `learn` may not know of `steps`.
+The constructors have these defaults too, and know no presets. A model has the layers that you give
+it, with no LayerNorm unless you ask. `DQN` has a `gamma` of 0.99 and PARL's `adam_beta2` of 0.999,
+and its rate falls only if you give `lr_end`.
 """
 
 

@@ -1,6 +1,7 @@
 """Epsilon-greedy, alone or in one call with a compiled network.
 
-`function` and `state` are the addresses of the policy's random stream.
+`function` and `state` are the addresses of the policy's random stream. A random action is
+held for up to `hold` steps; each row of `held` has that action, and the steps that are left.
 """
 
 import numpy as np
@@ -13,7 +14,29 @@ from parl_dqn.compiler.frontend.guard_kernels import reads_hold
 
 
 @helper
-def _choose(q: np.ndarray, epsilon: float, function: int, state: int, actions: np.ndarray) -> float:
+def _duration(longest: int, function: int, state: int) -> int:
+    """n steps, with odds of 1 / n**2 (Dabney et al., 2021)."""
+    left = 0.0
+    for n in range(1, longest + 1):
+        left += 1 / n**2
+    left *= next_double(function, state)
+    for n in range(1, longest):
+        left -= 1 / n**2
+        if left < 0:
+            return n
+    return longest
+
+
+@helper
+def _choose(
+    q: np.ndarray,
+    epsilon: float,
+    hold: int,
+    held: np.ndarray,
+    function: int,
+    state: int,
+    actions: np.ndarray,
+) -> float:
     total = 0.0
     for row in range(len(actions)):
         best = legal = 0
@@ -21,6 +44,11 @@ def _choose(q: np.ndarray, epsilon: float, function: int, state: int, actions: n
             legal += q[row, action] != -np.inf
             best = action if q[row, action] > q[row, best] else best
         actions[row], total = best, total + q[row, best]
+        if hold > 1 and held[row, 1] > 0:
+            held[row, 1] = held[row, 1] - 1 if q[row, held[row, 0]] != -np.inf else -1
+            if held[row, 1] >= 0:
+                actions[row] = held[row, 0]
+                continue
         uniform = next_double(function, state)
         if uniform < epsilon:
             uniform /= epsilon  # among many rows, one number serves twice
@@ -30,15 +58,23 @@ def _choose(q: np.ndarray, epsilon: float, function: int, state: int, actions: n
             for action in range(q.shape[1]):
                 if q[row, action] != -np.inf and skip >= 0:
                     actions[row], skip = action, skip - 1
+            if hold > 1:
+                held[row, 0], held[row, 1] = actions[row], _duration(hold, function, state) - 1
     return total
 
 
 @kernel(built_from=[machine_kernels.__file__])
 def epsilon_greedy(
-    q: np.ndarray, epsilon: float, function: int, state: int, actions: np.ndarray
+    q: np.ndarray,
+    epsilon: float,
+    hold: int,
+    held: np.ndarray,
+    function: int,
+    state: int,
+    actions: np.ndarray,
 ) -> float:
     """Fills `actions`, never with one whose value is -inf. Returns the sum of the best values."""
-    return _choose(q, epsilon, function, state, actions)
+    return _choose(q, epsilon, hold, held, function, state, actions)
 
 
 @kernel(built_from=[machine_kernels.__file__, guard_kernels.__file__], nogil=False)
@@ -53,6 +89,8 @@ def act(
     obs: np.ndarray,
     masks: np.ndarray,
     epsilon: float,
+    hold: int,
+    held: np.ndarray,
     actions: np.ndarray,
 ) -> float:
     """`epsilon_greedy` on a `NativeCall`'s output. NaN, with nothing drawn, where that will not do.
@@ -72,4 +110,4 @@ def act(
             return np.nan
         for action in range(q.shape[1]):
             q[row, action] = q[row, action] if masks[row, action] else -np.inf
-    return _choose(q, epsilon, function, state, actions)
+    return _choose(q, epsilon, hold, held, function, state, actions)

@@ -59,7 +59,6 @@ class Adapter:
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
         self._takes_all, self._takes_turns = takes_all, takes_all or _IN_GAMES in parameters
-        self.takes_steps = "steps" in self._keywords and hasattr(alg, "gamma")
 
     def gamma(self) -> float:
         return float(getattr(self.alg, "gamma", 1.0))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.noise import Noise
 from parl_dqn.algorithms.optimizers import LearningRate
+from parl_dqn.algorithms.value_scaling import ValueScaling
 from parl_dqn.core.algorithm import models_of, optimizers_of
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
@@ -19,7 +21,7 @@ from parl_dqn.models.joined import require_joined_weights
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 # Saved under keys that no rename can change. A user's parts go by their attributes' names.
-_OUR_PARTS = {LearningRate: "lr schedule", Noise: "noise"}
+_OUR_PARTS = {LearningRate: "lr schedule", Noise: "noise", ValueScaling: "value scaling"}
 
 
 def algorithm_state(alg: Any) -> dict[str, Any]:
@@ -82,9 +84,8 @@ def model_for(weights: dict[str, Any], now: Any, others: Iterable[Any], place: s
     if isinstance(now, paddle.nn.Layer):
         set_weights(now, weights)
         return now
-    shapes = {name: list(array.shape) for name, array in weights.items()}
     for other in reversed([x for x in others if isinstance(x, paddle.nn.Layer)]):
-        if {name: list(x.shape) for name, x in other.state_dict().items()} == shapes:
+        with suppress(InputError):
             return model_for(weights, copy.deepcopy(other), (), place)
     raise InputError(f"its network {place} is like none that this algorithm has")
 

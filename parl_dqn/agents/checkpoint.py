@@ -13,6 +13,7 @@ from parl_dqn.agents.history import History
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.saved_settings import changed_since_built
 from parl_dqn.agents.user_state import load_user_state, user_state
+from parl_dqn.settings.layout import layout_of
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 
 _HISTORY = "steps", "returns", "lengths", "eval_steps", "eval_returns"
@@ -25,6 +26,7 @@ def agent_state(loop: Loop) -> dict[str, Any]:
     return {
         "kind": _kind(loop),
         "task": loop.task.facts(),
+        **({"layout": layout} if (layout := layout_of(agent.settings, True)) else {}),
         **(small := _small_state(loop)),
         **changed_since_built(agent.settings, small),
         **{name: part.state_dict() for name, part in parts.items()},
@@ -86,6 +88,7 @@ def _stepping_parts(loop: Loop) -> dict[str, Any]:
 def _small_state(loop: Loop) -> dict[str, Any]:
     optional = {
         "own": user_state(loop.agent, loop.configs),
+        "policy": loop.policy.state_dict(),
         "scales": loop.learner.state_dict(),
         "statistics": loop.task.statistics.state_dict(),
         "carried": {} if loop.state is None else {"state": loop.state.copy()},
@@ -109,6 +112,7 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
     load_algorithm_state(agent.alg, state["algorithm"])
     load_plain_attributes(agent.exploration, state["exploration"])
     load_user_state(agent, state.get("own", {}), loop.configs)
+    loop.policy.load_state_dict(state.get("policy", {}))
     loop.learner.load_state_dict(state.get("scales", {}))
     loop.task.statistics.load_state_dict(state.get("statistics", {}))
     if loop.state is not None:

@@ -27,6 +27,8 @@ class DirectUpdate:
     ) -> Any:
         """The loss, or None with nothing learnt. `window`: n_step, gamma, the reward scale."""
         native = self.native
+        if alg.value_scaling and alg.value_scaling.countdown <= 0:  # it needs to see a batch
+            return None
         fits = native is alg.update_backend.native and len(ids) == self._size and native.feed()
         if fits and self._learn(ids, weight, ring.first, ring.end, *window):
             return alg.finish_update(*native.results())

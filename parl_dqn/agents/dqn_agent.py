@@ -12,31 +12,32 @@ import paddle
 
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike
-from parl_dqn._common.ownership import is_builtin
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
 from parl_dqn.agents.events import Every, ShowProgress
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
-from parl_dqn.agents.learner import ReplayLearner
+from parl_dqn.agents.learner import batch_size_for
 from parl_dqn.agents.learners import learner_for
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.overrides import overrides_of
 from parl_dqn.agents.players import Players
 from parl_dqn.agents.policy import ExploringPolicy, Policy
+from parl_dqn.agents.rebuilding import changes_for, rebuilt
 from parl_dqn.agents.saved_settings import settings_after_loading
 from parl_dqn.agents.weights import load_weights, weights_of
 from parl_dqn.core import Agent
-from parl_dqn.core.weights_file import read_weights, write_weights
 from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.task import NoEnv, Task
 from parl_dqn.memory import ReplayMemory, Sampler
+from parl_dqn.settings.layout import layers_in, layout_in
 from parl_dqn.settings.schema import DEFAULTS, checked, names_with, validate
 from parl_dqn.sources.offline import OfflineSource
 from parl_dqn.sources.source import Source
 from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, require_same_kind, write_archive
+from parl_dqn.state.weights_file import read_weights, write_weights
 
 _SETTINGS = set(names_with("owner", "agent")) - {"dataset"}
 _EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
@@ -71,9 +72,10 @@ class DQNAgent(Agent):
         memory_size: Steps in that memory, beside those of a dataset.
         sampler: Its sampler: by default `Uniform()`, or for `PERDQN`, `Proportional()`.
         exploration: By default `EpsilonGreedy()`, or none for a model with noisy layers.
-        n_step: How many real rewards a target sums before it trusts the network. By default 3;
-            but 1 for PQN, and where an override of `learn` may not know of `steps`.
-        batch_size: Transitions in an update; for a recurrent model, sequences.
+        hold_steps: The longest that `EpsilonGreedy` holds a random action.
+        n_step: How many real rewards a target sums before it trusts the network.
+        batch_size: Transitions in an update: by default 64, or 32 for a `BoardCNN`. For a recurrent
+            model, sequences.
         warmup_steps: Random steps before learning starts.
         learn_every: Steps between rounds of learning.
         updates_per_learn: Updates in a round.
@@ -82,6 +84,7 @@ class DQNAgent(Agent):
         clip_rewards: Learn from the sign of each reward.
         terminal_on_life_loss: Learn as if a fall of `info["lives"]` ended the episode.
         reward_scale: A factor on the rewards that are learnt from, or "auto".
+        normalize_obs: "auto": an `MLP` that has learnt nothing yet scales its inputs.
         center_images: A built-in CNN that has learnt nothing yet sees images less their mean in the
             warm-up.
         sequence_length: For a recurrent model, the steps of a sequence that are learnt from.
@@ -93,7 +96,7 @@ class DQNAgent(Agent):
 
     saved_attributes = (
         *("steps", "training", "seed", "n_step", "batch_size", "warmup_steps", "learn_every"),
-        *("updates_per_learn", "clip_rewards", "terminal_on_life_loss"),
+        *("updates_per_learn", "clip_rewards", "terminal_on_life_loss", "hold_steps"),
     )
     built_attributes = ("env", "exploration", "history", "memory", "settings", "training_loop")
     alg: Any = _Fixed()
@@ -107,8 +110,9 @@ class DQNAgent(Agent):
         memory_size: int = DEFAULTS.memory_size,
         sampler: Sampler | None = None,
         exploration: Exploration | None = None,
-        n_step: int | None = None,
-        batch_size: int = DEFAULTS.batch_size,
+        hold_steps: int = DEFAULTS.hold_steps,
+        n_step: int = DEFAULTS.n_step,
+        batch_size: int | None = DEFAULTS.batch_size,
         warmup_steps: int = DEFAULTS.warmup_steps,
         learn_every: int = DEFAULTS.learn_every,
         updates_per_learn: int = DEFAULTS.updates_per_learn,
@@ -117,6 +121,7 @@ class DQNAgent(Agent):
         clip_rewards: bool = DEFAULTS.clip_rewards,
         terminal_on_life_loss: bool = DEFAULTS.terminal_on_life_loss,
         reward_scale: float | str = DEFAULTS.reward_scale,
+        normalize_obs: bool | str = DEFAULTS.normalize_obs,
         center_images: bool = DEFAULTS.center_images,
         sequence_length: int = DEFAULTS.sequence_length,
         burn_in: int = DEFAULTS.burn_in,
@@ -126,9 +131,7 @@ class DQNAgent(Agent):
     ) -> None:
         given = {name: value for name, value in locals().items() if name in _SETTINGS}
         given["seed"] = secrets.randbits(32) if seed is None else seed
-        options = validate(
-            {name: value for name, value in given.items() if name != "n_step" or value is not None}
-        )
+        options = validate(given | {"n_step": DEFAULTS.n_step} if n_step is None else given)
         super().__init__(algorithm)
         logged = None if dataset is None else read_dataset(dataset)
         if offline and logged is None:
@@ -144,23 +147,16 @@ class DQNAgent(Agent):
 
         self.env, self.seed, self.steps, self.history = task.env, options.seed, 0, History()
         self.settings: Any = None  # what `make_agent` built it from
-        sums = (
-            issubclass(kind, ReplayLearner)
-            and greedy.adapter.takes_steps
-            and is_builtin(self.learn)
-        )
-        self.n_step = options.n_step if sums or n_step is not None else 1
-        self.batch_size, self.warmup_steps = (
-            options.batch_size,
-            0 if logged else options.warmup_steps,
-        )
+        self.n_step, self.hold_steps = options.n_step, options.hold_steps
+        self.batch_size = batch_size_for(options.batch_size, algorithm.model)
+        self.warmup_steps = 0 if logged else options.warmup_steps
         self.learn_every = 1 if offline else options.learn_every
         self.updates_per_learn = 1 if offline else options.updates_per_learn
         self.clip_rewards = options.clip_rewards
         self.terminal_on_life_loss = options.terminal_on_life_loss
         self.exploration = _exploration(exploration, greedy.adapter.noisy, logged is not None)
 
-        policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION])
+        policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION], source.envs)
         learner = kind(self, policy, source, options, [self.seed, _REPLAY])
         size = (0 if offline else options.memory_size) + (logged.steps if logged else 0)
         self.memory = learner.memory_for(memory, size, sampler, source.envs)
@@ -344,9 +340,12 @@ class DQNAgent(Agent):
             return
         weights = read_weights(save_path)
         try:
-            load_weights(self.training_loop, weights)
+            changes = {} if self.steps else changes_for(self, layers_in(weights))
+            with rebuilt(self, changes):
+                load_weights(self.training_loop, weights)
         except InputError as error:
             raise InputError(f"{save_path}: {error}") from None
+        self.training_loop.learner.may_narrow = False
         if hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 
@@ -365,12 +364,12 @@ class DQNAgent(Agent):
         Args:
             path: A file from `save_checkpoint`, or a run's checkpoint.npz.
         """
-        loop = self.training_loop
-        loop.follow_env()
+        self.training_loop.follow_env()
         state = read_archive(path, "checkpoint").get("agent", {})
-        settings = settings_after_loading(self.settings, state, path)
-        loop.find_overrides(self)
-        load_agent_state(loop, state, path)
+        with rebuilt(self, changes_for(self, layout_in(state, self.settings))):
+            loop, settings = self.training_loop, settings_after_loading(self.settings, state, path)
+            loop.find_overrides(self)
+            load_agent_state(loop, state, path)
         self.settings = settings
         while loop.source.needs_replay:
             with globals_untouched():

@@ -11,24 +11,36 @@ from parl_dqn.agents.direct_update import prepare_direct_update
 from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scaling import (
+    can_be_centered,
     center_images,
-    checksum,
+    rescaled_rewards,
     reward_scale_for,
+    rewards_of,
+    shrink_values,
+    start_scaling,
     statistics_are_due,
+    statistics_of,
+    unscaled_numbers,
+    untrained_paths,
     update_statistics,
 )
 from parl_dqn.agents.storages import storage_for
+from parl_dqn.agents.value_range import widened
+from parl_dqn.algorithms import C51
 from parl_dqn.core import Algorithm
 from parl_dqn.datasets.reading import Dataset
 from parl_dqn.memory import Proportional, ReplayMemory, Sampler, Storage
 from parl_dqn.memory.queue import StepQueue
 from parl_dqn.memory.record import Rows
 from parl_dqn.memory.ring import USUAL
-from parl_dqn.models.images import can_be_centered
-from parl_dqn.models.normalized import Normalized
+from parl_dqn.models.board import BoardFeatures
+from parl_dqn.models.network import checksum
 from parl_dqn.settings.schema import Settings
 from parl_dqn.sources.observed import ObservedSource
 from parl_dqn.sources.source import Source
+
+_UPDATES_BETWEEN_LOOKS = 250  # at the rewards in the memory; more for a large one
+_HUGE_LOSS = 1e6
 
 
 class Size(NamedTuple):
@@ -50,6 +62,7 @@ class Learner:
     agent = BackReference()
     overrides: Overrides
     keeps_every_step = False  # shared frames may have to drop one
+    follows_rewards = True  # whether the memory shows a lasting change in their size
 
     def __init__(
         self, agent: Any, policy: ExploringPolicy, source: Source, options: Settings, seed: Any
@@ -59,13 +72,20 @@ class Learner:
         self._frames_window = source.frames_window, source.envs
         self.finds_reward_scale = options.reward_scale == "auto"
         self.reward_scale: Any = None if self.finds_reward_scale else options.reward_scale
+        self.may_narrow = True  # C51's first range, unless weights have come that rest on it
         self.first_updates = 0  # from logged data, before any step is taken
         self._normalized = 0  # the id up to which the model's statistics have seen the memory
         self._memory: Any = None  # the one that has been fitted to the task
-        # Until the first update. Weights from anywhere else go with the images as they are.
-        self._first_weights = None
-        if options.center_images and can_be_centered(model):
-            self._first_weights = checksum(model)
+        # At the first update. Weights from anywhere else go with their inputs as they are.
+        centers = options.center_images and can_be_centered(model)
+        self._to_center = untrained_paths(model) if centers else []
+        normalizes = options.normalize_obs and not self.task.statistics.of_observations
+        self._readings = unscaled_numbers(model, self.task.encoder) if normalizes else None
+        waits = self._to_center or self._readings is not None
+        self._first_weights = checksum(model) if waits else None
+        able = self._readings is not None or statistics_of(model) is not None
+        if options.normalize_obs is True and normalizes and not able:
+            raise InputError("normalize_obs needs an untrained MLP here, or else make_agent")
         if isinstance(agent.alg, Algorithm):
             agent.alg.log_into(self.totals.own)
         if self.task.is_game:
@@ -128,7 +148,9 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         """Empty where nothing is scaled."""
-        state = {"first weights": self._first_weights, "normalized": self._normalized or None}
+        state = {"first weights": self._first_weights, "keeps range": not self.may_narrow or None}
+        if statistics_of(self.adapter.alg.model) is not None:
+            state["normalized"] = self._normalized
         scale = {} if self.reward_scale == 1 else {"reward_scale": self.reward_scale}
         return scale | {name: value for name, value in state.items() if value is not None}
 
@@ -136,7 +158,10 @@ class Learner:
         scale = state.get("reward_scale", 1.0)
         self.reward_scale = None if scale is None else positive_number("its reward_scale", scale)
         self._normalized = whole_number("its count of observations", state.get("normalized", 0), 0)
-        self._first_weights = state.get("first weights")
+        self._first_weights, self.may_narrow = (
+            state.get("first weights"),
+            "keeps range" not in state,
+        )
 
     def scale_rewards(self, agent: Any, rows: Rows) -> None:
         if self.reward_scale != 1:
@@ -144,19 +169,48 @@ class Learner:
                 self.reward_scale = reward_scale_for(agent.memory)
             rows["reward"] = rows["reward"] * np.float32(self.reward_scale or 1)
 
-    def scale_inputs(self, agent: Any) -> None:
-        alg = agent.alg
-        if type(alg.model) is Normalized:
-            if statistics_are_due(agent.memory, self._normalized):
-                self._normalized = update_statistics(alg, agent.memory, self._normalized)
-        elif self._first_weights is not None and checksum(alg.model) == self._first_weights:
-            center_images(alg, agent.memory)
+    def fit_to_data(self, agent: Any) -> None:
+        """Before each update: the scales of the inputs, of the rewards and of C51's range."""
+        alg, memory = agent.alg, agent.memory
+        if self._first_weights is not None and checksum(alg.model) == self._first_weights:
+            if self._to_center:
+                center_images(alg, memory, self._to_center)
+            if self._readings is not None:
+                start_scaling(alg, self._readings)
         self._first_weights = None
+        if statistics_are_due(memory, self._normalized):
+            self._normalized = update_statistics(alg, memory, self._normalized)
+        if self.totals.updates % (_UPDATES_BETWEEN_LOOKS * (1 + len(memory) // 50_000)) == 0:
+            self._follow_rewards(alg, memory)
+
+    def _follow_rewards(self, alg: Any, memory: ReplayMemory) -> None:
+        if self.finds_reward_scale and self.follows_rewards and (old := self.reward_scale):
+            self.reward_scale = rescaled_rewards(memory, old)
+            if self.reward_scale < old:
+                shrink_values(alg, self.reward_scale / old)
+        if isinstance(alg, C51) and alg.open_ends and rewards_of(memory)[0].any():
+            scale = self.reward_scale = self.reward_scale or reward_scale_for(memory)
+            now = (alg.v_min / scale, alg.v_max / scale)
+            if self.may_narrow and not self.totals.updates:  # nothing rests on it yet
+                now = 0.0, 0.0
+            low, high = widened(memory.step_ring, alg.gamma, now)
+            if (low, high) != now:
+                found = {"v_min": low * scale, "v_max": high * scale}
+                found = {name: found[name] for name in alg.open_ends}
+                if found.get("v_min", alg.v_min) < found.get("v_max", alg.v_max):
+                    vars(alg).update(found)
 
     def count_update(self, loss: float) -> None:
         self.totals.updates += 1
         self.totals.loss += loss
         self.adapter.after_update(self.totals.updates)
+        if loss > _HUGE_LOSS and self.totals.updates % 10 == 0:  # rewards may have leapt
+            self._follow_rewards(self.adapter.alg, self.agent.memory)
+
+
+def batch_size_for(given: int | None, model: Any) -> int:
+    """A board's many cells each teach the convolutions, and each costs time."""
+    return given or (32 if any(isinstance(x, BoardFeatures) for x in model.sublayers()) else 64)
 
 
 def steps_until_multiple(agent: Any, period: int) -> int:
@@ -174,7 +228,8 @@ class ReplayLearner(Learner):
 
     @staticmethod
     def size_of_update(settings: Settings, alg: Any) -> Size:
-        return Size(f"a batch of {settings.batch_size:,}", settings.batch_size, 0, "batch_size")
+        size = batch_size_for(settings.batch_size, alg.model)
+        return Size(f"a batch of {size:,}", size, 0, "batch_size")
 
     def memory_for(self, given: Any, size: int, sampler: Sampler | None, envs: int) -> ReplayMemory:
         if given is not None:
@@ -221,6 +276,8 @@ class ReplayLearner(Learner):
 
     def update(self, agent: Any) -> float:
         memory = agent.memory
+        if agent.n_step > 1 and getattr(agent.alg, "value_scaling", None):
+            agent.alg.value_scaling.learns_all = False  # the rewards are summed by one gamma
         with self.adapter.lock:
             ids, loss, priorities = self.learn_from(agent, memory)
             if type(loss) is not float:
@@ -237,15 +294,15 @@ class ReplayLearner(Learner):
         adapter, overrides, ring = self.adapter, self.overrides, memory.step_ring
         if overrides.memory_sample:
             rows, ids = self.draw_by_override(agent, memory)
-            self.scale_inputs(agent)
+            self.fit_to_data(agent)
             self.scale_rewards(agent, rows)
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
-        own_learn, scale = overrides.algorithm_learn or adapter.backend is None, self.reward_scale
+        own_learn = overrides.algorithm_learn or adapter.backend is None
         with memory.ring_lock:
             memory.set_window(n_step := agent.n_step, gamma := adapter.gamma())
             ids, weight = memory.draw_ids(agent.batch_size)
-            self.scale_inputs(agent)
-            direct = scale and not own_learn and ring.bound.get("update")
+            self.fit_to_data(agent)
+            direct = (scale := self.reward_scale) and not own_learn and ring.bound.get("update")
             loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
             if loss is not None:
                 return ids, loss, None

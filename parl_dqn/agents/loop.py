@@ -50,6 +50,7 @@ class Loop:
         # What a recurrent model carries through the calls of `predict` and `sample`.
         self.state = np.zeros((1, size), np.float32) if size else None
         self.safe_to_checkpoint = True  # not while it stores and learns, nor after an error there
+        self.build: Any = None  # makes an agent from other settings, if this one came from any
         self._methods: tuple[Any, ...] = ()
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
@@ -80,6 +81,7 @@ class Loop:
         self.task.replace_env(agent.env)
         self.source = source_for(self.task, old.state_size, old.new_seed(), self.seed_episodes)
         self.source.info_log = old.info_log and old.info_log.for_envs(self.source.envs)
+        self.policy.held = np.zeros((self.source.envs, 2), np.int64)
         agent.env = self.task.env
 
     def run(self, steps: int, callbacks: Sequence[Callable[[Any], Any]]) -> None:
@@ -136,7 +138,8 @@ class Loop:
                     taken += count
                     if SAVES_ONLY_A_SEED and count:  # a checkpoint may follow any step
                         reseed_paddle(count)
-                    if pause():
+                    # The next episode may be played by another horizon.
+                    if pause() or (source.saw_an_end and self.policy.horizons):
                         break
             finally:  # the steps before an error were real
                 if taken:
@@ -159,6 +162,8 @@ class Loop:
             agent.history.steps += (ends + (agent.steps - len(rows["ended"]) + 1)).tolist()
             agent.history.returns += rows["score"][ends].tolist()
             agent.history.lengths += rows["length"][ends].tolist()
+            if (choice := self.policy.horizons) and agent.alg.value_scaling.learns_all:
+                choice.hear(rows, ends, agent.steps, queue.envs, self.policy.rng)
         if len(rows["ended"]):
             self.learner.keep(agent, rows, queue)
         if updates := self.learner.updates_due(agent):
@@ -216,12 +221,20 @@ class Loop:
         finally:
             self.state = own
 
-    def _by_own_sample(self, obs: np.ndarray, masks: Any, state: Any = None) -> np.ndarray:
-        agent, actions, chosen = self.agent, self.task.actions, []
+    def _by_own_sample(
+        self, obs: np.ndarray, masks: Any, state: Any = None, envs: Any = None
+    ) -> np.ndarray:
+        agent, actions, chosen, held = self.agent, self.task.actions, [], self.policy.held
         with self.state_kept():
             for row, raw in enumerate(self.source.raw_observations()):  # type: ignore[attr-defined]
                 self.state = None if state is None else state[row : row + 1].copy()
-                answer = self.ask(agent.sample, raw, None if masks is None else masks[row].copy())
+                env = row if envs is None else envs[row]
+                mask = None if masks is None else masks[row].copy()
+                self.policy.held = held[env : env + 1]  # `sample` goes by the first row
+                try:
+                    answer = self.ask(agent.sample, raw, mask)
+                finally:
+                    self.policy.held = held
                 chosen.append(actions.index(answer))
                 if masks is not None and not actions.allows(masks[row, None], chosen[-1]):
                     raise InputError(f"{type(agent).__name__}.sample chose illegal action {answer}")

@@ -19,7 +19,7 @@ _NO_REPLAY = "PQN learns from rollouts, so it takes no memory or n_step"
 
 
 class RolloutLearner(Learner):
-    keeps_every_step = True
+    keeps_every_step, follows_rewards = True, False
 
     @staticmethod
     def require_usable(settings: Settings) -> None:
@@ -82,7 +82,7 @@ class RolloutLearner(Learner):
         agent.memory.set_window(1, self.adapter.gamma())
         rows = for_hooks(agent.memory.windows_at(np.arange(ring.first, ring.end)))
         rows["weight"] = np.ones(len(ring.ids), np.float32)
-        self.scale_inputs(agent)
+        self.fit_to_data(agent)
         self.scale_rewards(agent, rows)
         targets, rewards = alg.targets_and_rewards(rows)
         rows["reward"] = lambda_returns(

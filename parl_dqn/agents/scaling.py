@@ -1,25 +1,36 @@
 """Bringing rewards and observations to the size that a network learns best from."""
 
+import copy
 import logging
-import zlib
 from typing import Any
 
 import numpy as np
 import paddle
+from gymnasium import spaces
 
-from parl_dqn.core.algorithm import models_of
+from parl_dqn._common.means import muted
+from parl_dqn._common.ownership import is_builtin
+from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.core.algorithm import models_of, optimizers_of
+from parl_dqn.core.paddle_private import accumulators_of
+from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.env.statistics import Moments, pooled
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.models.images import ImageInput
 from parl_dqn.models.inputs import to_model_input
+from parl_dqn.models.network import is_untrained
 from parl_dqn.models.normalized import Normalized
+from parl_dqn.models.recurrent import state_size_of
+from parl_dqn.models.trunk import Trunk
 
 LOG = logging.getLogger("parl_dqn.scaling")
 LOG.setLevel(logging.INFO)
 
 _ORDINARY_REWARDS = 0.009, 50.0
+_LEAST_RISE = 10_000
 _NEW_OBSERVATIONS = 256  # the statistics wait for so many
 _IMAGES_FOR_A_MEAN = 512
+_MOST_OUTLIERS, _OUTLIER = 3, 1000.0  # among those; and in times the spread of the others
 
 
 def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +41,7 @@ def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
 
 def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
     """What brings the mean size of the rewards, other than 0, to 1; or 1 if that is ordinary."""
-    mean, (low, high) = np.abs(returns / steps)[returns != 0].mean(), _ORDINARY_REWARDS
+    mean, (low, high) = np.abs(returns / steps)[returns != 0].mean(dtype=float), _ORDINARY_REWARDS
     # A tiny cost for each step may go with a goal of ordinary size.
     if mean <= high and (mean >= low or np.abs(returns).max() >= 50 * low):
         return 1.0
@@ -53,20 +64,89 @@ def spread_observations(memory: ReplayMemory, count: int) -> np.ndarray:
     return memory.windows_at(ids.start + (places * len(ids)).astype(np.int64))["obs"]
 
 
-def checksum(model: paddle.nn.Layer) -> int:
-    return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in model.parameters()))
+def rescaled_rewards(memory: ReplayMemory, scale: float) -> float:
+    """That scale; or a new one, if the rewards have drifted far from the size that it suits."""
+    returns, steps = rewards_of(memory)
+    factor = suitable_scale(returns * np.float64(scale), steps) if returns.any() else 1
+    # Small costs may only lack their goal for a while, so a rise needs more evidence.
+    suits = factor >= 1 and (factor < _LEAST_RISE or len(memory) < memory.max_size)
+    return scale if suits else reward_scale_for(memory)
+
+
+def shrink_values(alg: Any, factor: float) -> None:
+    """After rewards have grown. The moments of their gradients would stall Adam for long."""
+    if getattr(alg, "value_scaling", None):
+        alg.value_scaling.multiply(alg, factor)
+    for optimizer in optimizers_of(alg).values():
+        for tensors in accumulators_of(optimizer):
+            for tensor in (x for kind, x in tensors.items() if "pow" not in kind):
+                tensor.set_value(np.zeros_like(tensor.numpy()))
+
+
+def can_be_centered(model: paddle.nn.Layer) -> bool:
+    has_images = any(isinstance(layer, ImageInput) for layer in model.sublayers())
+    return has_images and not isinstance(model, Normalized)
+
+
+def untrained_paths(model: paddle.nn.Layer) -> list[str]:
+    """Of our networks within it that have learnt nothing yet. The model's own is empty."""
+    return [path for path, x in model.named_sublayers(include_self=True) if is_untrained(x)]
+
+
+def center_images(alg: Any, memory: ReplayMemory, paths: list[str]) -> None:
+    """In the networks at those paths, on the images that reach them."""
+    model, obs = alg.model, spread_observations(memory, _IMAGES_FOR_A_MEAN)
+    inputs = _image_inputs(model, to_model_input(model, obs), "" in paths)
+    for network in models_of(alg).values():
+        for path, layer in network.named_sublayers() if type(network) is type(model) else ():
+            if not any(not start or path.startswith(f"{start}.") for start in paths):
+                continue
+            if path in inputs:
+                layer.center_on(inputs[path])
+            elif isinstance(layer, paddle.nn.Conv2D):  # a random bias would drown a small sprite
+                layer.bias.set_value(paddle.zeros_like(layer.bias))
 
 
 @paddle.no_grad()
-def center_images(alg: Any, memory: ReplayMemory) -> None:
-    """For networks that have learnt nothing yet."""
-    obs = to_model_input(alg.model, spread_observations(memory, _IMAGES_FOR_A_MEAN))
-    for model in models_of(alg).values():
-        for layer in model.sublayers() if type(model) is type(alg.model) else ():
-            if isinstance(layer, ImageInput):
-                layer.center_on(obs)
-            elif isinstance(layer, paddle.nn.Conv2D):  # a random bias would drown a small sprite
-                layer.bias.set_value(paddle.zeros_like(layer.bias))
+def _image_inputs(model: Any, obs: paddle.Tensor, is_ours: bool) -> dict[str, paddle.Tensor]:
+    """By the path of each `ImageInput`. A user's model may hand it something else than `obs`."""
+    found = [path for path, layer in model.named_sublayers() if isinstance(layer, ImageInput)]
+    if is_ours and is_builtin(model.forward):
+        return dict.fromkeys(found, obs)
+    inputs: dict[str, paddle.Tensor] = {}
+    model = copy.deepcopy(model)  # its `forward` may count its calls
+    model.eval()
+    for path, layer in model.named_sublayers():
+        if path in found:
+            layer.register_forward_pre_hook(lambda _, args, at=path: inputs.update({at: args[0]}))
+    with globals_untouched(), muted():
+        model(obs, *[paddle.zeros([len(obs), size])] if (size := state_size_of(model)) else [])
+    return inputs
+
+
+def unscaled_numbers(model: Any, encoder: ObservationEncoder) -> np.ndarray | None:
+    """Which inputs of an untrained built-in network are readings, and not codes or pixels."""
+    if not (is_untrained(model) and is_builtin(model.forward)) or len(encoder.shape) > 1:
+        return None
+    readings = np.full(encoder.shape, encoder.is_box and model.obs_shape is not None)
+    for _, start, leaf in encoder.parts():
+        is_reading = isinstance(leaf, spaces.Box) and not is_image(leaf)
+        readings[start : start + spaces.flatdim(leaf)] = is_reading
+    return readings if readings.any() and model.obs_shape is not None else None
+
+
+def start_scaling(alg: Any, readings: np.ndarray) -> None:
+    for network in models_of(alg).values():
+        if type(network) is type(alg.model):
+            network.trunk.start_scaling(readings)
+
+
+def statistics_of(model: Any) -> Any:
+    """The layer that keeps the moments of its observations, if one does."""
+    if type(model) is Normalized:
+        return model
+    trunk = getattr(model, "trunk", None) if "first_weights" in vars(model) else None
+    return trunk if type(trunk) is Trunk and trunk.obs_statistics is not None else None
 
 
 def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:
@@ -76,13 +156,26 @@ def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:
 def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
     """Adds the observations from id `seen` on to those of `alg.model`. Returns the next id."""
     ids = memory.step_ring.ids
-    moments = Moments(*alg.model.moments())
-    for start in range(max(seen, ids.start), ids.stop, _NEW_OBSERVATIONS):
-        block = np.arange(start, min(start + _NEW_OBSERVATIONS, ids.stop))
-        obs = memory.windows_at(block)["obs"]
+    if (own := statistics_of(alg.model)) is None:
+        return ids.stop
+    moments, new = Moments(*own.moments()), np.arange(max(seen, ids.start), ids.stop)
+    for block in np.array_split(new, max(len(new) // _NEW_OBSERVATIONS, 1)) if len(new) else ():
+        obs = _without_outliers(memory.windows_at(block)["obs"], moments)
         moments = pooled([moments, Moments(obs.mean(0, float), obs.var(0, float), len(obs))])
-    for model in models_of(alg).values():
-        # A target network keeps the statistics that its weights go with, once it has any.
-        if model is alg.model or (isinstance(model, Normalized) and not model.moments()[2]):
-            model.set_moments(*moments)
+    for layer in map(statistics_of, models_of(alg).values()):
+        # A Normalized target keeps those that its weights go with, once it has any. A trunk's are
+        # there unasked, and a user's own sync may not know of them.
+        if layer is own or type(layer) is Trunk or (layer is not None and not layer.moments()[2]):
+            layer.set_moments(*moments)
     return ids.stop
+
+
+def _without_outliers(obs: np.ndarray, so_far: Moments) -> np.ndarray:
+    """One reading of 1e30 would make all the others look alike, for good."""
+    if obs.dtype.kind != "f" or len(obs) <= 2 * _MOST_OUTLIERS:
+        return obs
+    ordered = np.sort(obs, 0).astype(float)
+    low, middle, high = ordered[[_MOST_OUTLIERS, len(obs) // 2, -1 - _MOST_OUTLIERS]]
+    usual = np.maximum(high - low, np.sqrt(so_far.var))
+    reach = _OUTLIER * np.where(usual > 0, usual, np.maximum(np.abs(middle), 1))
+    return np.where(np.abs(obs - middle) > reach, middle, obs)

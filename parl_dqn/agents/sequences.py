@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.agents.learner import ReplayLearner, Size
+from parl_dqn.agents.learner import ReplayLearner, Size, batch_size_for
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.datasets.reading import Dataset
 from parl_dqn.memory import ReplayMemory
@@ -30,9 +30,10 @@ class SequenceLearner(ReplayLearner):
 
     @staticmethod
     def size_of_update(settings: Settings, alg: Any) -> Size:
-        rows = settings.batch_size * (settings.sequence_length + settings.burn_in + settings.n_step)
+        size = batch_size_for(settings.batch_size, alg.model)
+        rows = size * (settings.sequence_length + settings.burn_in + settings.n_step)
         remedy = "batch_size, sequence_length or burn_in"
-        return Size(f"a batch of {settings.batch_size:,}", rows, 0, remedy)
+        return Size(f"a batch of {size:,}", rows, 0, remedy)
 
     def add_columns(self, memory: ReplayMemory) -> None:
         for name, shape in (
@@ -74,7 +75,7 @@ class SequenceLearner(ReplayLearner):
 
     def learn_from(self, agent: Any, memory: ReplayMemory) -> tuple[Any, Any, Any]:
         ring, (ids, weight) = memory.step_ring, self._draw(agent, memory)
-        self.scale_inputs(agent)
+        self.fit_to_data(agent)
         if ring.pinned and self.totals.updates % max(100, ring.pinned // 100) == 0:
             self._refresh_logged_states(memory)
         rng = np.random.default_rng([agent.seed, _OFFSETS, self.totals.updates])

@@ -10,12 +10,18 @@ import numpy as np
 from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, positive_number
 from parl_dqn.agents.loop import Loop
+from parl_dqn.algorithms import C51
 from parl_dqn.core.model import NOT_A_WEIGHT, get_weights, set_weights
 from parl_dqn.env.statistics import Moments
+from parl_dqn.migrations.settings import range_of_preset
 from parl_dqn.models.joined import require_joined_weights
+from parl_dqn.models.recurrent import head_of
+from parl_dqn.settings.layout import KEY as LAYERS
+from parl_dqn.settings.layout import layout_of
 
 REWARD_SCALE = f"{NOT_A_WEIGHT}reward_scale"
 _TASK = f"{NOT_A_WEIGHT}task"
+_RANGE = f"{NOT_A_WEIGHT}value_range"
 _MOMENTS = [f"{NOT_A_WEIGHT}obs_{name}" for name in ("mean", "var", "count")]
 
 
@@ -26,6 +32,10 @@ def weights_of(loop: Loop) -> dict[str, np.ndarray]:
     weights.update(zip(_MOMENTS, map(np.array, loop.task.statistics.observations() or ())))
     if facts := loop.task.facts():
         weights[_TASK] = np.frombuffer(json.dumps(facts).encode(), np.uint8).copy()
+    if layers := layout_of(loop.agent.settings):
+        weights[LAYERS] = np.frombuffer(json.dumps(layers).encode(), np.uint8).copy()
+    if isinstance(alg := loop.agent.alg, C51) and alg.open_ends:
+        weights[_RANGE] = np.array([alg.v_min, alg.v_max])
     return weights
 
 
@@ -33,7 +43,8 @@ def weights_of(loop: Loop) -> dict[str, np.ndarray]:
 def trying(loop: Loop, weights: Mapping[str, Any]) -> Iterator[None]:
     """The agent acts by those for the block, and is then as it was."""
     own, scale = get_weights(loop.agent.alg.model), loop.learner.reward_scale
-    statistics = loop.task.statistics.state_dict()
+    statistics, numbers = loop.task.statistics.state_dict(), vars(loop.agent.alg)
+    ends = {name: numbers[name] for name in ("v_min", "v_max") if name in numbers}
     try:
         load_weights(loop, weights)
         yield
@@ -41,6 +52,14 @@ def trying(loop: Loop, weights: Mapping[str, Any]) -> Iterator[None]:
         set_weights(loop.agent.alg.model, own)
         loop.task.statistics.load_state_dict(statistics)
         loop.learner.reward_scale = scale
+        numbers.update(ends)
+        _follow_choice(loop.agent.alg)
+
+
+def _follow_choice(alg: Any) -> None:
+    """`alg.gamma` is that of the horizon which the weights have chosen."""
+    if getattr(alg, "value_scaling", None) and alg.value_scaling.learns_all:
+        alg.act_by_horizon(head_of(alg.model).value_output.chosen())
 
 
 def task_facts_in(weights: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,6 +79,9 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     scale = positive_number(
         "its reward scale", one_number(REWARD_SCALE, weights.get(REWARD_SCALE, 1))
     )
+    ends = as_numbers(_RANGE, weights.get(_RANGE, (0, 1))).astype(float)
+    if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise InputError(f"{_RANGE} is damaged")
     require_joined_weights(model, weights)
     loop.task.require_facts(facts := task_facts_in(weights))
     if _MOMENTS[0] in weights and not statistics.of_observations:
@@ -79,6 +101,14 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     except InputError:
         statistics.load_state_dict(before)
         raise
+    if isinstance(alg := loop.agent.alg, C51):
+        found = ends.tolist() if _RANGE in weights else ()
+        if not (found or LAYERS in weights) and (settings := loop.agent.settings) is not None:
+            found = range_of_preset(settings.preset or "", alg.gamma, settings.clip_rewards)
+        vars(alg).update(
+            (n, end) for n, end in zip(("v_min", "v_max"), found) if n in alg.open_ends
+        )
+    _follow_choice(alg)
     loop.task.has_masks |= bool(facts.get("masks"))
     if loop.learner.finds_reward_scale:
         loop.learner.reward_scale = scale

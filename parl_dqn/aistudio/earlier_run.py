@@ -13,7 +13,7 @@ from typing import IO, Any
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import atomic_write
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.schema import Settings, first_difference
+from parl_dqn.settings.schema import Settings, as_extended, first_difference
 
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 
@@ -45,7 +45,7 @@ def take_up_earlier_run(data: Iterable[Path], folder: RunFolder, settings: Setti
 
 
 def _difference(run: RunFolder, settings: Settings) -> str | None:
-    return first_difference(run.read_settings(), settings)
+    return first_difference(old := run.read_settings(), as_extended(old, settings))
 
 
 def _runs_named(name: str, data: Iterable[Path], scratch: Path) -> Iterator[tuple[Path, RunFolder]]:

@@ -12,7 +12,7 @@ from parl_dqn.runs.exit_codes import exit_code, run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.settings.presets import resolve
-from parl_dqn.settings.schema import CHANGEABLE, first_difference, validate
+from parl_dqn.settings.schema import CHANGEABLE, as_extended, first_difference, validate
 
 # The home of a script task and of a pipeline job, and where each has its data sets.
 _LAYOUTS = {"root/paddlejob/workspace": "train_data/datasets", "home/aistudio": "data"}
@@ -59,7 +59,7 @@ def _run(argv: Sequence[str] | None) -> int:
         take_up_earlier_run(data, folder, settings)
     if not folder.settings.exists():
         run = start(settings, folder, deadline)
-    elif difference := first_difference(folder.read_settings(), settings):
+    elif difference := first_difference(old := folder.read_settings(), as_extended(old, settings)):
         raise InputError(f"{folder.path} holds a run with {difference}; move it away")
     else:
         run = go_on(folder, deadline, **{name: values[name] for name in CHANGEABLE})

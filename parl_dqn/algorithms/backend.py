@@ -187,12 +187,14 @@ class Backend:
         """`function(alg, rows)`, which needs no gradients and gives a number for each row."""
         size, results = max(_LEAST_ROWS, _NUMBERS_AT_ONCE // rows["obs"][0].size), []
         for start in range(0, len(rows["obs"]), size):
-            part = select(rows, slice(start, start + size))
-            if (result := self._compiled(function, function, part)) is None:
-                with self._paddle_runs():
-                    result = function(self._alg, part).numpy().astype(np.float32)
-            results.append(result)
+            results.append(self.compute_at_once(function, select(rows, slice(start, start + size))))
         return np.concatenate(results)
+
+    def compute_at_once(self, function: Callable[..., paddle.Tensor], rows: Rows) -> np.ndarray:
+        if (result := self._compiled(function, function, rows)) is None:
+            with self._paddle_runs():
+                return function(self._alg, rows).numpy().astype(np.float32)
+        return result
 
     def _compiled(self, key: Any, function: Callable[..., Any], rows: Rows) -> np.ndarray | None:
         if self._wanted == "paddle":

@@ -22,29 +22,47 @@ class C51(Distributional):
 
     Args:
         model: It gives logits, [B, A, atoms].
-        v_min: The lowest return that it can tell apart.
-        v_max: The highest.
+        v_min: The lowest return that it can tell apart. By default it is -10, until an agent finds
+            one that holds the returns that it sees.
+        v_max: The highest; likewise from 10.
     """
 
     atoms = 51
     saved_attributes = (*Distributional.saved_attributes, "v_min", "v_max")
+    saved_attributes += ("finds_v_min", "finds_v_max")  # last, since setting an end fixes it
 
     def __init__(
         self,
         model: paddle.nn.Layer,
         *args: Any,
-        v_min: float = -10.0,
-        v_max: float = 10.0,
+        v_min: float | None = None,
+        v_max: float | None = None,
         **options: Any,
     ) -> None:
-        self.v_min = number_in("v_min", v_min, -math.inf)
-        self.v_max = number_in("v_max", v_max, -math.inf)
+        ends = {"v_min": v_min, "v_max": v_max}
+        given = {n: number_in(n, end, -math.inf) for n, end in ends.items() if end is not None}
+        self.v_min = given.get(
+            "v_min", -10.0 if given.get("v_max", 10) > -10 else 2 * given["v_max"]
+        )
+        self.v_max = given.get("v_max", 10.0 if self.v_min < 10 else 2 * self.v_min)
         if self.v_min >= self.v_max:
             raise InputError(f"v_min must be below v_max, but they are {v_min} and {v_max}")
+        self.finds_v_min, self.finds_v_max = v_min is None, v_max is None
         super().__init__(model, *args, **options)
 
+    @property
+    def open_ends(self) -> list[str]:
+        """Those that an agent may move."""
+        return [name for name in ("v_min", "v_max") if getattr(self, f"finds_{name}")]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("v_min", "v_max"):
+            vars(self)[f"finds_{name}"] = False
+        super().__setattr__(name, value)
+
     def _support(self, atoms: int) -> paddle.Tensor:
-        return paddle.to_tensor(np.linspace(self.v_min, self.v_max, atoms, dtype=np.float32))
+        shares = paddle.to_tensor(np.linspace(0, 1, atoms, dtype=np.float32))
+        return self.v_min + (self.v_max - self.v_min) * shares
 
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
         return (softmax(with_atoms(self, out)) * self._support(out.shape[2])).sum(axis=-1)

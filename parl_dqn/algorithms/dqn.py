@@ -24,10 +24,7 @@ from parl_dqn.algorithms.assignments import (
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Batch, checked_rows
 from parl_dqn.algorithms.checks import (
-    finite_loss,
     returned,
-    returned_pair,
-    returned_target,
 )
 from parl_dqn.algorithms.heads import require_head_for
 from parl_dqn.algorithms.noise import Noise, random_layers
@@ -36,20 +33,20 @@ from parl_dqn.algorithms.optimizers import (
     CurrentRate,
     LearningRate,
     build_optimizer,
-    clip_gradients,
-    gradient_norm,
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
-from parl_dqn.algorithms.samples import BranchSamples, Samples
+from parl_dqn.algorithms.update import batch_loss, gradient_step, targets_and_errors
+from parl_dqn.algorithms.value_scaling import ValueScaling
 from parl_dqn.core import Algorithm
-from parl_dqn.core.model import evaluating
 from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.registration import require_registered
 from parl_dqn.core.tensors import as_tensor
 from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
+from parl_dqn.models.recurrent import head_of
+from parl_dqn.models.values import USUAL_GAMMA
 from parl_dqn.settings.schema import DEFAULTS, checked
 
 
@@ -64,6 +61,7 @@ class DQN(Algorithm):
         double: Whether the online network picks the next action. None leaves it to the class.
         optimizer: "adam" (the default), "rmsprop" (centred), or a Paddle optimizer or its class.
         adam_epsilon: What "adam" adds to the size of a gradient before it divides by it.
+        adam_beta2: How slowly it forgets those sizes. The default here is PARL's.
         max_grad_norm: Clips the joint norm of all gradients.
         sync_every: Updates between target syncs.
         tau: The online weights' share in a sync. For soft updates, try 0.005 with `sync_every=1`.
@@ -82,24 +80,26 @@ class DQN(Algorithm):
     lr, mse_loss = CurrentRate(), paddle.nn.MSELoss()  # PARL's subclasses read these
     action_branches: tuple[int, ...] | None = None
     agent_shapes: Shapes | None = None  # None until a DQNAgent takes it
+    value_scaling: Any = None  # for a model with a ValueOutput
     saved_attributes: tuple[str, ...] = (
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
-    built_attributes = (
+    built_attributes: tuple[str, ...] = (
         *("target_model", "optimizer", "loss", "layer_noise", "update_backend", "_learning_rate"),
-        *("action_branches", "branch_groups", "agent_shapes"),
+        *("action_branches", "branch_groups", "agent_shapes", "value_scaling"),
     )
 
     def __init__(
         self,
         model: paddle.nn.Layer,
-        gamma: float = DEFAULTS.gamma,
+        gamma: float = USUAL_GAMMA,
         lr: Any = DEFAULTS.lr,
         *,
         loss: str = "mse",
         double: bool | None = None,
         optimizer: Any = None,
         adam_epsilon: float = DEFAULTS.adam_epsilon,
+        adam_beta2: float = 0.999,
         max_grad_norm: float | None = None,
         sync_every: int = DEFAULTS.sync_every,
         tau: float = DEFAULTS.tau,
@@ -124,10 +124,14 @@ class DQN(Algorithm):
 
         self.model = model
         self.target_model = copy.deepcopy(model) if self.has_target_network else model
-        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
+        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon, adam_beta2)
         if is_builtin(self.learn):
             require_steppable(scheduler_of(self.optimizer))
+        if scheduler_of(self.optimizer) and not is_builtin(self.__init__):  # type: ignore[misc]
+            lr_end = lr_decay_updates = None  # a subclass's scheduler goes over the default's fall
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
+        if head := head_of(model):
+            self.value_scaling = ValueScaling(head.value_output.horizons, self.gamma)
         self.layer_noise = Noise(self) if random_layers(model) else None
         self.update_backend = Backend(self, backend, batch_loss, gradient_step)
 
@@ -142,6 +146,9 @@ class DQN(Algorithm):
             name in READ_BY_AGENT and self.agent_shapes and value != getattr(self, name, value)
         ):
             raise too_late(self, name)
+        elif name in ("gamma", "model", "target_model") and self.value_scaling:
+            self.value_scaling.learns_all = False  # only the chosen horizon goes on learning
+            self.value_scaling.set_gamma(value if name == "gamma" else self.gamma)
         super().__setattr__(name, value)
 
     def q_values(self, out: paddle.Tensor) -> paddle.Tensor:
@@ -249,11 +256,16 @@ class DQN(Algorithm):
     def learn_rows(self, rows: Rows) -> float:
         """`learn` from arrays that need no check, as a memory's."""
         noise, update = self.layer_noise, self.update_backend.update
+        if self.value_scaling and self.value_scaling.countdown <= 0:
+            seen = self.update_backend.compute_at_once(targets_and_errors, rows)
+            self.value_scaling.follow(self, seen[rows["weight"] > 0], rows["reward"])
         return self.finish_update(*(noise.learning(update, rows) if noise else update(rows)))
 
     def finish_update(self, loss: float, priority: np.ndarray) -> float:
         object.__setattr__(self, "last_priority", priority)  # our own checks are slow
         self._learning_rate.advance(self.optimizer)
+        if self.value_scaling:
+            self.value_scaling.countdown -= 1
         return loss
 
     def sync_target(self, decay: float = 0.0) -> None:
@@ -276,6 +288,11 @@ class DQN(Algorithm):
         """The backend in use: "fused" or "paddle"."""
         return self.update_backend.name()
 
+    def act_by_horizon(self, index: int) -> None:
+        """All the model's horizons are learnt, and `predict` goes by that one."""
+        (output := head_of(self.model).value_output).mark(output.choice, index)
+        self.gamma, self.value_scaling.learns_all = self.value_scaling.horizons[index], True
+
     def set_branches(self, branches: Sequence[int]) -> None:
         self.action_branches = tuple(whole_number("each branch", count) for count in branches)
         self.branch_groups = branch_groups(self.action_branches)
@@ -292,51 +309,3 @@ def _is_built(alg: DQN) -> bool:
     """A subclass's own constructor may still be running, until an agent takes the algorithm."""
     ours = is_builtin(alg.__init__) and "update_backend" in vars(alg)  # type: ignore[misc]
     return ours or alg.agent_shapes is not None
-
-
-def _target(alg: DQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
-    return (returned_target(alg.td_target(batch), len(batch)),)
-
-
-def _losses(alg: DQN, batch: Batch, out: paddle.Tensor, target: paddle.Tensor) -> Any:
-    return returned_pair(alg.td_loss(out, batch, target), len(batch))
-
-
-def batch_loss(alg: DQN, rows: Rows) -> tuple[paddle.Tensor, paddle.Tensor]:
-    """The weighted mean of the samples' losses, and their replay priorities."""
-    samples = samples_of(alg, rows)
-    with paddle.no_grad():
-        if "discount" not in rows:
-            target = samples.whole.reward
-        elif alg.agent_shapes is None:
-            (target,) = samples.run(_target)
-        else:
-            with evaluating(alg.model):
-                (target,) = samples.run(_target)
-    losses, priorities = samples.run(_losses, target)
-    weight = paddle.to_tensor(rows["weight"]).astype(losses.dtype)
-    return (losses * weight).mean(), priorities
-
-
-@paddle.enable_grad()
-def gradient_step(alg: DQN, rows: Rows) -> tuple[float, np.ndarray]:
-    """One update. Returns the loss and the priorities, from before it."""
-    loss, priorities = batch_loss(alg, rows)
-    alg.optimizer.clear_grad(set_to_zero=False)
-    try:
-        loss.backward()
-        parts = loss, gradient_norm(alg.optimizer), priorities
-        # One read for the three, since each read waits for a GPU.
-        numbers = paddle.concat([x.detach().astype("float32").reshape([-1]) for x in parts]).numpy()
-        result = finite_loss(numbers[0], numbers[2:])
-        clip_gradients(alg.optimizer, float(numbers[1]), alg.max_grad_norm)
-        alg.optimizer.step()
-    finally:
-        alg.optimizer.clear_grad(set_to_zero=False)
-    return result
-
-
-def samples_of(alg: DQN, rows: Rows, full_output: bool = True) -> Samples:
-    if alg.action_branches is None:
-        return Samples(alg, rows, full_output)
-    return BranchSamples(alg, rows, alg.action_branches, alg.branch_groups)

@@ -6,6 +6,7 @@ from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.models.heads import FractionEmbedding
 from parl_dqn.models.normalized import network_of
+from parl_dqn.models.recurrent import head_of
 
 
 def require_head_for(alg: Any, model: Any, plain_q_values: Any) -> None:
@@ -19,7 +20,7 @@ def require_head_for(alg: Any, model: Any, plain_q_values: Any) -> None:
     if not (is_builtin(alg.q_values, alg) and is_builtin(model.forward)):
         return  # a user's own code decides what the output means
     plain = alg.q_values.__func__ is plain_q_values
-    if plain and model.atoms:
+    if plain and model.atoms and not head_of(model):
         raise InputError(
             f"{name} learns one value an action, but the model gives {model.atoms} atoms; "
             "build it without atoms, or use C51, QRDQN or IQN"

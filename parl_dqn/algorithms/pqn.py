@@ -9,7 +9,8 @@ from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned
-from parl_dqn.algorithms.dqn import DQN, samples_of
+from parl_dqn.algorithms.dqn import DQN
+from parl_dqn.algorithms.update import samples_of
 from parl_dqn.core.model import evaluating
 from parl_dqn.memory.record import Rows
 from parl_dqn.settings.schema import DEFAULTS, checked

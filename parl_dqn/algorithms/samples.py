@@ -13,11 +13,13 @@ from parl_dqn.algorithms.branching import (
     mean_of_branches,
 )
 from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.horizons import for_each_horizon
 from parl_dqn.algorithms.stand_ins import standing_in
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
 from parl_dqn.env.branch_groups import BranchGroup
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import require_batch_for, to_model_input
+from parl_dqn.models.recurrent import head_of
 
 Hook = Callable[..., Sequence[paddle.Tensor]]
 _NETWORKS = "model", "target_model"
@@ -32,6 +34,8 @@ class Samples:
     def __init__(self, alg: Any, rows: Rows, full_output: bool) -> None:
         require_batch_for(alg.model, rows["obs"].shape)
         self.alg, self.stand_ins = alg, {}
+        head = head_of(alg.model) if alg.value_scaling else None
+        self.by_horizon = bool(head and head.value_output.horizons and not head.value_output.picks)
         self.whole: Batch
         if "next_rows" not in rows:
             self.whole = Batch(rows, alg.model)
@@ -51,12 +55,16 @@ class Samples:
 
     def count_actions(self, out: paddle.Tensor, rows: int | None) -> int:
         with paddle.no_grad():
+            out = out[:, :, 0] if self.by_horizon else out
             return returned("q_values", self.alg.q_values(out), rows, None).shape[1]
+
+    def call(self, hook: Hook, *given: Any) -> Sequence[paddle.Tensor]:
+        return for_each_horizon(hook, *given) if self.by_horizon else hook(*given)
 
     def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
         """`hook(alg, batch, out, *columns)`. Columns and results have a row for each transition."""
         with standing_in(self.alg, **self.stand_ins):
-            return hook(self.alg, self.whole, self.out, *columns)
+            return self.call(hook, self.alg, self.whole, self.out, *columns)
 
 
 class BranchSamples(Samples):
@@ -85,7 +93,9 @@ class BranchSamples(Samples):
         for batch, out, model, target in zip(self.batches, self.outs, models, targets):
             size = batch.group.size
             with standing_in(alg, model=model, target_model=target):
-                results = hook(alg, batch, out, *[for_each_branch(x, size) for x in columns])
+                results = self.call(
+                    hook, alg, batch, out, *[for_each_branch(x, size) for x in columns]
+                )
             shares.append(
                 [mean_of_branches(x, size) * (size / len(batch.branches)) for x in results]
             )

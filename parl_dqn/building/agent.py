@@ -1,6 +1,7 @@
 """The one builder."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from parl_dqn._common.errors import InputError
@@ -23,7 +24,9 @@ from parl_dqn.settings.schema import Settings, names_with, values_of
 from parl_dqn.settings.stored import at_hand
 
 
-def build_agent(settings: Settings, remote_source: Callable[..., Any] | None = None) -> DQNAgent:
+def build_agent(
+    settings: Settings, remote_source: Callable[..., Any] | None = None, task: Task | None = None
+) -> DQNAgent:
     """`remote_source` is for settings with actors, and makes the source that stands for them."""
     settings = at_hand(settings)
     if settings.offline and settings.dataset is None:
@@ -31,10 +34,12 @@ def build_agent(settings: Settings, remote_source: Callable[..., Any] | None = N
     dataset = None if settings.dataset is None else read_dataset(settings.dataset)
     kind = algorithm_class(settings)
     learner_for(kind).require_usable(settings)
-    set_up_process(settings)
-    task = _task_for(settings, dataset)
+    if task is None:
+        set_up_process(settings)
+    owns_env = task is None and not is_env_object(settings.env)
+    task = task or _task_for(settings, dataset)
     try:
-        task.remote_source = remote_source
+        task.remote_source = remote_source and partial(remote_source, settings)
         require_sizes_fit(settings, task.observation_space)
         alg = build_algorithm(settings, task)
         require_batches_fit(settings, alg, encoder_for(alg.model, task.observation_space))
@@ -46,10 +51,11 @@ def build_agent(settings: Settings, remote_source: Callable[..., Any] | None = N
             options = {n: v for n, v in options.items() if n not in names_with("needs", "replay")}
         agent = DQNAgent(alg, task, exploration=build_exploration(settings), **options)
     except Exception:
-        if not is_env_object(settings.env):
+        if owns_env:
             task.env.close()
         raise
     agent.settings = settings
+    agent.training_loop.build = partial(build_agent, remote_source=remote_source)
     agent.training_loop.policy.warms_up_at_random = settings.init_from is None
     return agent
 

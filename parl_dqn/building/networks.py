@@ -10,8 +10,8 @@ from gymnasium import spaces
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.compatibility import encoder_for, output_shape
 from parl_dqn.algorithms.noise import is_noisy
-from parl_dqn.env.spaces import ObservationEncoder, declared_scale, is_image
-from parl_dqn.models import CNN, MLP, Dueling, Recurrent
+from parl_dqn.env.spaces import ObservationEncoder, declared_scale, is_board, is_image
+from parl_dqn.models import CNN, MLP, BoardCNN, Dueling, Recurrent
 from parl_dqn.models.cnn import NATURE_CONVS
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.joined import ImagePart, JoinedCNN
@@ -40,7 +40,7 @@ def build_model(
         )
     if lacking:
         model = with_our_head(model, " and ".join(lacking), **lacking)
-    model = Dueling(model) if settings.dueling else model
+    model = Dueling(model, settings.dueling == "output") if settings.dueling else model
     if settings.recurrent and not stateful:
         model = Recurrent(model, settings.state_size)
     return Normalized(model, _groups(model, encode)) if normalize else model
@@ -51,23 +51,36 @@ def _network(
 ) -> Any:
     given = values_of(settings, *names_with("owner", "model"))
     sizes = {name: value for name, value in given.items() if value != getattr(DEFAULTS, name)}
+    boards = settings.model == "auto" and settings.boards and not settings.convs
+    boards = boards and not {"padding", "pool"} & settings.model_args.keys()
     if settings.model in ("auto", "cnn") and settings.image_parts:
         encode = ObservationEncoder(space, "own")
         if images := encode.images():
-            parts = [_image_part(*image, settings.convs, normalize) for image in images]
+            parts = [_image_part(*image, settings.convs, normalize, boards) for image in images]
             offered = {"hidden": (256,), **sizes, **head}
             sizes_and_parts = encode.shape[0], act_dim, parts
             return construct(JoinedCNN, sizes_and_parts, offered, settings.model_args)
-    if settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
-        kind: type = CNN
+    if settings.model == "board" or (boards and is_board(space, settings.history)):
+        kind: type = BoardCNN
+    elif settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
+        kind = CNN
     else:
         kind = MLP if settings.model in ("auto", "mlp") else find_class("model", settings.model)
-    form = "image" if issubclass(kind, CNN) else "vector" if issubclass(kind, MLP) else "own"
+    form = (
+        "image"
+        if issubclass(kind, CNN | BoardCNN)
+        else "vector"
+        if issubclass(kind, MLP)
+        else "own"
+    )
     encode = ObservationEncoder(space, form)
     if form == "image":
         data_format = settings.model_args.get("data_format", encode.guess_data_format())
         side = min(encode.shape[1:] if data_format == "NCHW" else encode.shape[:2])
-        sizes = {**_cnn_for(side), "data_format": data_format, **sizes}
+        usual = _cnn_for(side) if issubclass(kind, CNN) else {"layer_norm": True}
+        sizes = {**usual, "data_format": data_format, **sizes}
+    elif kind is MLP:
+        sizes = {"layer_norm": True, **sizes}
 
     def build(obs_dim: Any) -> Any:
         return construct(kind, (obs_dim, act_dim), {**sizes, **head}, settings.model_args)
@@ -96,9 +109,10 @@ def _cnn_for(side: int) -> dict[str, Any]:
     return {"convs": ((16, min(3, side), 1),), "hidden": (128,)}
 
 
-def _image_part(start: int, space: Any, convs: Any, normalized: bool) -> ImagePart:
+def _image_part(start: int, space: Any, convs: Any, normalized: bool, boards: bool) -> ImagePart:
     axes = _channels_first(space)
-    convs = convs or _cnn_for(min(space.shape[axis] for axis in axes[-2:]))["convs"]
+    if not (boards and is_board(space)):
+        convs = convs or _cnn_for(min(space.shape[axis] for axis in axes[-2:]))["convs"]
     return ImagePart(start, space.shape, axes, 1.0 if normalized else declared_scale(space), convs)
 
 

@@ -1,6 +1,5 @@
 """From settings to the parts of an agent."""
 
-import warnings
 from typing import Any
 
 import paddle
@@ -16,7 +15,10 @@ from parl_dqn.building.networks import build_model
 from parl_dqn.compiler.cpu.threads import set_num_threads
 from parl_dqn.env.task import Task
 from parl_dqn.memory import Proportional, RankBased, Uniform
-from parl_dqn.settings.schema import ALGORITHMS, DEFAULTS, Settings, names_with, values_of
+from parl_dqn.models.recurrent import last_network
+from parl_dqn.models.values import USUAL_GAMMA, ValueOutput
+from parl_dqn.settings.algorithm_presets import learns_from
+from parl_dqn.settings.schema import ALGORITHMS, DEFAULTS, PARTS, Settings, names_with, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
 READ_FROM_ANY_ALGORITHM = "gamma", "sync_every", "tau"  # by the agent
@@ -33,10 +35,24 @@ def set_up_process(settings: Settings) -> None:
 
 def build_algorithm(settings: Settings, task: Task) -> Any:
     kind = algorithm_class(settings)
-    normalize = settings.normalize_obs and not task.statistics.of_observations
+    normalize = settings.normalize_obs is True and not task.statistics.of_observations
     head = _head_for(kind, settings)
+    plain = issubclass(kind, algorithms.DQN) and not head.keys() - {"noisy"}
+    plain = plain and settings.model in PARTS["model"] and "atoms" not in settings.model_args
+    if settings.horizons:
+        if not plain or learns_from(kind) != "replay":
+            raise InputError(
+                "horizons needs a built-in model, and a DQN that replays and learns one value an "
+                f"action, which {kind.__name__} with model {settings.model} is not"
+            )
+        head["atoms"] = len(settings.horizons)
     model = build_model(settings, task.observation_space, task.actions.count, head, normalize)
-    return _algorithm(kind, settings, model)
+    if settings.horizons or (plain and settings.scale_values):
+        last_network(model).value_output = ValueOutput(settings.horizons)
+    algorithm = _algorithm(kind, settings, model)
+    if settings.horizons and settings.gamma is None:
+        algorithm.act_by_horizon(last_network(model).value_output.chosen())
+    return algorithm
 
 
 def _select_device(device: str) -> None:
@@ -70,6 +86,7 @@ def _head_for(kind: type, settings: Settings) -> dict[str, Any]:
 def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     """Where a setting is off, a user's class keeps its own choice."""
     offered = values_of(settings, *names_with("owner", "algorithm"))
+    offered["gamma"] = USUAL_GAMMA if settings.gamma is None else settings.gamma
     left_out = {name for name in ("double", "lr_end", "v_min", "v_max") if offered[name] is None}
     left_out |= {"loss"} if issubclass(kind, Distributional) else set()
     left_out |= {"adam_epsilon"} if settings.adam_epsilon == DEFAULTS.adam_epsilon else set()
@@ -77,15 +94,6 @@ def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     if getattr(kind, "learns_from", "replay") != "rollouts":
         left_out |= set(names_with("needs", "rollouts"))
     offered = {name: value for name, value in offered.items() if name not in left_out}
-    if issubclass(kind, algorithms.C51) and not {"v_min", "v_max"} & {
-        *offered,
-        *settings.algo_args,
-    }:
-        warnings.warn(
-            "C51 does not know this environment's returns, and cannot tell those beyond its "
-            "default range (-10 to 10) apart; set v_min and v_max",
-            stacklevel=2,
-        )
     if settings.lr_end is not None:
         offered["lr_decay_updates"] = _updates_in(
             kind, settings, settings.lr_decay_steps or settings.steps
@@ -110,7 +118,9 @@ def build_sampler(settings: Settings, algorithm: Any) -> Any:
     sampler = construct(kind, (), {}, settings.replay_args)
     if kind in (Proportional, RankBased) and "beta_increment" not in settings.replay_args:
         warmup = 0 if settings.dataset else settings.warmup_steps
-        updates = _updates_in(type(algorithm), settings, settings.steps - warmup)
+        updates = _updates_in(
+            type(algorithm), settings, (settings.beta_steps or settings.steps) - warmup
+        )
         sampler.beta_increment = (1 - sampler.beta) / updates
     return sampler
 

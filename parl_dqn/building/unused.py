@@ -6,13 +6,14 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.arguments import parameters_of
+from parl_dqn.agents.overrides import overrides_of
+from parl_dqn.agents.scaling import can_be_centered
 from parl_dqn.algorithms import C51
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.building.parts import READ_FROM_ANY_ALGORITHM
 from parl_dqn.env.make import is_atari
-from parl_dqn.models.images import can_be_centered
 from parl_dqn.models.normalized import Normalized, network_of
-from parl_dqn.models.recurrent import Recurrent, state_size_of
+from parl_dqn.models.recurrent import Recurrent, head_of, state_size_of
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import PARTS, Settings, declared, names_with
 from parl_dqn.settings.user_classes import find_class
@@ -28,6 +29,7 @@ def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
         # An algorithm may set these.
         chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end", "q_lambda"}
+        chosen -= {"hold_steps", "beta_steps"}
     unmet = dict(_unmet_needs(settings, agent, in_a_run))
     causes = [
         (n, unmet[need])
@@ -83,7 +85,7 @@ def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tup
         ),
         (
             "raw",
-            isinstance(model, Normalized) or not settings.normalize_obs,
+            isinstance(model, Normalized) or settings.normalize_obs is not True,
             "NormalizeObservation does that already, and is saved as well",
         ),
         ("cnn", convolves or settings.model not in PARTS["model"], "the model is an MLP"),
@@ -97,6 +99,17 @@ def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tup
             not isinstance(alg, Distributional),
             f"{type(alg).__name__} has a loss of its own",
         ),
+        (
+            "scalable",
+            head_of(model) or not settings.scale_values,
+            "the model's output is not ours, or is a distribution",
+        ),
+        (
+            "epsilon",
+            not (overrides_of(agent).choose or agent.training_loop.task.actions.branches),
+            "only EpsilonGreedy's own single actions are held",
+        ),
+        ("priorities", agent.memory.sampler.prioritized, "replay is not prioritized"),
         ("c51", isinstance(alg, C51), "it is only for C51 and Rainbow"),
     ):
         if not met:

@@ -10,7 +10,7 @@ from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.registration import require_registered
-from parl_dqn.core.weights_file import read_weights, write_weights
+from parl_dqn.state.weights_file import read_weights, write_weights
 
 
 class Agent:

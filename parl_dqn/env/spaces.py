@@ -21,6 +21,14 @@ def is_image(space: spaces.Space) -> bool:
     return len(space.shape) in (3, 4) and sorted(space.shape)[-2] >= 3
 
 
+def is_board(space: Any, history: int = 1) -> bool:
+    """A small image, or a grid of whole numbers; not a table of floats or a stack of vectors."""
+    if is_image(space):
+        return max(space.shape) < 20 and len(space.shape) < 4
+    grid = isinstance(space, spaces.Box) and len(space.shape) == 2 and history == 1
+    return grid and space.dtype.kind in "biu" and 4 <= min(space.shape) <= max(space.shape) < 20
+
+
 def declared_scale(space: Any) -> float:
     """What brings an integer image to about 0..1: its largest bound. Other images have 1."""
     largest = max(float(space.high.max()), -float(space.low.min()))

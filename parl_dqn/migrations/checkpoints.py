@@ -22,6 +22,7 @@ def upgrade_checkpoint(state: State, version: int) -> State:
 def _agent(agent: State) -> State:
     kind, memory = agent["kind"], upgrade_memory(agent["memory"])
     envs, gamma = kind["number of environments"], agent["algorithm"]["attributes"].get("gamma", 1.0)
+    agent["attributes"] = {"hold_steps": 1, **agent["attributes"]}
     memory["window"] = [kind.pop("n_step"), gamma]
     blank = np.zeros(kind["observation shape"], memory["kind"]["obs_dtype"])
     # These have an entry for each environment, and then one for `observe`.

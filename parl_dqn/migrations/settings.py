@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 Values = dict[str, Any]
+FIXED_RANGES = "fixed ranges"
 
 # What version 1 did, which had none of these settings.
 _VERSION_1 = {"reward_scale": 1.0, "center_images": False, "adam_epsilon": 1e-8, "q_lambda": 0.65}
+_VERSION_2 = {"horizons": [], "hold_steps": 1, "scale_values": False, "boards": False}
+_VERSION_2 |= {"layer_norm": False, "normalize_obs": False, "adam_beta2": 0.999}
 # Version 2 had one setting, `rules: 1`, for these.
 _FIRST_RULES = {"image_parts": False, "vectorization": "sync", "unskip_atari": False}
 _FIRST_SAMPLERS = {
@@ -37,6 +40,7 @@ def upgrade_presets(presets: Values, version: int, today: Callable[[str], Any]) 
     for name, preset in presets.items() if version < 3 else ():
         preset["values"], additions = _explicit(preset["values"], version), preset["by_algorithm"]
         additions["rollouts"] = additions.pop("pqn", None) or today(name).by_algorithm["rollouts"]
+        additions["auto"], additions[FIXED_RANGES] = today(name).by_algorithm["auto"], {}
         if not preset["values"].get("image_parts", True):
             for algo in ("per", "rainbow"):
                 additions.setdefault(algo, {})["replay_args"] = _FIRST_SAMPLERS["proportional"]
@@ -51,6 +55,7 @@ def presets_of_runs(runs: list[Values], today: Callable[[str], Any]) -> Values:
         plain = run["algo"] in ("dqn", "double", "per")
         from_today = (*_OF_THE_MACHINE, *_GIVEN_AGAIN, *(() if plain else _OF_AN_ALGORITHM))
         base = run | {key: values[key] for key in from_today}
+        del base["beta_steps"]
         kept = presets.setdefault(
             name, {"values": base, "by_algorithm": {"rollouts": additions["rollouts"]}}
         )
@@ -59,8 +64,31 @@ def presets_of_runs(runs: list[Values], today: Callable[[str], Any]) -> Values:
     return presets
 
 
+def range_of_preset(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:
+    """C51's, as release 0.1 set it. A sweep that began then has `FIXED_RANGES` in its presets."""
+
+    def steady(limit: int) -> float:
+        """The return of 1 a step. A time limit is bootstrapped through, so it bounds no sum."""
+        return round(1 / (1 - gamma), 3) if gamma < 1 else limit
+
+    ranges = {
+        "CartPole": (0, steady(500)),
+        "Acrobot": (-steady(500), 0),
+        "MountainCar": (-steady(200), 0),
+        "FrozenLake": (0, 1),
+        "Taxi": (-steady(200), 20),  # the action mask rules out the moves that cost 10
+        "LunarLander": (-200, 200),  # a crash or a landing is 100, and the shaping about as much
+        "minigrid": (0, 1),
+        **dict.fromkeys(("game", "tictactoe", "connect"), (-1, 1)),
+        "flappy": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
+        "minatar": (-1 if clipped else 0, 25),
+    }
+    return ranges.get(preset.partition("-")[0], (-10, 10) if clipped else ())
+
+
 def _explicit(values: Values, version: int) -> Values:
     values = _VERSION_1 | {"rules": 1} | values if version == 1 else dict(values)
+    values = _VERSION_2 | values
     return _FIRST_RULES | values if values.pop("rules", 2) == 1 else values
 
 

@@ -48,15 +48,19 @@ class CNN(Network):
         cosines: int | None = None,
         layer_norm: bool = False,
     ) -> None:
-        one_of("data_format", data_format, ("NCHW", "NHWC"))
-        if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
-            raise InputError(f"obs_shape must be (C, H, W) or (H, W, C), not {obs_shape!r}")
-        shape = tuple(whole_number("each size in obs_shape", size) for size in obs_shape)
+        shape = image_shape(obs_shape, data_format)
         layers, features = convolutions(shape, data_format, convs, padding, pool, layer_norm)
         layers.insert(0, Pixels(shape, data_format))
         super().__init__(
             shape, act_dim, layers, features, hidden, noisy, atoms, cosines, layer_norm
         )
+
+
+def image_shape(obs_shape: Sequence[int], data_format: str) -> tuple[int, ...]:
+    one_of("data_format", data_format, ("NCHW", "NHWC"))
+    if not isinstance(obs_shape, Sequence) or len(obs_shape) != 3:
+        raise InputError(f"obs_shape must be (C, H, W) or (H, W, C), not {obs_shape!r}")
+    return tuple(whole_number("each size in obs_shape", size) for size in obs_shape)
 
 
 def convolutions(

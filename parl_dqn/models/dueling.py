@@ -1,12 +1,14 @@
 """Dueling networks (Wang et al., 2016)."""
 
+from typing import Any
+
 import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.core import Model
 from parl_dqn.models.heads import by_action
-from parl_dqn.models.network import Network
+from parl_dqn.models.network import Network, checksum, is_untrained
 from parl_dqn.models.own import with_our_head
 
 
@@ -19,9 +21,10 @@ class Dueling(Model):
     Args:
         network: An MLP, a CNN, or a model that ends in a Linear layer. Its layers are taken over,
             and its head becomes the advantage stream.
+        at_output: The streams share the last hidden layer too, which halves an MLP's work.
     """
 
-    def __init__(self, network: paddle.nn.Layer) -> None:
+    def __init__(self, network: paddle.nn.Layer, at_output: bool = False) -> None:
         super().__init__()
         if not isinstance(network, paddle.nn.Layer) or isinstance(network, Dueling):
             raise InputError(f"Dueling splits a model once, not a {type(network).__name__}")
@@ -36,7 +39,20 @@ class Dueling(Model):
         self.trunk = network.trunk
         self.embedding = network.embedding
         self.advantage = network.head
+        untrained = is_untrained(network)
+        if at_output and self.embedding is None:
+            *hidden, last = network.head
+            for layer in hidden:
+                self.trunk.add_sublayer(str(len(self.trunk)), layer)
+            self.advantage = paddle.nn.Sequential(last)
+            self.head_sizes = network.head_sizes = network.head_sizes[-1:]
         self.value = network.new_stream(1)
+        self.value_output: Any = None  # as in Network
+        self.first_weights = checksum(self) if untrained else None
+
+    def streams(self) -> list[paddle.nn.Sequential]:
+        """The first is added to every action's value."""
+        return [self.value, self.advantage]
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         features = self.trunk(obs)
@@ -44,4 +60,5 @@ class Dueling(Model):
             features = self.embedding(features)
         advantage = by_action(self.advantage(features), self.atoms)
         value = by_action(self.value(features), self.atoms)
-        return value + advantage - advantage.mean(axis=1, keepdim=True)
+        out = value + advantage - advantage.mean(axis=1, keepdim=True)
+        return out if self.value_output is None else self.value_output(out)

@@ -15,11 +15,13 @@ class ImageInput(nn.Layer):
 
     A background that never changes pushes all of a filter's outputs the same way, so that a few
     updates switch its ReLU off for good. Taking the mean image away leaves only what moves.
+    A board's planes lose their median instead, so that an empty cell is 0, and then reach 1.
     """
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], is_board: bool = False) -> None:
         super().__init__()
-        self.optional_shapes = {"image_mean": tuple(shape), "image_gain": (1,)}
+        self.is_board, gain = is_board, (shape[0], 1, 1) if is_board else (1,)
+        self.optional_shapes = {"image_mean": tuple(shape), "image_gain": gain}
         self.image_mean: Any
         self.image_gain: Any
         for name in self.optional_shapes:
@@ -36,6 +38,12 @@ class ImageInput(nn.Layer):
 
     def center_on(self, obs: paddle.Tensor) -> None:
         images = self.scaled(obs).numpy()
+        if self.is_board:
+            empty = np.median(images, (0, 2, 3))[:, None, None]
+            reach = np.abs(images - empty).max((0, 2, 3))[:, None, None]
+            self.set_optional_weight("image_mean", empty + np.zeros(images.shape[1:]))
+            self.set_optional_weight("image_gain", 1 / np.where(reach > 1e-30, reach, 1))
+            return
         spread = np.sqrt(images.var(0).mean())
         gain = np.clip(_CONTRAST / max(spread, 1e-9), 1, _MOST_GAIN)
         self.set_optional_weight("image_mean", images.mean(0))
@@ -50,19 +58,11 @@ class ImageInput(nn.Layer):
             getattr(self, name).set_value(value.astype(np.float32))
 
 
-def can_be_centered(model: nn.Layer) -> bool:
-    """Built in throughout. A user's model may hand our CNN other images, or trained weights."""
-    layers = model.sublayers(include_self=True)
-    packages = [type(layer).__module__.partition(".")[0] for layer in layers]
-    ours = packages[0] == "parl_dqn" and set(packages) <= {"parl_dqn", "paddle"}
-    return ours and any(isinstance(layer, ImageInput) for layer in layers)
-
-
 class Pixels(ImageInput):
     """Images are divided by `input_scale`. Without one, uint8 is divided by 255."""
 
-    def __init__(self, shape: tuple[int, ...], data_format: str) -> None:
-        super().__init__(shape if data_format == "NCHW" else (shape[2], *shape[:2]))
+    def __init__(self, shape: tuple[int, ...], data_format: str, is_board: bool = False) -> None:
+        super().__init__(shape if data_format == "NCHW" else (shape[2], *shape[:2]), is_board)
         self.data_format, self.optional_shapes["input_scale"] = data_format, (1,)
         self.input_scale: Any
         self.register_buffer("input_scale", None)

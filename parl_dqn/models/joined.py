@@ -8,6 +8,7 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.models.board import BoardFeatures
 from parl_dqn.models.cnn import convolutions
 from parl_dqn.models.images import ImageInput
 from parl_dqn.models.network import Network
@@ -20,7 +21,7 @@ class ImagePart(NamedTuple):
     shape: tuple[int, ...]
     axes: tuple[int, ...]  # the order that brings height and width last
     scale: float
-    convs: Sequence[Sequence[int]]
+    convs: Sequence[Sequence[int]] | None  # None for a board
 
 
 class JoinedCNN(Network):
@@ -55,12 +56,17 @@ class _Branch(ImageInput):
     def __init__(self, image: ImagePart, padding: Any, pool: Any, layer_norm: bool) -> None:
         *channels, height, width = (image.shape[axis] for axis in image.axes)
         shape = math.prod(channels), height, width
-        super().__init__(shape)
+        super().__init__(shape, is_board=image.convs is None)
         self.start, self.stop = image.start, image.start + math.prod(image.shape)
         self.raw_shape, self.axes = [-1, *image.shape], [0, *(axis + 1 for axis in image.axes)]
         self.image_shape = [-1, *shape]
         self.register_buffer("scale", paddle.full([1], image.scale))
-        layers, self.features = convolutions(shape, "NCHW", image.convs, padding, pool, layer_norm)
+        if image.convs is None:
+            layers: list[Any] = [BoardFeatures(shape)]
+            self.features = layers[0].features
+        else:
+            options = image.convs, padding, pool, layer_norm
+            layers, self.features = convolutions(shape, "NCHW", *options)
         self.layers = nn.Sequential(*layers)
 
     def scaled(self, obs: paddle.Tensor) -> paddle.Tensor:

@@ -1,7 +1,9 @@
 """What the MLP and the CNN have in common."""
 
+import zlib
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import paddle
 from paddle import nn
@@ -10,6 +12,7 @@ from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn.core import Model
 from parl_dqn.models.heads import FractionEmbedding, by_action
 from parl_dqn.models.layers import hidden_layers, require_weights_fit, stream
+from parl_dqn.models.trunk import Trunk
 
 
 class Network(Model):
@@ -47,11 +50,16 @@ class Network(Model):
         self.head_sizes = tuple(sizes[-in_head:])
         trunk_sizes = sizes[: len(sizes) + 1 - in_head]
         require_weights_fit(sum(a * b for a, b in pairwise(sizes)), "hidden")
-        self.trunk = nn.Sequential(*first_layers, *hidden_layers(trunk_sizes, False, layer_norm))
+        self.trunk = Trunk(obs_shape, *first_layers, *hidden_layers(trunk_sizes, False, layer_norm))
         self.embedding = None
         if self.atoms and self.cosines:
             self.embedding = FractionEmbedding(self.head_sizes[0], self.atoms, self.cosines)
         self.head = self.new_stream(self.act_dim)
+        self.value_output: Any = None  # a builder may put a ValueOutput here
+        self.first_weights: int | None = checksum(self)
+
+    def streams(self) -> list[nn.Sequential]:
+        return [self.head]
 
     def new_stream(self, actions: int) -> nn.Sequential:
         each = self.atoms if self.atoms and not self.cosines else 1
@@ -62,4 +70,14 @@ class Network(Model):
         features = self.trunk(obs)
         if self.embedding is not None:
             features = self.embedding(features)
-        return by_action(self.head(features), self.atoms)
+        out = by_action(self.head(features), self.atoms)
+        return out if self.value_output is None else self.value_output(out)
+
+
+def checksum(model: nn.Layer) -> int:
+    return zlib.crc32(b"".join(weight.numpy().tobytes() for weight in model.parameters()))
+
+
+def is_untrained(model: nn.Layer) -> bool:
+    """A built-in network that still has its first weights, whatever may have loaded or learnt."""
+    return vars(model).get("first_weights") == checksum(model)

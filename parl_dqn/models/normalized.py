@@ -7,7 +7,7 @@ import paddle
 
 from parl_dqn.core import Model
 
-_LIMIT = 10.0  # in standard deviations
+LIMIT = 10.0  # in standard deviations
 
 
 class Normalized(Model):
@@ -42,7 +42,7 @@ class Normalized(Model):
         return getattr(self.network, "embedding", None)
 
     def normalize(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return ((obs.astype("float32") - self.obs_mean) * self.obs_factor).clip(-_LIMIT, _LIMIT)
+        return ((obs.astype("float32") - self.obs_mean) * self.obs_factor).clip(-LIMIT, LIMIT)
 
     def forward(self, obs: paddle.Tensor, *state: paddle.Tensor) -> Any:
         return self.network(self.normalize(obs), *state)
@@ -60,13 +60,16 @@ class Normalized(Model):
 
         var = shared(var + (mean - shared(mean)) ** 2)
         mean = np.where(groups > 0, shared(mean), 0)
-        # What has never varied goes by its own size, or its first change would be huge.
-        varies = np.sqrt(var) > 1e-6 * np.abs(mean)
-        std = np.where(varies, np.sqrt(var), np.maximum(np.abs(mean), 1))
-        factor = np.where(groups > 0, 1 / np.maximum(std, 1e-30), 1)
+        factor = np.where(groups > 0, 1 / spread_of(mean, var), 1)
         buffers = self.obs_mean, self.obs_var, self.obs_factor, self.obs_count
         for buffer, value in zip(buffers, (mean, np.minimum(var, 1e38), factor, [count])):
             buffer.set_value(np.asarray(value, np.float32))
+
+
+def spread_of(mean: np.ndarray, var: np.ndarray) -> np.ndarray:
+    """What has never varied goes by its own size, or its first change would be huge."""
+    varies = np.sqrt(var) > np.maximum(1e-8 * np.abs(mean), 1e-30)
+    return np.where(varies, np.sqrt(var), np.maximum(np.abs(mean), 1))
 
 
 def network_of(model: Any) -> Any:

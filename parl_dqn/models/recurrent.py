@@ -11,7 +11,7 @@ from parl_dqn._common.stateful import takes_state
 from parl_dqn.core import Model
 from parl_dqn.models.dueling import Dueling
 from parl_dqn.models.layers import linear
-from parl_dqn.models.network import Network
+from parl_dqn.models.network import Network, checksum, is_untrained
 from parl_dqn.models.normalized import Normalized, network_of
 from parl_dqn.models.own import with_our_head
 
@@ -43,6 +43,7 @@ class Recurrent(Model):
         options = self.noisy, self.atoms, self.cosines, network.layer_norm
         head = Network(None, self.act_dim, [], features + size, hidden, *options)
         self.head = Dueling(head) if isinstance(network, Dueling) else head
+        self.first_weights = checksum(self) if is_untrained(network) else None
 
     @property
     def embedding(self) -> Any:
@@ -64,6 +65,17 @@ class Recurrent(Model):
         keep = nn.functional.sigmoid(inputs[:, size : 2 * size] + hidden[:, size : 2 * size])
         new = paddle.tanh(inputs[:, 2 * size :] + reset * hidden[:, 2 * size :])
         return new + keep * (state - new)
+
+
+def last_network(model: Any) -> Any:
+    model = network_of(model)
+    return model.head if isinstance(model, Recurrent) else model
+
+
+def head_of(model: Any) -> Any:
+    """The built-in network whose `value_output` is the model's last step, if there is one."""
+    head = last_network(model)
+    return head if isinstance(head, Network | Dueling) and head.value_output is not None else None
 
 
 def state_size_of(model: Any) -> int:

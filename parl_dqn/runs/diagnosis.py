@@ -13,10 +13,9 @@ from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import rewards_of, spread_observations, suitable_scale
+from parl_dqn.agents.scaling import rewards_of, spread_observations, statistics_of, suitable_scale
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
-from parl_dqn.models.normalized import Normalized
 from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.runs.metrics import Metrics
 from parl_dqn.settings.presets import usual_values
@@ -62,7 +61,7 @@ class Diagnosis:
 
     def _scale_of_inputs(self) -> str | None:
         model, obs = self._agent.alg.model, self._observations()
-        if isinstance(model, Normalized) or self._loop.task.statistics.of_observations:
+        if statistics_of(model) is not None or self._loop.task.statistics.of_observations:
             return None
         size, inputs = np.abs(obs.astype(float)).mean(0).max(), _inputs_of_layers(model, obs)
         # A user's model may scale them, so it is its layers' inputs that count.
@@ -91,7 +90,8 @@ class Diagnosis:
         return None
 
     def _impossible_q(self, mean_q: float | None) -> str | None:
-        gamma, (returns, steps) = self._agent.alg.gamma, rewards_of(self._agent.memory)
+        gamma = max([self._agent.alg.gamma, *self._settings.horizons])
+        returns, steps = rewards_of(self._agent.memory)
         if (
             mean_q is None
             or gamma >= 1

@@ -1,7 +1,6 @@
 """An agent from a user's settings, or from a run's folder."""
 
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.weights import task_facts_in
 from parl_dqn.building.agent import build_agent
 from parl_dqn.building.unused import unused_settings
-from parl_dqn.core.weights_file import read_weights
 from parl_dqn.datasets.reading import read_dataset
 from parl_dqn.env.make import as_env, id_of, is_env_object
 from parl_dqn.env.space_facts import space_from
@@ -21,7 +19,8 @@ from parl_dqn.env.task import NoEnv
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import Settings, names_with, validate
-from parl_dqn.settings.stored import at_hand, storable, with_stored_arguments
+from parl_dqn.settings.stored import storable, with_stored_arguments
+from parl_dqn.state.weights_file import read_weights
 
 _LIGHT_MEMORY_SIZE = 10_000
 
@@ -58,7 +57,7 @@ def agent_for(settings: Settings) -> DQNAgent:
             )
         from parl_dqn.distributed.actor_source import ActorSource
 
-        source = partial(ActorSource, at_hand(settings))
+        source = ActorSource
     elif settings.ray_address is not None:
         raise InputError("ray_address is where actors run, so it needs actors; set their number")
     agent = build_agent(settings, source)

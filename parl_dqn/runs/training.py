@@ -373,6 +373,9 @@ class Run(Event):
         # The score that picked the best weights flatters them, so they play new episodes.
         with trying(self._loop, self.best.weights or weights_of(self._loop)):
             result = self._evaluate(seed=self.settings.seed)
+            if self.settings.gamma is None:
+                among = "its choice among the horizons" if self.settings.horizons else "the default"
+                self._log.say(f"the policy's gamma is {self.agent.alg.gamma:g}, {among}")
         against = " against random play" if self._selves else ""
         policy = "best" if self._loop.policy.totals.updates else "untrained"
         self._log.say(f"{took}; the {policy} policy scores {result}{against}")
@@ -388,6 +391,7 @@ class Run(Event):
             "best_step": self.best.step,
             "updates": self._loop.policy.totals.updates,
             "reward_scale": self._loop.learner.reward_scale or 1.0,
+            "gamma": getattr(self.agent.alg, "gamma", None),
             "backend": getattr(self.agent.alg, "backend", "paddle"),
             "parl_dqn": __version__,
             **extra,

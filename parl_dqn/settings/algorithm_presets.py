@@ -5,21 +5,29 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stateful import takes_state
-from parl_dqn.settings.schema import ALGORITHMS, PARTS, Settings
+from parl_dqn.migrations.settings import FIXED_RANGES, range_of_preset
+from parl_dqn.settings.schema import ALGORITHMS, PARTS
 from parl_dqn.settings.user_classes import find_class
 
+AUTO: dict[str, Any] = {
+    "dueling": "output",
+    "horizons": (0.8, 0.95, 0.99, 0.998),
+    "hold_steps": 100,
+}
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
 _RAINBOW_LEAST_N_STEP = 3
 _APEX_EPSILON = 0.4  # of the actor that explores most
-_CATEGORICAL = ("c51", "rainbow")
 _QUANTILE = ("qrdqn", "iqn")
-DISTRIBUTIONAL = (*_CATEGORICAL, *_QUANTILE)
+DISTRIBUTIONAL = ("c51", "rainbow", *_QUANTILE)
 # It has another cadence altogether, so these go over any preset, and then BY_ALGORITHM's.
 PQN: dict[str, Any] = {
     "steps": 500_000,
     "num_envs": 32,
     "layer_norm": True,
     "dueling": False,
+    "scale_values": False,
+    "max_grad_norm": 10.0,
+    "adam_beta2": 0.999,
     "gamma": 0.99,
     "loss": "mse",
     "lr": 1e-3,
@@ -48,8 +56,8 @@ OFFLINE: dict[str, Any] = {
     "steps": 20_000,
     "stop_return": None,
     "gamma": 0.99,
-    "n_step": 3,
-    "loss": "huber",
+    "n_step": 1,  # longer returns would be those of the policy that made the data
+    "loss": "mse",
     "lr": 1e-3,
     "lr_end": 1e-4,
     "lr_decay_steps": None,
@@ -138,19 +146,23 @@ def algorithm_additions(
     if algo == "rainbow":
         added.update(RAINBOW, n_step=max(values["n_step"], _RAINBOW_LEAST_N_STEP))
     added.update(by_algorithm.get(algo, {}))
+    if algo == "auto":
+        added = {n: v for n, v in added.items() if n not in _ruled_out(values)}
     if algo in DISTRIBUTIONAL:
         if chosen.get("loss") == "mse":
             raise InputError(
                 f"loss mse compares single values, but {algo} compares distributions by a loss "
                 "of its own; leave loss out"
             )
-        added["loss"] = Settings.model_fields["loss"].default
+        added["loss"] = "huber"  # so that its settings can be given again
     if values["actors"] > 1:
         added["epsilon_end"] = _APEX_EPSILON
     if chosen.get("noisy", added.get("noisy", values["noisy"])):
         added.update(epsilon_start=chosen.get("epsilon_end", 0.0), epsilon_end=0.0)
-    if algo in _CATEGORICAL or algo not in ALGORITHMS:  # a user's class may be a C51
-        ends = _value_range(values["preset"] or "", values["gamma"], values["clip_rewards"])
+    if values["clip_rewards"] and algo in ("c51", "rainbow"):  # the paper's range
+        added.update({k: end for k, end in (("v_min", -10), ("v_max", 10)) if values[k] is None})
+    if FIXED_RANGES in by_algorithm and (algo in ("c51", "rainbow") or algo not in ALGORITHMS):
+        ends = range_of_preset(values["preset"] or "", values["gamma"], values["clip_rewards"])
         added.update({k: end for k, end in zip(("v_min", "v_max"), ends) if values[k] is None})
     added = {name: new for name, new in added.items() if name not in chosen}
     if values["actors"] and added.get("replay", values["replay"]) == "auto":
@@ -158,23 +170,13 @@ def algorithm_additions(
     return added
 
 
-def _value_range(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:
-    """Where a task's discounted returns lie, going by its rewards; nothing if it is unknown."""
-
-    def steady(limit: int) -> float:
-        """The return of 1 a step. A time limit is bootstrapped through, so it bounds no sum."""
-        return round(1 / (1 - gamma), 3) if gamma < 1 else limit
-
-    ranges = {
-        "CartPole": (0, steady(500)),
-        "Acrobot": (-steady(500), 0),
-        "MountainCar": (-steady(200), 0),
-        "FrozenLake": (0, 1),
-        "Taxi": (-steady(200), 20),  # the action mask rules out the moves that cost 10
-        "LunarLander": (-200, 200),  # a crash or a landing is 100, and the shaping about as much
-        "minigrid": (0, 1),
-        **dict.fromkeys(("game", "tictactoe", "connect"), (-1, 1)),
-        "flappy": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
-        "minatar": (-1 if clipped else 0, 25),
+def _ruled_out(values: Mapping[str, Any]) -> set[str]:
+    """The parts of `AUTO` that do not go with these settings."""
+    own_model, alone = values["model"] not in PARTS["model"], not values["actors"]
+    # A horizon is chosen by the scores of one's own episodes, and learnt from single steps.
+    chooses = values["gamma"] is None and values["n_step"] == 1 and alone and not values["offline"]
+    return {
+        *["dueling"] * (own_model or values["recurrent"]),
+        *["horizons"] * (own_model or not chooses or "atoms" in values["model_args"]),
+        *["hold_steps"] * (values["exploration"] != "epsilon" or not alone),
     }
-    return ranges.get(preset.partition("-")[0], (-10, 10) if clipped else ())

@@ -2,14 +2,14 @@
 
 import argparse
 from collections.abc import Iterable
-from typing import Any, NoReturn, get_origin
+from typing import Any, NoReturn, get_args, get_origin
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.settings.file import read_settings
 from parl_dqn.settings.schema import ELSEWHERE, Settings
 from parl_dqn.settings.yaml_text import key_and_value
 
-_SIZES, _NAMES = ("hidden", "convs"), {"wrappers": "NAME", "log_info": "KEY"}
+_SIZES, _NAMES = ("hidden", "convs", "horizons"), {"wrappers": "NAME", "log_info": "KEY"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +47,7 @@ def add_setting_flags(
     for name in names:
         field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
         options: dict[str, Any] = {"metavar": "X"}
-        if field.annotation in (bool, bool | None):
+        if bool in (field.annotation, *get_args(field.annotation)):
             options = {"nargs": "?", "const": "true", "metavar": "BOOL"}
             negative = {"action": "store_const", "const": "false", "help": argparse.SUPPRESS}
             group.add_argument("--no-" + flag[2:], dest=name, **negative)  # type: ignore[arg-type]

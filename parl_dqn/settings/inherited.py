@@ -8,8 +8,10 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.env.make import is_env_object
 from parl_dqn.settings.algorithm_presets import OVERLAYS, learns_from
 from parl_dqn.settings.file import read_settings
+from parl_dqn.settings.layout import layers_in, left_to
 from parl_dqn.settings.schema import Settings, names_with, validate
 from parl_dqn.settings.stored import storable
+from parl_dqn.state.weights_file import read_weights
 
 _NETWORK, _NEVER = names_with("inherited", "always"), names_with("inherited", "never")
 
@@ -17,8 +19,10 @@ _NETWORK, _NEVER = names_with("inherited", "always"), names_with("inherited", "n
 def inherited(own: Settings) -> dict[str, Any]:
     """All that describes the learning; with a new `preset` or any dataset, only the network."""
     source = Path(str(own.init_from)).expanduser()
-    if own.init_from is None or source.is_file():  # a file of weights has no settings
+    if own.init_from is None:
         return {}
+    if source.is_file():
+        return left_to(layers_in(read_weights(source)), own)
     if not (source / "settings.yaml").is_file():
         raise InputError(f"init_from: {source} is neither a run folder nor a file of weights")
     values = dict(validate(read_settings(source / "settings.yaml")))
@@ -44,7 +48,7 @@ def inherited(own: Settings) -> dict[str, Any]:
     task = {name: values[name] for name in ("env", "env_args")}
     if own.dataset or values["dataset"]:  # which brings settings of its own, and CQL
         network = set(_NETWORK)
-        if values["algo"] in (("dqn", "double", "per") if own.dataset else ("cql",)):
+        if values["algo"] in (("auto", "dqn", "double", "per") if own.dataset else ("cql",)):
             network -= {"algo", "algo_args"}
         return task | {name: values[name] for name in network}
     if own.preset is not None:

@@ -7,13 +7,35 @@ from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import full_atari_id, id_of, is_atari, is_env_object, stack_size
 from parl_dqn.settings.algorithm_presets import (
+    AUTO,
     BY_ALGORITHM,
     OVERLAYS,
     algorithm_additions,
+    learns_from,
     overlays_for,
 )
 from parl_dqn.settings.inherited import inherited
-from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.schema import ALGORITHMS, PARTS, Settings, validate
+
+# The presets were tuned from this start, which has none of the defaults' scaling.
+_PLAIN: dict[str, Any] = {
+    "algo": "double",
+    "gamma": 0.99,
+    "n_step": 3,
+    "loss": "huber",
+    "adam_beta2": 0.999,
+    "lr": 5e-4,
+    "lr_end": None,
+    "max_grad_norm": 10.0,
+    "sync_every": 100,
+    "epsilon_end": 0.02,
+    "epsilon_decay_steps": 10_000,
+    "batch_size": 64,
+    "layer_norm": False,
+    "normalize_obs": False,
+    "scale_values": False,
+    "boards": False,
+}
 
 _ATARI: dict[str, Any] = {
     "history": 4,
@@ -264,7 +286,9 @@ class Preset(NamedTuple):
 def current_preset(name: str) -> Preset:
     by_algorithm = BY_ALGORITHM.get(name) or BY_ALGORITHM.get(name.partition("-")[0], {})
     overlays = {key: {**values, **by_algorithm.get(key, {})} for key, values in OVERLAYS.items()}
-    return Preset({**dict(Settings()), **PRESETS.get(name, {})}, {**by_algorithm, **overlays})
+    own = {**_PLAIN, **PRESETS[name]} if PRESETS.get(name) else {}
+    overlays["auto"] = {key: value for key, value in AUTO.items() if key not in own}
+    return Preset({**dict(Settings()), **own}, {**by_algorithm, **overlays})
 
 
 def usual_values(settings: Settings) -> dict[str, Any]:
@@ -309,14 +333,21 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
     if own.tau < 1:  # a soft sync on a hard sync's period would barely move the target
         values["sync_every"] = chosen.get("sync_every", 1)
     # A preset's network says nothing of a user's.
-    if own.model not in ("auto", "mlp", "cnn") and not earlier:
+    if own.model not in PARTS["model"] and not earlier:
         values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
+        if "layer_norm" not in chosen and learns_from(values["algo"]) == "replay":
+            values["layer_norm"] = None
     if "lr" in chosen and "lr_end" not in chosen and values["lr_end"]:
         values["lr_end"] *= own.lr / base["lr"]  # the preset's fall, in proportion
     if values["lr_end"] is not None and values["lr_decay_steps"] is None:
         # Written out, so that extending the run does not bend the schedule.
         values["lr_decay_steps"] = values["steps"]
+    if "horizons" in chosen and own.horizons:
+        values.update(gamma=own.gamma, n_step=own.n_step)
     values.update(algorithm_additions(values, {**earlier, **chosen}, by_algorithm))
+    by_class = values["replay"] == "auto" and values["algo"] not in set(ALGORITHMS) - {"per"}
+    if "beta_steps" in base and (by_class or values["replay"] in ("proportional", "rank")):
+        values["beta_steps"] = values["beta_steps"] or values["steps"]  # as lr_decay_steps is
     if (own.init_from or own.dataset) and "epsilon_start" not in chosen:
         values["epsilon_start"] = values["epsilon_end"]
     # What was chosen stays known, for the notices of settings without effect.

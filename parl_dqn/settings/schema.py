@@ -21,6 +21,7 @@ from parl_dqn._common.secrets import hide_secrets, remember_secrets, without_sec
 from parl_dqn.settings.wrappers import wrapper_entries
 
 ALGORITHMS = {
+    "auto": "DoubleDQN",  # with the parts in algorithm_presets.py, as rainbow is
     "dqn": "DQN",
     "double": "DoubleDQN",
     "per": "PERDQN",
@@ -30,7 +31,7 @@ ALGORITHMS = {
     "munchausen": "MunchausenDQN",
     "pqn": "PQN",
     "cql": "CQL",
-    "rainbow": "C51",  # with the parts in algorithm_presets.py
+    "rainbow": "C51",
 }
 _OTHER_NAMES = {
     "ddqn": "double",
@@ -42,7 +43,7 @@ _OTHER_NAMES = {
 }
 PARTS = {
     "algo": tuple(ALGORITHMS),
-    "model": ("auto", "mlp", "cnn"),
+    "model": ("auto", "mlp", "cnn", "board"),
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
@@ -92,6 +93,15 @@ def _sizes(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def _discounts(value: Any) -> Any:
+    values = (
+        sorted({*map(_number, _sizes(value))}) if isinstance(value, str | list | tuple) else [value]
+    )
+    if len(values) == 1 or len(values) > 16:
+        raise ValueError("must list 2 to 16 discounts; a single one is gamma")
+    return values
+
+
 def _triples(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -129,6 +139,7 @@ Share = Annotated[float, Field(ge=0, le=1), Number]
 Positive = Annotated[float, Field(gt=0), Number]
 Size = Annotated[Count, Field(le=2**20)]
 Sizes = Annotated[tuple[Size, ...], BeforeValidator(_sizes)]
+Horizons = Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(_discounts)]
 Convs = Annotated[tuple[tuple[Size, Size, Size], ...], BeforeValidator(_triples)]
 Wrappers = Annotated[tuple[Any, ...], BeforeValidator(wrapper_entries)]
 Keys = Annotated[tuple[str, ...], BeforeValidator(_keys)]
@@ -207,7 +218,7 @@ class Settings(pydantic.BaseModel):
     )
 
     algo: Any = _about(
-        "double", f"{', '.join(ALGORITHMS)}, or module:Class", "builder", inherited="always"
+        "auto", f"{', '.join(ALGORITHMS)}, or module:Class", "builder", inherited="always"
     )
     algo_args: dict[str, Any] = _about(
         {}, "the algorithm's own settings", "builder", inherited="always"
@@ -215,9 +226,19 @@ class Settings(pydantic.BaseModel):
     double: bool | None = _about(
         None, "double Q-learning, whatever the algorithm's default", "algorithm", needs="replay"
     )
-    gamma: Share = _about(0.99, "the discount: what a reward one step later is worth", "algorithm")
+    gamma: Share | None = _about(
+        None,
+        "what a reward one step later is worth (default: the best of horizons, or else 0.99)",
+        "algorithm",
+    )
+    horizons: Horizons = _about(
+        (),
+        "discounts that are all learnt, for the agent to choose among (auto has four)",
+        "builder",
+        inherited="always",
+    )
     loss: Annotated[Literal["mse", "huber"], Word] = _about(
-        "huber", "mse or huber", "algorithm", needs="scalars"
+        "mse", "mse or huber", "algorithm", needs="scalars"
     )
     optimizer: Annotated[Literal["adam", "rmsprop"], Word] = _about(
         "adam", "adam or rmsprop", "algorithm"
@@ -225,9 +246,12 @@ class Settings(pydantic.BaseModel):
     adam_epsilon: Positive = _about(
         1e-8, "what Adam adds to the size of a gradient, to divide by", "algorithm", needs="adam"
     )
-    lr: Positive = _about(5e-4, "learning rate", "algorithm")
+    adam_beta2: Annotated[Share, Field(lt=1)] = _about(
+        0.99, "how slowly Adam forgets the size of past gradients", "algorithm", needs="adam"
+    )
+    lr: Positive = _about(2e-3, "learning rate", "algorithm")
     lr_end: Annotated[Real, Field(ge=0)] | None = _about(
-        None, "the rate that lr falls to", "algorithm"
+        1e-4, "the rate that lr falls to", "algorithm"
     )
     lr_decay_steps: Count | None = _about(
         None,
@@ -237,17 +261,17 @@ class Settings(pydantic.BaseModel):
         inherited="never",
     )
     max_grad_norm: Positive | None = _about(
-        10.0, "limit on the joint norm of the gradients", "algorithm"
+        None, "limit on the joint norm of the gradients", "algorithm"
     )
     sync_every: Count = _about(
-        100, "updates between target syncs (1 if only tau is given)", "algorithm", needs="replay"
+        20, "updates between target syncs (1 if only tau is given)", "algorithm", needs="replay"
     )
     tau: Annotated[Positive, Field(le=1)] = _about(
         1.0, "below 1, target syncs are soft", "algorithm", needs="replay"
     )
     v_min: Real | None = _about(
         None,
-        "C51: the lowest return (default: by the preset's rewards)",
+        "C51: the lowest return (default: by the returns so far)",
         "algorithm",
         needs="c51",
         inherited="always",
@@ -260,13 +284,15 @@ class Settings(pydantic.BaseModel):
         inherited="always",
     )
 
-    model: Any = _about("auto", "auto, mlp, cnn, or module:Class", "builder", inherited="always")
+    model: Any = _about(
+        "auto", "auto, mlp, cnn, board, or module:Class", "builder", inherited="always"
+    )
     model_args: dict[str, Any] = _about(
         {}, "the model's own arguments", "builder", inherited="always"
     )
-    dueling: bool = _about(
+    dueling: Annotated[bool | Literal["output"], Word] = _about(
         False,
-        "split Q into the state's value and each action's advantage",
+        "split Q into the state's value and each action's advantage; output: in the last layer",
         "builder",
         inherited="always",
     )
@@ -276,8 +302,21 @@ class Settings(pydantic.BaseModel):
         "builder",
         inherited="always",
     )
-    layer_norm: bool = _about(
-        False, "LayerNorm before each ReLU of a built-in model", "model", inherited="always"
+    layer_norm: bool | None = _about(
+        None,
+        "LayerNorm before each ReLU of a built-in model (default: in all but a CNN)",
+        "model",
+        inherited="always",
+    )
+    scale_values: bool = _about(
+        True,
+        "a built-in model scales its outputs to the size of its targets (PopArt)",
+        "builder",
+        needs="scalable",
+        inherited="always",
+    )
+    boards: bool = _about(
+        True, "small images and grids get a BoardCNN", "builder", inherited="always"
     )
     recurrent: bool = _about(
         False,
@@ -311,14 +350,24 @@ class Settings(pydantic.BaseModel):
     replay_args: dict[str, Any] = _about(
         {}, "the sampler's arguments, such as alpha", "builder", needs="replay"
     )
+    beta_steps: Count | None = _about(
+        None,
+        "steps in which prioritized replay's beta rises to 1 (default: all of them)",
+        "builder",
+        needs="priorities",
+        inherited="never",
+    )
     memory_size: Count = _about(
         100_000, "transitions in the replay memory", "agent", needs="replay acting"
     )
-    batch_size: Annotated[Count, Field(le=2**20)] = _about(
-        64, "transitions in an update; recurrent: sequences", "agent", needs="replay"
+    batch_size: Annotated[Count, Field(le=2**20)] | None = _about(
+        None,
+        "transitions in an update; recurrent: sequences (default: 64; on a board, 32)",
+        "agent",
+        needs="replay",
     )
     n_step: Annotated[Count, Field(le=2**16)] = _about(
-        3, "real rewards that a target sums before it trusts the network", "agent", needs="replay"
+        1, "real rewards that a target sums before it trusts the network", "agent", needs="replay"
     )
     warmup_steps: Whole = _about(
         1000, "random steps before learning starts", "agent", needs="warmup"
@@ -372,14 +421,20 @@ class Settings(pydantic.BaseModel):
         inherited="never",
     )
     epsilon_end: Share = _about(
-        0.02, "the probability that epsilon falls to", "exploration", needs="acting"
+        0.01, "the probability that epsilon falls to", "exploration", needs="acting"
     )
-    epsilon_decay_steps: Whole = _about(10_000, "steps for that fall", "exploration", needs="fall")
+    epsilon_decay_steps: Whole = _about(5000, "steps for that fall", "exploration", needs="fall")
+    hold_steps: Annotated[Count, Field(le=2**16)] = _about(
+        1,
+        "the longest that a random action is held (auto has 100)",
+        "agent",
+        needs="acting epsilon",
+    )
 
-    normalize_obs: bool = _about(
-        False,
-        "scale observations by running statistics, in the model",
-        "builder",
+    normalize_obs: Annotated[bool | Literal["auto"], Word] = _about(
+        "auto",
+        "scale observations by running statistics; auto: a built-in model's, but not images",
+        "agent",
         needs="raw",
         inherited="always",
     )
@@ -538,7 +593,7 @@ class Settings(pydantic.BaseModel):
                 values[name] = "default" if name == "preset" else None
             if values[name] is None and str(name).endswith("_args"):
                 values[name] = {}
-            if name in ("wrappers", "log_info") and values[name] in (None, ["none"]):
+            if name in ("wrappers", "log_info", "horizons") and values[name] in (None, ["none"]):
                 values[name] = ()
         return values
 
@@ -564,6 +619,12 @@ def checked(**values: Any) -> list[Any]:
 
 def values_of(settings: Settings, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
+
+
+def as_extended(old: Settings, new: Settings) -> Settings:
+    """`new`, where schedules that only follow `steps` stay as the run has them."""
+    names = (n for n in ("lr_decay_steps", "beta_steps") if getattr(new, n) == new.steps)
+    return new.model_copy(update=values_of(old, *names))
 
 
 def first_difference(old: Settings, new: Settings, but: str = "") -> str | None:

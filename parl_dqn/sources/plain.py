@@ -50,7 +50,7 @@ class PlainSource(EnvSource):
             for index in (~tracker.episodes["live"]).nonzero()[0].tolist():
                 self._begin_episode(index)
             self._tracked = tracker
-        actions = tracker.act(policy).tolist()
+        actions, self.saw_an_end = tracker.act(policy).tolist(), False
         if self._in_parallel:
             self._begin_steps(enumerate(actions))
         for index, action in enumerate(actions):
@@ -127,7 +127,7 @@ class PlainSource(EnvSource):
         if self.has_lives is None:
             self.has_lives = False
         if ended:
-            self._tracked = None
+            self._tracked, self.saw_an_end = None, True
             if self.info_log:
                 self.info_log.end(index, counts=tracker is self.tracker)
 

@@ -19,6 +19,7 @@ class Source:
     exact = False  # whether a checkpoint made now would go on as if there had been no stop
     needs_replay = False  # whether it must `catch_up` before it can step
     broken_off = False  # whether an error has ended its episodes in the middle of a step
+    saw_an_end = True  # whether an episode may have ended in the latest `advance`
     has_lives: bool | None = None  # whether any step has had info["lives"], if that is known
     frames_window = 0  # among how many of the latest frames a shared one may lie, at the least
     info_log: InfoLog | None = None
@@ -59,7 +60,7 @@ class Source:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replaces attributes and alters none in place, so that it can be tried on a copy."""
-        self.queue = self.new_queue()
+        self.queue, self.saw_an_end = self.new_queue(), True
         self.tracker = Tracker(self.task, self.queue, self.state_size)
         if state:  # it has none if it was saved with actors, or offline
             self.queue.load_state_dict(state["queue"])

@@ -1,6 +1,7 @@
 """Where each environment's episode stands. Every source's steps pass through here."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from parl_dqn.memory.record import Rows, select
 from parl_dqn.sources.tracker_kernels import EPISODE, record_step, record_steps
 
 # From observations [N, ...] and masks [N, A], or None, to actions [N] or [N, branches]. A
-# recurrent one also gets the states [N, size], and moves them on in place.
+# recurrent one also gets the states [N, size], and moves them on in place. If the rows are only
+# some of the environments, the keyword `envs` says which.
 Act = Callable[..., np.ndarray]
 
 _POSITION = "length", "score", "live"
@@ -50,6 +52,7 @@ class Tracker:
         """For those environments, or for all."""
         obs, masks = self.obs, self.masks
         if envs is not None:
+            policy = partial(policy, envs=envs)
             obs, masks = obs.take(envs, 0), None if masks is None else masks[envs]
         if not self._state_size:
             return policy(obs, masks)

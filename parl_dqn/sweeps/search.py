@@ -18,7 +18,6 @@ _FOR_ALL = {
     "gamma": "0.8 0.9 0.95 0.97 0.99 0.995",
     "epsilon_end": "0.01 0.03 0.1 0.2",
     "loss": "mse huber",
-    "normalize_obs": "false true",
 }
 _FOR_REPLAY = {
     "n_step": "1 3 5 10 20",
@@ -52,7 +51,6 @@ def search_space(
     without_effect = {
         "loss": settings.algo in DISTRIBUTIONAL,
         "sync_every": settings.tau < 1,
-        "normalize_obs": settings.init_from is not None,  # its weights would not fit
         "epsilon_end": settings.noisy or settings.actors > 1,
         "epsilon_decay_steps": settings.epsilon_start == settings.epsilon_end,
     }

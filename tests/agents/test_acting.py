@@ -56,7 +56,7 @@ def test_a_batch_explores_evenly_over_each_rows_legal_actions():
     )
     agent = small_agent(exploration=EpsilonGreedy(0.3, 0.3))
     policy = fit(agent, 1).training_loop.policy
-    actions, best = policy._choose(q, q > -9, 0), policy.totals.best_q
+    actions, best = policy._choose(q, q > -9, 0, 1, policy.held), policy.totals.best_q
     first, second = (np.bincount(actions[row::2], minlength=5) / 6000 for row in (0, 1))
     assert first == pytest.approx([0, 0.1, 0.8, 0, 0.1], rel=0.15)
     assert second == pytest.approx([0.85, 0, 0, 0.15, 0], rel=0.15)

@@ -101,7 +101,7 @@ def test_a_nan_from_the_environment_reaches_neither_memory_nor_weights(name, fau
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
 @pytest.mark.parametrize(("action", "mask"), [(3, None), (10**9, None), (-1, None), (0, [1, 1])])
 def test_a_row_that_does_not_fit_the_model_is_never_learnt(backend, action, mask):
-    agent = small_agent(Counter(), alg={"backend": backend})
+    agent = small_agent(Counter(), alg={"backend": backend}, normalize_obs=False)
     agent.memory.append(OBS, 0, 1.0, OBS, False, next_mask=mask)
     state = copy.deepcopy(agent.memory.state_dict())
     state["columns"]["action"][:] = action  # as a file could have it

@@ -210,13 +210,13 @@ def test_the_images_of_a_tuple_come_back_from_the_memory_as_they_were(settings, 
     np.testing.assert_equal(fit(resumed, 20).get_weights(), fit(agent, 20).get_weights())
 
 
-def test_what_a_flat_network_saved_for_a_dict_names_the_setting_that_opens_it(tmp_path):
-    flat = fit(make_agent(Camera, image_parts=False), 0)
+def test_what_a_flat_network_saved_for_a_dict_opens_unless_another_model_is_asked_for(tmp_path):
+    flat = fit(make_agent(Camera, image_parts=False, memory_size=50), 0)
     flat.memory = ReplayMemory(50, storage=Storage())
     fit(flat, 20)
     flat.save(tmp_path / "weights")
     flat.save_checkpoint(tmp_path / "checkpoint")
-    joined, again = (make_agent(Camera, model=m, memory_size=50) for m in ("auto", "mlp"))
+    joined, again = make_agent(Camera, image_parts=True), make_agent(Camera)
     for load, name in ((joined.restore, "weights"), (joined.load_checkpoint, "checkpoint")):
         with pytest.raises(InputError, match="set model='mlp'"):
             load(tmp_path / name)

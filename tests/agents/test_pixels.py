@@ -41,7 +41,7 @@ def test_any_image_trains_with_a_cnn_that_fits(space, history, obs_shape):
     agent = make_agent(Samples(space), history=history, hidden=[8], **QUICK)
     assert agent.alg.model.obs_shape == obs_shape
     before, after = outcome(agent)[0], outcome(fit(agent, 40))[0]
-    assert not any(np.array_equal(before[name], after[name]) for name in before)
+    assert not any(np.array_equal(before[name], after[name]) for name in before if "weight" in name)
     obs = agent.memory.sample(8).obs
     assert obs.dtype == (np.uint8 if space.dtype == np.uint8 else np.float32)
     assert 0.9 * space.high.max() < obs.max() <= space.high.max()

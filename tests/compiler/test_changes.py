@@ -22,6 +22,7 @@ from paddle import nn
 
 from parl_dqn import DQN, MLP, Dueling, InputError
 from parl_dqn.algorithms import dqn
+from parl_dqn.algorithms import update as updating
 from parl_dqn.core import model
 
 
@@ -109,7 +110,7 @@ REPLACED = {
     "an optimizer's step": (lambda alg: alg.optimizer, "step"),
     "Adam.step": (lambda alg: paddle.optimizer.Adam, "step"),
     "our pick": (lambda alg: dqn, "pick"),
-    "our clipping": (lambda alg: dqn, "clip_gradients"),
+    "our clipping": (lambda alg: updating, "clip_gradients"),
     "our sync": (lambda alg: model, "sync_weights"),
     "relu": (lambda alg: paddle.nn.functional, "relu"),
     "a tensor's method": (lambda alg: paddle.Tensor, "abs"),

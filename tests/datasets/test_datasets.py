@@ -226,7 +226,9 @@ def test_a_recurrent_model_learns_from_logged_episodes(tmp_path):
 
 def test_logged_steps_get_the_states_that_the_model_has_there(tmp_path):
     model = parl_dqn.Recurrent(MLP(1, 3), 2)
-    agent = DQNAgent(DQN(model), None, dataset=write(tmp_path / "data.npz"), offline=True)
+    agent = DQNAgent(
+        DQN(model), None, dataset=write(tmp_path / "data.npz"), offline=True, normalize_obs=False
+    )
     expected = []
     for episode in ([0, 1, 2], [0, 1], [7], [0]):
         state = paddle.zeros([1, 2])
@@ -249,7 +251,7 @@ def test_init_from_leaves_the_choice_of_cql_to_the_dataset(tmp_path):
         None, tmp_path / "offline", init_from=online, dataset=data, offline=True, steps=5
     )
     assert (offline.agent.settings.algo, offline.agent.settings.gamma) == ("cql", 0.99)
-    assert parl_dqn.make_agent(Counter, init_from=offline).settings.algo == "double"
+    assert parl_dqn.make_agent(Counter, init_from=offline).settings.algo == "auto"
 
 
 @pytest.mark.parametrize(

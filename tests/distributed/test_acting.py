@@ -79,6 +79,7 @@ class Halved(DQN):
 @pytest.mark.parametrize("algo", ["double", "c51", "qrdqn", "munchausen", Halved])
 def test_first_priorities_are_those_of_an_update_with_the_published_weights(algo, backend):
     given = {"algo": algo, "backend": backend, "v_min": 0, "v_max": 5, "env_args": {"length": 7}}
+    given["n_step"] = 3
     learner, agent = make_agent("Masked", hidden=8, seed=1, **given).alg, actor("Masked", **given)
     agent.adopt(acting_state(learner))
     sent = arrived(agent, agent.collect(5000))

@@ -373,12 +373,12 @@ def test_what_is_no_mask_is_refused():
 @pytest.mark.parametrize("setting", ["normalize_obs", "recurrent"])
 def test_init_from_names_the_setting_that_the_weights_do_not_fit(setting, tmp_path):
     run = quick_run("toy_envs:Prices", tmp_path / "first", 10)
-    with pytest.raises(InputError, match=f"trained with {setting} False, not True"):
+    with pytest.raises(InputError, match=f"trained with {setting} (False|auto), not True"):
         quick_run(None, tmp_path / "second", 10, init_from=run.path, **{setting: True})
 
 
 def test_a_hand_built_agent_has_the_defaults_of_make_agent():
-    by_hand, made = DQNAgent(DQN(MLP(2, 2)), Prices()), make_agent(Prices)
+    by_hand, made = DQNAgent(DQN(MLP(2, 2)), Prices()), make_agent(Prices, algo="dqn")
     for name in DQNAgent.saved_attributes:
         assert name == "seed" or getattr(by_hand, name) == getattr(made, name)
     assert vars(by_hand.exploration) == vars(made.exploration)

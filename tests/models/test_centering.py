@@ -26,7 +26,7 @@ def named(agent, ending):
 
 
 def trained(env, steps=204, **settings):
-    agent = make_agent(env, **SMALL | settings)
+    agent = make_agent(env, boards=False, **SMALL | settings)
     agent.fit(steps, progress=False)
     return agent
 
@@ -126,7 +126,9 @@ class Cropping(parl_dqn.Model):
         return self.cnn(obs.reshape([-1, 1, 12, 12])[:, :, :8, :8])
 
 
-def test_a_cnn_inside_a_users_model_is_left_alone():
-    agent = make_agent(Spot, model=Cropping, warmup_steps=40)
-    agent.fit(48, progress=False)
-    assert agent.alg.updates == 3 and not named(agent, "image_mean")
+def test_a_cnn_inside_a_users_model_is_centred_on_what_it_is_given():
+    agent = make_agent(Faint, model=Cropping, warmup_steps=200)
+    agent.fit(204, progress=False)
+    expected = np.full((1, 8, 8), 200.0)
+    expected[0, 5, 1::3] += 30 / 4
+    np.testing.assert_allclose(255 * named(agent, "image_mean")[0], expected, atol=3)

@@ -90,9 +90,13 @@ class Brittle(DQN):
 
     fault = "loss"
 
+    def __init__(self, model, lr, **options):
+        super().__init__(model, lr=lr, **options)
+        self.first_rate = lr
+
     def after_update(self):
         super().after_update()
-        if self.updates == 150 and self.optimizer.get_lr() > 1e-3:
+        if self.updates == 150 and self.first_rate > 1e-3:
             if self.fault == "hook":
                 raise RuntimeError("half done")
             weight = self.model.parameters()[-1]

@@ -64,7 +64,7 @@ def test_a_class_from_a_notebook_is_found_while_the_notebook_lives(tmp_path, mon
         patch.setattr(sys.modules["__main__"], "InCell", kind, raising=False)
         patch.chdir(tmp_path)
         path = quick_run(kind, None, 50).path.resolve()
-        assert path.name == "InCell-double-seed0" and resume(path, steps=60).agent.steps == 60
+        assert path.name == "InCell-auto-seed0" and resume(path, steps=60).agent.steps == 60
     with pytest.raises(InputError, match="InCell was defined in a script or a notebook"):
         resume(path, steps=70)
     assert resume(path, steps=70, env=kind).agent.steps == 70

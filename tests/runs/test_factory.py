@@ -91,16 +91,17 @@ def test_what_cannot_be_built_is_refused_with_its_cause(env, settings, cause):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     run = tmp_path_factory.mktemp("run")
-    train(run, "--eval-every", 50, "--eval-epsilon", 1)
+    plain = "--no-layer-norm", "--no-normalize-obs", "--no-scale-values"
+    train(run, "--eval-every", 50, "--eval-epsilon", 1, *plain)
     assert weights(run, "best") != weights(run, "last")
     return run
 
 
 @pytest.mark.parametrize("which", ["best", "last"])
 def test_load_agent_acts_by_the_stored_weights(run, which):
-    w1, b1, w2, b2 = (np.frombuffer(data, np.float32) for data in weights(run, which))
+    w1, b1, w2, b2 = (np.frombuffer(data, np.float32) for data in weights(run, which)[:4])
     agent = load_agent(run) if which == "best" else load_agent(run, "last")
-    assert parameters(agent) == weights(run, which)
+    assert parameters(agent) == weights(run, which)[:4]
     for obs in np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32):
         q = np.maximum(obs @ w1.reshape(4, 16) + b1, 0) @ w2.reshape(16, 2) + b2
         assert agent.predict(obs) == q.argmax()

@@ -26,7 +26,7 @@ from parl_dqn import (
     make_agent,
 )
 from parl_dqn.deploy.export import write_policy
-from parl_dqn.settings.presets import PRESETS, resolve
+from parl_dqn.settings.presets import resolve
 from parl_dqn.settings.schema import ALGORITHMS
 
 ENVS = {"vectors": lambda: gymnasium.make("CartPole-v1"), "masks": Masked, "pixels": Spot}
@@ -122,21 +122,6 @@ def test_rainbow_is_a_preset_whose_parts_can_be_changed():
     assert resolve({"algo": "rainbow", "preset": "nature"}).n_step == 3
     agent = make_agent("CartPole-v1", algo="rainbow", dueling=False, replay="rank", n_step=1)
     assert (type(agent.alg.model), type(agent.memory.sampler), agent.n_step) == (MLP, RankBased, 1)
-
-
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"default"}))
-def test_every_preset_gives_c51_a_range(preset):
-    settings = resolve({"algo": "c51", "preset": preset})
-    assert settings.v_min < settings.v_max
-
-
-def test_the_range_follows_gamma_unless_it_is_given():
-    alg = make_agent("CartPole-v1", algo="c51", gamma=0.9).alg
-    assert (alg.v_min, alg.v_max) == (0, 10)
-    alg = make_agent("CartPole-v1", algo="c51", v_max=7).alg
-    assert (alg.v_min, alg.v_max) == (0, 7)
-    with pytest.warns(UserWarning, match="set v_min and v_max"):
-        make_agent(Masked(), algo="c51")
 
 
 class Coarse(C51):

@@ -62,12 +62,20 @@ class First(Exploration):
         return 0
 
 
+RAW = {"normalize_obs": False}
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "line", "setting"),
     [
-        (Prices, {"env_args": {"level": 500}}, "about 500 in size", "normalize_obs"),
-        (Prices, {"env_args": {"spread": 1e-3}}, "inputs reach only", "normalize_obs"),
-        (Cell, {"env_args": {"high": 255}, "center_images": False}, "only 0.031", "normalize_obs"),
+        (Prices, {"env_args": {"level": 500}, **RAW}, "about 500 in size", "normalize_obs"),
+        (Prices, {"env_args": {"spread": 1e-3}, **RAW}, "inputs reach only", "normalize_obs"),
+        (
+            Cell,
+            {"env_args": {"high": 255}, "center_images": False, "boards": False, **RAW},
+            "only 0.031",
+            "normalize_obs",
+        ),
         (Prices, {"env_args": {"pay": 0}}, "no reward has been seen", "epsilon_decay_steps"),
         (Prices, {"model": Dead, "hidden": None}, "the same Q-values", "lr"),
         (Prices, {"env_args": {"pay": 900}, "reward_scale": 1}, "reach 900", "to about 0.001"),
@@ -110,7 +118,10 @@ def test_a_healthy_run_says_nothing(env, settings, tmp_path):
         {"action_repeat": 4},
         {"v_max": 5},
         {"algo": "qrdqn", "loss": "huber"},
-        {"preset": "default", "lr_decay_steps": 5},
+        {"lr_end": None, "lr_decay_steps": 5},
+        {"beta_steps": 5},
+        {"exploration": First, "hold_steps": 5},
+        {"model": Own, "scale_values": True},
         {"exploration": First, "epsilon_end": 0.1},
         {"actor_batch": 5},
         {"noisy": True, "epsilon_decay_steps": 5},

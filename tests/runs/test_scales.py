@@ -11,6 +11,7 @@ from run_support import QUICK, cli, notices, quick_run, weights
 from toy_envs import Cell, Counter, Prices, normalized_prices
 
 from parl_dqn import DQN, MLP, DQNAgent, InputError, Proportional, load_agent, make_agent, resume
+from parl_dqn.agents.scaling import statistics_of
 
 DEAR = {"level": 3000.0, "spread": 10.0}
 
@@ -21,7 +22,7 @@ def fit(agent, steps):
 
 
 def test_large_observations_get_a_notice_and_are_learnt_once_normalized(tmp_path):
-    raw = quick_run(Prices, tmp_path / "raw", 2000, env_args=DEAR)
+    raw = quick_run(Prices, tmp_path / "raw", 2000, env_args=DEAR, normalize_obs=False)
     assert "normalize_obs" in notices(raw)[0] and raw.summary["eval_mean"] < 8.5
     run = quick_run(Prices, tmp_path / "run", 2000, env_args=DEAR, normalize_obs=True)
     assert notices(run) == [] and "backend fused:" in (run.path / "train.log").read_text()
@@ -97,7 +98,7 @@ def test_priorities_are_not_capped_and_beta_rises_over_the_run():
 def test_gymnasiums_statistics_are_saved_and_frozen_in_evaluation(settings, tmp_path, capsys):
     given = {"env_args": DEAR, "wrappers": "NormalizeObservation", **settings}
     whole = quick_run(Prices, tmp_path / "whole", 2000, **given)
-    assert type(whole.agent.alg.model) is MLP and len(notices(whole)) == bool(settings)
+    assert statistics_of(whole.agent.alg.model) is None and len(notices(whole)) == bool(settings)
     quick_run(Prices, tmp_path / "split", 777, **given)
     split = resume(tmp_path / "split", steps=2000)
     assert weights(split.path) == weights(whole.path)

@@ -43,7 +43,7 @@ def test_the_metrics_are_means_over_each_period(unbroken):
         finished = returns[(start < ends) & (ends <= step)]
         assert float(row["return"] or 0) == pytest.approx(finished.mean() if len(finished) else 0)
         assert int(row["episodes"]) == (ends <= step).sum()
-        assert float(row["epsilon"]) == pytest.approx(max(0.02, 1 - 0.98 * (step - 50) / 400))
+        assert float(row["epsilon"]) == pytest.approx(max(0.01, 1 - 0.99 * (step - 50) / 400))
         start = step
 
 

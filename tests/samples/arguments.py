@@ -27,7 +27,7 @@ def make_env(**_):
 
 def write(folder):
     given = {"hidden": (4,), "warmup_steps": 20, "memory_size": 50, "batch_size": 4}
-    given |= {"eval_every": 100, "eval_episodes": 2, "visualdl": False}
+    given |= {"eval_every": 100, "eval_episodes": 2, "visualdl": False, "lr_decay_steps": 160}
     given |= {"env_args": {**ARGUMENTS, "api_key": "not stored"}}
     run, longer = (
         train("samples.arguments:make_env", folder / name, steps=steps, **given)

@@ -68,6 +68,7 @@ gymnasium.register("Endless-v0", Endless)
 def test_a_run_can_be_stopped_while_it_replays_and_is_still_exact(cause, code, tmp_path):
     def start(name, steps):
         flags = "--hidden 4 --warmup-steps 550 --eval-max-steps 5 --no-visualdl".split()  # noqa: SIM905
+        flags += ["--lr-decay-steps", 700]
         assert cli("train", "Endless-v0", *flags, "--steps", steps, "--out", tmp_path / name) == 0
         return tmp_path / name
 

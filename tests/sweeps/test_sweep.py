@@ -250,7 +250,7 @@ def test_workers_find_an_environment_by_its_file_and_wrap_it(home, capfd):
 
 
 def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, home, capsys):
-    run = home / "out/double/seed0"
+    run = home / "out/auto/seed0"
     assert sweep("--seeds 0") == 0
     before = contents(run)
     assert sweep("--seeds 0-1") == 0
@@ -258,7 +258,7 @@ def test_repeating_does_only_what_is_new_and_refuses_other_settings(in_process, 
     assert sweep("--seeds 0-2 --gamma 0.5") == 2
     assert "gamma 0.995, not 0.5" in capsys.readouterr().err
     assert sweep("--seeds 0-2 --steps 500") == 2
-    assert contents(run) == before and not (home / "out/double/seed2").exists()
+    assert contents(run) == before and not (home / "out/auto/seed2").exists()
 
     assert sweep("--seeds 0 --episodes 4") == 0
     assert scores(run)["episodes"] == 4
@@ -396,7 +396,7 @@ def test_sweep_plot_and_export_work_in_a_folder_with_a_space_and_chinese(tmp_pat
     for words in (
         ["sweep", "小车.py:CartPoleEnv", *flags, "--out", out.name],
         ["plot", out.name],
-        ["export", out / "double/seed0", "--out", out / "策略"],
+        ["export", out / "auto/seed0", "--out", out / "策略"],
     ):
         command = [sys.executable, "-m", "parl_dqn", *words]
         result = subprocess.run(command, cwd=here, capture_output=True)

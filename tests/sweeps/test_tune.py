@@ -196,7 +196,7 @@ def test_a_folder_with_another_search_is_left_alone(home, capsys):
     for flags, cause in {
         "--steps 800": "steps 400, not 800",
         "--episodes 6": "episodes 5, not 6",
-        "--dueling": "dueling False, not True",
+        "--noisy": "noisy False, not True",
         "--lr 1e-6": "lr searched, not fixed",
         "--vary lr 0.1": "--vary",
     }.items():

@@ -44,7 +44,7 @@ def test_seeds_form_a_band_and_other_settings_a_line_of_their_own(tmp_path):
     (band,) = ax.collections
     corners = {tuple(point) for point in band.get_paths()[0].vertices}
     assert corners == {(10, 1), (20, 2), (30, 3), (10, 3), (20, 6), (30, 9)}
-    assert labels(figure) == ["algo=double (mean and range of 2 seeds)", "slow"]
+    assert labels(figure) == ["algo=auto (mean and range of 2 seeds)", "slow"]
 
 
 def test_bands_are_named_for_what_sets_them_apart(tmp_path):

@@ -1,0 +1,32 @@
+"""A range for C51 that holds the returns in the memory."""
+
+import numpy as np
+
+from parl_dqn.memory.link_kernels import blend_returns
+from parl_dqn.memory.ring import Ring
+
+_ROOM = 2.0  # a better policy earns more than any that has been seen
+_FULL = 0.75  # the share of an end that returns may reach before it moves
+
+
+def widened(ring: Ring, gamma: float, ends: tuple[float, float]) -> tuple[float, float]:
+    """`ends`, or a wider range. Both are in the units of the stored rewards."""
+    slots, columns = np.arange(ring.first, ring.end) % ring.capacity, ring.columns
+    rewards, next = columns["reward"][slots].astype(float), columns["next"][slots]
+    discounts = gamma ** columns["steps"][slots].astype(float) * ~columns["terminal"][slots]
+    if "opponent_next" in columns:
+        discounts[columns["opponent_next"][slots]] *= -1
+    steady = 1 / (1 - gamma) if gamma < 1 else len(slots)
+    # Where an episode was cut, the rewards go on as they have on average.
+    cut = (next < 0) * (gamma < 1) * np.abs(discounts) * rewards.mean() * steady
+    following = np.where(next < 0, -1, (next - ring.first) % ring.capacity)
+    returns = blend_returns(rewards + cut, rewards, discounts, following, 1.0)
+    if "opponent_next" in columns:
+        returns, rewards = np.append(returns, -returns), np.append(rewards, -rewards)
+
+    def end(now: float, seen: float, reward: float) -> float:
+        possible = max(reward * steady, seen)
+        return now if seen <= _FULL * now else max(now, min(_ROOM * seen, possible))
+
+    low = end(-ends[0], -returns.min(), -rewards.min())
+    return -float(low), float(end(ends[1], returns.max(), rewards.max()))

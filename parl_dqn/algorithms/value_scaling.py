@@ -1,0 +1,81 @@
+"""Keeping a network's outputs near 1, however large its values are or become."""
+
+import math
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_dqn._common.arrays import require_like
+from parl_dqn.core.algorithm import models_of
+from parl_dqn.models.recurrent import head_of
+from parl_dqn.models.values import rescale
+
+_UPDATES_BETWEEN = 200
+_NEW_SHARE = 0.2  # of a batch, in the running moments
+_LEAST_SCALE = 0.1  # in rewards
+
+
+class ValueScaling:
+    """It follows the targets of a model that has a `ValueOutput`, and weighs its horizons."""
+
+    def __init__(self, horizons: tuple[float, ...], gamma: float) -> None:
+        count = len(horizons) or 1
+        self.horizons, self.learns_all, self.countdown = horizons, False, 0
+        self.powers = paddle.ones([count])
+        self.shares = paddle.full([count], 1 / count)  # of each horizon in the loss
+        # The targets' mean and variance, the squared error, and the size of a reward.
+        self._moments = np.zeros((4, count))
+        self.set_gamma(gamma)
+
+    def set_gamma(self, gamma: float) -> None:
+        """The one that a batch's `discount` is made with."""
+        if self.horizons and 0 < gamma < 1:
+            self.powers.set_value((np.log(self.horizons) / math.log(gamma)).astype(np.float32))
+
+    def follow(self, alg: Any, seen: np.ndarray, rewards: np.ndarray) -> None:
+        """`seen` has each sample's target and error."""
+        self.countdown, old = _UPDATES_BETWEEN, self._moments
+        if not len(seen):
+            return
+        targets, errors = seen.astype(float).reshape(len(seen), 2, -1).swapaxes(0, 1)
+        size = np.abs(rewards[rewards != 0]).mean() if rewards.any() else old[3, 0]
+        new = np.empty_like(old)
+        new[0], new[1], new[2], new[3] = targets.mean(0), targets.var(0), (errors**2).mean(0), size
+        if not (size and np.isfinite(new).all()):  # until a reward has come, no size is known
+            return
+        old += (_NEW_SHARE if old[3, 0] else 1) * (new - old)
+        mean, var, _, size = old
+        for head in _heads(alg):
+            rescale(head, mean, np.maximum(np.sqrt(var), _LEAST_SCALE * size))
+        self._weigh()
+
+    def _weigh(self) -> None:
+        """Else the long horizons, whose errors are larger, would drown the short ones."""
+        _, _, squared_error, size = self._moments
+        weights = 1 / (squared_error + (0.01 * size) ** 2) if size.all() else np.ones(len(size))
+        self.shares.set_value((weights / weights.sum()).astype(np.float32))
+
+    def multiply(self, alg: Any, factor: float) -> None:
+        """The rewards have been given another unit."""
+        self._moments *= factor ** np.array([[1], [2], [2], [1]])
+        self._weigh()
+        for head in _heads(alg):
+            head.value_output.multiply(factor)
+
+    def state_dict(self) -> dict[str, Any]:
+        moments = self._moments.copy()
+        return {"learns all": self.learns_all, "countdown": self.countdown, "moments": moments}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        require_like("its values' moments", state["moments"], self._moments.shape, np.dtype(float))
+        self._moments[...] = state["moments"]
+        self._weigh()
+        self.learns_all, self.countdown = bool(state["learns all"]), int(state["countdown"])
+
+
+def _heads(alg: Any) -> list[Any]:
+    """Of every copy of the model, since a user's code may mix their weights."""
+    models = {id(model): model for model in models_of(alg).values()}
+    heads = [head for model in models.values() if (head := head_of(model))]
+    return [head for head in heads if head.value_output.horizons == alg.value_scaling.horizons]

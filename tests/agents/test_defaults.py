@@ -1,0 +1,291 @@
+"""With no settings, an agent learns the right thing, whatever the units and the horizon."""
+
+import copy
+
+import gymnasium
+import numpy as np
+import paddle
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.wrappers import TransformObservation
+
+from parl_dqn import C51, DQN, MLP, BoardCNN, DQNAgent, Dueling, InputError, make_agent
+from parl_dqn.agents.scaling import statistics_of
+
+
+class Quiz(gymnasium.Env):
+    """One step. It shows `level` less or plus `spread`, and pays for saying which."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (1,)), Discrete(2)
+
+    def __init__(self, level=0.0, spread=1.0, pay=lambda step: 1.0, glitch_at=None):
+        self.level, self.spread, self.pay, self.glitch_at = level, spread, pay, glitch_at
+        self.steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.answer = int(self.np_random.integers(2))
+        return self.shown(self.answer) + np.float32(1e30 * (self.steps == self.glitch_at)), {}
+
+    def shown(self, answer):
+        return np.float32([self.level + (2 * answer - 1) * self.spread])
+
+    def step(self, action):
+        self.steps += 1
+        return self.shown(0), self.pay(self.steps) * (action == self.answer), True, False, {}
+
+
+def fit(agent, steps):
+    agent.fit(steps, progress=False)
+    return agent
+
+
+def q_of(agent, obs):
+    return agent.alg.predict(np.float32(obs)).numpy() / agent.training_loop.learner.reward_scale
+
+
+def assert_knows(agent, quiz, pay=1.0):
+    q = [q_of(agent, quiz.shown(answer)) for answer in (0, 1)]
+    np.testing.assert_allclose(np.divide(q, pay), np.eye(2), atol=0.2)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(("level", "spread"), [(38, 2), (3000, 100), (1e6, 0.5), (0, 1e-6)])
+def test_readings_in_any_unit_are_learnt(level, spread, by_hand):
+    quiz = Quiz(level, spread)
+    agent = DQNAgent(DQN(MLP(1, 2)), quiz, seed=0) if by_hand else make_agent(quiz)
+    assert_knows(fit(agent, 2500), quiz)
+
+
+@pytest.mark.parametrize("settings", [{}, {"normalize_obs": True}])
+@pytest.mark.parametrize("step", [10, 1300])
+def test_one_huge_observation_does_no_lasting_harm(step, settings):
+    quiz = Quiz(38, 2, glitch_at=step)
+    agent = fit(make_agent(quiz, **settings), 2500)
+    assert_knows(agent, quiz)
+    mean, var, _ = statistics_of(agent.alg.model).moments()
+    assert (mean, var) == (pytest.approx(38, abs=0.2), pytest.approx(4, abs=0.2))
+
+
+def test_a_network_that_has_learnt_keeps_its_inputs_as_they_are():
+    model = MLP(1, 2)
+    model.set_weights({name: 2 * weight for name, weight in model.get_weights().items()})
+    assert statistics_of(fit(DQNAgent(DQN(Dueling(model)), Quiz()), 1004).alg.model) is None
+
+
+def test_only_the_readings_of_a_dict_are_scaled():
+    space = Dict({"code": Discrete(2), "reading": Quiz.observation_space})
+    env = TransformObservation(Quiz(3000, 100), lambda x: {"code": 1, "reading": x}, space)
+    mean = statistics_of(fit(make_agent(env), 1004).alg.model).moments()[0]
+    assert mean == pytest.approx([0, 0, 3000], rel=0.01)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(("first", "later"), [(1e-4, 1e-4), (1e5, 1e5), (1, 1e5), (1e3, 1e-3)])
+def test_rewards_of_any_size_are_learnt_also_when_they_drift(first, later, by_hand):
+    quiz, options = Quiz(pay=lambda step: first if step < 1500 else later), {"memory_size": 1000}
+    agent = DQNAgent(DQN(MLP(1, 2)), quiz, seed=0, **options) if by_hand else None
+    assert_knows(fit(agent or make_agent(quiz, **options), 6000), quiz, later)
+
+
+class Gamble(Quiz):
+    def step(self, action):
+        result = -100.0 if self.np_random.random() < 0.05 else 1.0
+        return self.shown(0), result * action, True, False, {}
+
+
+@pytest.mark.parametrize("algo", ["auto", "dqn"])
+def test_a_rare_large_loss_counts_in_full(algo):
+    agent = fit(make_agent(Gamble(spread=0), algo=algo, steps=12_000), 12_000)
+    _, action, reward, *_ = agent.memory.sample_batch(200_000)
+    mean = reward[action.ravel() == 1].mean()
+    assert mean == pytest.approx(-4.05, abs=1.2)
+    assert q_of(agent, [0]) == pytest.approx([0, mean], abs=1)
+
+
+class Steady(Quiz):
+    """It pays the same at every step, and only a time limit ends it."""
+
+    def step(self, action):
+        self.steps += 1
+        return self.shown(0), self.pay(self.steps), False, self.steps % 50 == 0, {}
+
+
+@pytest.mark.parametrize(("pay", "value"), [(1, 10), (-1, -10), (20, 200)])
+def test_c51_finds_a_range_that_holds_the_returns(pay, value, tmp_path):
+    def build():
+        return make_agent(Steady(spread=0, pay=lambda _: pay), algo="c51", gamma=0.9, sync_every=5)
+
+    agent, again = fit(build(), 4000), build()
+    assert q_of(agent, [0]) == pytest.approx([value] * 2, rel=0.05)
+    agent.save(tmp_path / "weights")
+    again.restore(tmp_path / "weights")
+    assert q_of(again, [0]) == pytest.approx(q_of(agent, [0]))
+
+
+def test_c51s_range_grows_with_the_returns_but_a_given_end_stays():
+    alg = C51(MLP(1, 2, atoms=11), v_min=-3)
+    agent = fit(DQNAgent(alg, Quiz(pay=lambda step: 1 if step < 1500 else 30)), 1400)
+    assert (alg.v_min, alg.v_max) == (-3, 2)
+    assert (fit(agent, 1000).alg.v_min, alg.v_max) == (-3, 60)
+
+
+class Corridor(gymnasium.Env):
+    """The prize is 40 steps to the right, and one step to the left ends it."""
+
+    observation_space, action_space = Box(0, 40, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.place += 1
+        won = action == 1 and self.place == 40
+        return np.float32([self.place]), float(won), won or action == 0, False, {}
+
+
+@pytest.mark.parametrize("num_envs", [1, 4])
+def test_held_actions_get_through_a_corridor(num_envs):
+    def prizes(**settings):
+        agent = make_agent(Corridor, num_envs=num_envs, epsilon_end=1, learn_every=999, **settings)
+        return sum(fit(agent, 6000).history.returns)
+
+    assert prizes() >= 3 and prizes(algo="double") == 0
+
+
+def test_a_held_action_lasts_n_steps_with_odds_of_one_in_n_squared():
+    agent = make_agent(Quiz, hold_steps=3, warmup_steps=0, epsilon_end=1)
+    held, lengths = agent.training_loop.policy.held, []
+    for _ in range(6000):
+        is_new, action = held[0, 1] == 0, agent.sample(np.float32([0]))
+        lengths += [held[0, 1] + 1] * int(is_new)
+        assert action == held[0, 0]
+    shares = np.bincount(lengths)[1:] / len(lengths)
+    assert shares == pytest.approx(np.array([36, 9, 4]) / 49, abs=0.025)
+
+
+def test_a_held_action_ends_where_it_is_illegal():
+    agent = make_agent(Quiz, warmup_steps=0, epsilon_end=1)
+    masks = np.eye(2, dtype=bool)[np.arange(300) % 2]
+    assert [agent.sample(np.float32([0]), mask) for mask in masks] == [0, 1] * 150
+
+
+class Nearby(gymnasium.Env):
+    """A coin lies beside the player, somewhere on the board. The action is its side."""
+
+    observation_space, action_space = Box(0, 1, (2, 9, 9), np.uint8), Discrete(4)
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        row, column = self.np_random.choice(self.rows), self.np_random.integers(1, 8)
+        self.side, self.board = self.np_random.integers(4), np.zeros((2, 9, 9), np.uint8)
+        down, right = ((-1, 0), (0, 1), (1, 0), (0, -1))[self.side]
+        self.board[0, row, column] = self.board[1, row + down, column + right] = 1
+        return self.board, {}
+
+    def step(self, action):
+        return self.board, float(action == self.side), True, False, {}
+
+
+def test_a_board_pattern_is_known_in_places_where_it_was_never_seen():
+    agent = fit(make_agent(Nearby([1, 3, 4, 7])), 3500)
+    assert agent.alg.backend == "fused" and agent.batch_size == 32
+    assert agent.evaluate(Nearby([2, 5, 6]), 100).mean > 0.9
+
+
+@pytest.mark.parametrize(
+    ("space", "on_board"),
+    [
+        (Box(0, 3, (6, 7), np.int8), True),
+        (Box(0, 1, (6, 7, 2), bool), True),
+        (Box(0, 1, (6, 7)), False),
+        (Box(0, 255, (30, 30, 3), np.uint8), False),
+        (Dict({"map": Box(0, 1, (2, 5, 5)), "fuel": Box(0, 900, (1,))}), True),
+    ],
+    ids=str,
+)
+def test_which_observations_are_boards(space, on_board):
+    env = TransformObservation(Quiz(), lambda _: space.sample(), space)
+    agent = fit(make_agent(env, warmup_steps=40), 48)
+    kinds = {type(layer).__name__ for layer in agent.alg.model.sublayers()}
+    assert ("BoardFeatures" in kinds, agent.alg.updates) == (on_board, 3)
+    with pytest.raises(InputError, match="obs_shape"):
+        BoardCNN((6, 7), 2)
+
+
+@pytest.mark.parametrize("algo", ["dqn", "double", DQN])
+def test_a_named_algorithm_has_its_papers_parts_on_the_same_scaling(algo):
+    agent = fit(make_agent(Quiz, algo=algo), 1004)
+    assert type(agent.alg.model) is MLP and not agent.memory.sampler.prioritized
+    assert (agent.n_step, agent.hold_steps, agent.alg.gamma) == (1, 1, 0.99)
+    assert agent.alg.double == (algo == "double") and not agent.alg.model.value_output.horizons
+    assert agent.alg.model.layer_norm and statistics_of(agent.alg.model) is not None
+
+
+@pytest.mark.parametrize("kind", ["board", "c51"])
+def test_a_checkpoint_from_the_warm_up_goes_on_exactly(kind, tmp_path):
+    def build(seed):
+        if kind == "board":
+            return make_agent(Nearby([1, 2]), seed=seed, warmup_steps=40)
+        return make_agent(Quiz, algo="c51", seed=seed, warmup_steps=40)
+
+    whole, resumed = build(0), build(1)
+    if kind == "c51":
+        whole.save(tmp_path / "weights")
+        whole.restore(tmp_path / "weights")
+    fit(whole, 20).save_checkpoint(tmp_path / "half")
+    resumed.load_checkpoint(tmp_path / "half")
+    np.testing.assert_equal(fit(resumed, 40).get_weights(), fit(whole, 40).get_weights())
+
+
+def test_a_goal_that_is_not_met_for_a_while_leaves_the_reward_scale_alone():
+    quiz = Quiz(pay=lambda step: 1 if step < 1000 else -0.001)
+    assert fit(make_agent(quiz, memory_size=500), 3100).training_loop.learner.reward_scale == 1
+
+
+def test_copies_whose_parameters_a_user_keeps_equal_give_equal_values():
+    class ByParameters(DQN):
+        def __init__(self, model):
+            super().__init__(model)
+            self.third = copy.deepcopy(model)
+
+        def sync_target(self, decay=0):
+            for other in (self.target_model, self.third):
+                for new, old in zip(self.model.parameters(), other.parameters()):
+                    old.set_value(new)
+
+    alg = fit(make_agent(Quiz(38, 2, lambda step: step / 99), algo=ByParameters), 2000).alg
+    alg.sync_target()
+    networks = alg.model, alg.target_model, alg.third
+    first, *others = (network(paddle.full([1, 1], 40.0)).numpy() for network in networks)
+    np.testing.assert_allclose(others, [first] * 2, rtol=1e-5)
+
+
+def test_each_environment_holds_its_own_action_under_an_own_sample():
+    class Own(DQNAgent):
+        def sample(self, obs):
+            return super().sample(obs)
+
+    def taken(kind):
+        envs = gymnasium.vector.SyncVectorEnv([Quiz] * 3)
+        agent = kind(DQN(MLP(1, 2)), envs, hold_steps=50, warmup_steps=0, learn_every=999, seed=0)
+        agent.training_loop.policy.held[:] = (0, 9), (1, 9), (0, 9)
+        return fit(agent, 27).memory.step_ring.columns["action"][:27].tolist()
+
+    assert taken(Own) == taken(DQNAgent) == [0, 1, 0] * 9
+
+
+def test_a_subclass_of_the_mlp_may_have_a_layer_named_output():
+    class Extended(MLP):
+        def __init__(self, obs_dim, act_dim):
+            super().__init__(obs_dim, 5)
+            self.output = paddle.nn.Linear(5, act_dim)
+
+        def forward(self, obs):
+            return self.output(super().forward(obs))
+
+    assert fit(make_agent(Quiz, model=Extended), 1004).alg.updates == 2
