@@ -340,7 +340,7 @@ class DQNAgent(Agent):
             return
         weights = read_weights(save_path)
         try:
-            changes = {} if self.steps else changes_for(self, layers_in(weights))
+            changes = {} if self.steps else changes_for(self, layers_in(weights), weights)
             with rebuilt(self, changes):
                 load_weights(self.training_loop, weights)
         except InputError as error:
@@ -366,7 +366,7 @@ class DQNAgent(Agent):
         """
         self.training_loop.follow_env()
         state = read_archive(path, "checkpoint").get("agent", {})
-        with rebuilt(self, changes_for(self, layout_in(state, self.settings))):
+        with rebuilt(self, changes_for(self, *layout_in(state, self.settings))):
             loop, settings = self.training_loop, settings_after_loading(self.settings, state, path)
             loop.find_overrides(self)
             load_agent_state(loop, state, path)

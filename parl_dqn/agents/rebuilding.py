@@ -5,18 +5,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.settings.layout import layout_of, left_to
 from parl_dqn.settings.schema import Settings, validate
 
+_SHOWN_BY_SHAPES = {"model", "hidden", "layer_norm", "boards", "normalize_obs"}
 _log = logging.getLogger("parl_dqn")
 
 
-def changes_for(agent: Any, layout: Mapping[str, Any]) -> dict[str, Any]:
-    """Empty for an agent that was built by hand."""
+def changes_for(agent: Any, layout: Mapping[str, Any], weights: Any) -> dict[str, Any]:
+    """Empty for an agent that was built by hand. `weights` are those that go with the layout."""
     if agent.training_loop.build is None:
         return {}
     own, left = layout_of(agent.settings, True), left_to(layout, agent.settings)
+    shapes = {name: list(tensor.shape) for name, tensor in agent.alg.model.state_dict().items()}
+    theirs = {
+        n: list(np.shape(x)) for n, x in weights.items() if n in shapes or str(n).endswith("weight")
+    }
+    if theirs == shapes:  # other words for the same layers; but a shape hides a stride
+        unsaid = {"convs"} if not (own["convs"] and left.get("convs")) else set()
+        left = {n: v for n, v in left.items() if n not in _SHOWN_BY_SHAPES | unsaid}
     return {name: value for name, value in left.items() if own.get(name, value) != value}
 
 
@@ -28,7 +38,6 @@ def rebuilt(agent: Any, changes: Mapping[str, Any]) -> Iterator[None]:
         return
     before, old = dict(vars(agent)), agent.training_loop
     encoder, values = old.task.encoder, dict(agent.settings) | dict(changes)
-    values["gamma"] = values["gamma"] or (None if values["horizons"] else agent.alg.gamma)
     settings = Settings.model_construct(agent.settings.model_fields_set, **dict(validate(values)))
     try:
         with globals_untouched():

@@ -18,7 +18,7 @@ from parl_dqn.models.joined import ImagePart, JoinedCNN
 from parl_dqn.models.normalized import Normalized
 from parl_dqn.models.own import with_our_head
 from parl_dqn.models.recurrent import state_size_of
-from parl_dqn.settings.schema import DEFAULTS, Settings, names_with, values_of
+from parl_dqn.settings.schema import DEFAULTS, PARTS, Settings, names_with, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
 
@@ -51,6 +51,8 @@ def _network(
 ) -> Any:
     given = values_of(settings, *names_with("owner", "model"))
     sizes = {name: value for name, value in given.items() if value != getattr(DEFAULTS, name)}
+    if settings.model not in PARTS["model"] and not settings.layer_norm:
+        sizes.pop("layer_norm", None)  # a user's class keeps its own choice
     boards = settings.model == "auto" and settings.boards and not settings.convs
     boards = boards and not {"padding", "pool"} & settings.model_args.keys()
     if settings.model in ("auto", "cnn") and settings.image_parts:

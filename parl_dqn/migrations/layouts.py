@@ -13,8 +13,8 @@ _CONVS = (
 )
 _ALGORITHMS = {"DQN": "dqn", "DoubleDQN": "double", "PERDQN": "per"}
 _SAMPLERS = {"Uniform": "uniform", "Proportional": "proportional", "RankBased": "rank"}
-_WITH_MSE = "CartPole", "Acrobot", "MountainCar", "FrozenLake", "Taxi", "flappy", "game"
-_WITH_MSE += "tictactoe", "connect"  # type: ignore[assignment]
+_WITH_MSE = {"CartPole", "Acrobot", "MountainCar", "FrozenLake", "Taxi", "flappy"}
+_WITH_MSE |= {"game", "tictactoe", "connect"}
 _OURS = re.compile(
     r"(network\.)?(head\.)?(trunk|head|advantage)\.\d+\.(branches\.\d\.layers\.\d+\.)?weight"
 )
@@ -49,6 +49,8 @@ def layout_by_contents(agent: Mapping[str, Any], preset: str | None) -> dict[str
     if name != "PQN" and not agent["memory"]["pinned"]:
         mse = (preset or "").partition("-")[0] in _WITH_MSE
         layout |= {"memory_size": memory["max_size"], "loss": "mse" if mse else "huber"}
-    return layout | (
-        {"replay": _SAMPLERS[memory["sampler"]]} if memory["sampler"] in _SAMPLERS else {}
-    )
+    if memory["sampler"] in _SAMPLERS:
+        replay = _SAMPLERS[memory["sampler"]]
+        usual = "proportional" if name == "PERDQN" else "uniform"
+        layout["replay"] = "auto" if replay == usual and name in _ALGORITHMS else replay
+    return layout

@@ -38,11 +38,14 @@ def layers_in(weights: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in layers.items() if name in _LAYERS}
 
 
-def layout_in(checkpoint: Mapping[str, Any], settings: Any) -> dict[str, Any]:
-    """Empty for a damaged one, which is refused when it is loaded."""
+def layout_in(
+    checkpoint: Mapping[str, Any], settings: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """With its weights. Both are empty for a damaged one, which is refused when it is loaded."""
     with suppress(LookupError, TypeError, AttributeError, ValueError):
-        return dict(checkpoint.get("layout") or layout_by_contents(checkpoint, settings.preset))
-    return {}
+        layout = checkpoint.get("layout") or layout_by_contents(checkpoint, settings.preset)
+        return dict(layout), dict(checkpoint["algorithm"]["models"]["model"])
+    return {}, {}
 
 
 def left_to(layout: Mapping[str, Any], settings: Settings) -> dict[str, Any]:

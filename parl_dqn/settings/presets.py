@@ -11,7 +11,6 @@ from parl_dqn.settings.algorithm_presets import (
     BY_ALGORITHM,
     OVERLAYS,
     algorithm_additions,
-    learns_from,
     overlays_for,
 )
 from parl_dqn.settings.inherited import inherited
@@ -335,8 +334,6 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
     # A preset's network says nothing of a user's.
     if own.model not in PARTS["model"] and not earlier:
         values.update(dueling=own.dueling, hidden=own.hidden, convs=own.convs)
-        if "layer_norm" not in chosen and learns_from(values["algo"]) == "replay":
-            values["layer_norm"] = None
     if "lr" in chosen and "lr_end" not in chosen and values["lr_end"]:
         values["lr_end"] *= own.lr / base["lr"]  # the preset's fall, in proportion
     if values["lr_end"] is not None and values["lr_decay_steps"] is None:

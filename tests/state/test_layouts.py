@@ -96,3 +96,19 @@ def test_actors_get_the_layers_that_the_agent_has_taken():
     agent = make_agent("CartPole-v1", actors=2)
     agent.restore(SAMPLES / "v2/run/last.npz")
     assert agent.training_loop.source._settings.hidden == agent.settings.hidden == (4,)
+
+
+def test_an_agent_that_fits_a_file_already_keeps_its_parts(tmp_path):
+    DQNAgent(DQN(MLP(4, 2, (64, 64))), "CartPole-v1").save(tmp_path / "weights")
+    alg = (agent := make_agent("CartPole-v1")).alg
+    agent.restore(tmp_path / "weights")
+    assert agent.alg is alg
+
+
+@pytest.mark.parametrize("settings", [{}, {"layer_norm": False}], ids=["a preset's", "stored"])
+def test_a_users_model_keeps_its_own_layer_norm(settings):
+    class Normed(MLP):
+        def __init__(self, obs_dim, act_dim, layer_norm=True):
+            super().__init__(obs_dim, act_dim, layer_norm=layer_norm)
+
+    assert make_agent("CartPole-v1", model=Normed, **settings).alg.model.layer_norm
