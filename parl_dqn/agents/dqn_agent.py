@@ -131,7 +131,7 @@ class DQNAgent(Agent):
     ) -> None:
         given = {name: value for name, value in locals().items() if name in _SETTINGS}
         given["seed"] = secrets.randbits(32) if seed is None else seed
-        options = validate(given | {"n_step": DEFAULTS.n_step} if n_step is None else given)
+        options = validate(given)
         super().__init__(algorithm)
         logged = None if dataset is None else read_dataset(dataset)
         if offline and logged is None:

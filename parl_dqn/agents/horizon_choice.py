@@ -37,8 +37,8 @@ class HorizonChoice:
         if len(self._phases) != envs:
             self._phases = [_WAITING] * envs
         for row in ends.tolist():
-            env, score, now = int(rows["env"][row]), float(rows["score"][row]), steps + row + 1
-            phase, now = self._phases[env], now - len(rows["env"])
+            env, score = int(rows["env"][row]), float(rows["score"][row])
+            phase, now = self._phases[env], steps - len(rows["env"]) + row + 1
             self._phases[env] = min(phase + 1, _DONE)
             if phase == _PLAYING:
                 self._turn += 1, score, score * score

@@ -126,13 +126,14 @@ def _image_inputs(model: Any, obs: paddle.Tensor, is_ours: bool) -> dict[str, pa
 
 def unscaled_numbers(model: Any, encoder: ObservationEncoder) -> np.ndarray | None:
     """Which inputs of an untrained built-in network are readings, and not codes or pixels."""
-    if not (is_untrained(model) and is_builtin(model.forward)) or len(encoder.shape) > 1:
+    ours = len(encoder.shape) == 1 and is_builtin(model.forward) and is_untrained(model)
+    if not ours or model.obs_shape is None:
         return None
-    readings = np.full(encoder.shape, encoder.is_box and model.obs_shape is not None)
+    readings = np.full(encoder.shape, encoder.is_box)
     for _, start, leaf in encoder.parts():
         is_reading = isinstance(leaf, spaces.Box) and not is_image(leaf)
         readings[start : start + spaces.flatdim(leaf)] = is_reading
-    return readings if readings.any() and model.obs_shape is not None else None
+    return readings if readings.any() else None
 
 
 def start_scaling(alg: Any, readings: np.ndarray) -> None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from parl_dqn.memory.link_kernels import blend_returns
 from parl_dqn.memory.ring import Ring
+from parl_dqn.memory.windows import lambda_returns
 
 _ROOM = 2.0  # a better policy earns more than any that has been seen
 _FULL = 0.75  # the share of an end that returns may reach before it moves
@@ -19,8 +19,7 @@ def widened(ring: Ring, gamma: float, ends: tuple[float, float]) -> tuple[float,
     steady = 1 / (1 - gamma) if gamma < 1 else len(slots)
     # Where an episode was cut, the rewards go on as they have on average.
     cut = (next < 0) * (gamma < 1) * np.abs(discounts) * rewards.mean() * steady
-    following = np.where(next < 0, -1, (next - ring.first) % ring.capacity)
-    returns = blend_returns(rewards + cut, rewards, discounts, following, 1.0)
+    returns = lambda_returns(ring, rewards + cut, rewards, discounts, 1.0)
     if "opponent_next" in columns:
         returns, rewards = np.append(returns, -returns), np.append(rewards, -rewards)
 

@@ -23,9 +23,7 @@ from parl_dqn.algorithms.assignments import (
 )
 from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Batch, checked_rows
-from parl_dqn.algorithms.checks import (
-    returned,
-)
+from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.heads import require_head_for
 from parl_dqn.algorithms.noise import Noise, random_layers
 from parl_dqn.algorithms.ops import LOSSES, best_legal, pick

@@ -80,4 +80,5 @@ def checksum(model: nn.Layer) -> int:
 
 def is_untrained(model: nn.Layer) -> bool:
     """A built-in network that still has its first weights, whatever may have loaded or learnt."""
-    return vars(model).get("first_weights") == checksum(model)
+    first = vars(model).get("first_weights")
+    return first is not None and first == checksum(model)
