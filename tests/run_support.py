@@ -1,6 +1,7 @@
 """Small real runs through the command line, and ways to disturb them."""
 
 import csv
+import gc
 import io
 import json
 import multiprocessing
@@ -103,7 +104,9 @@ def forked(command):
         sys.exit(code)
 
     process = context.Process(target=child, daemon=True)
+    gc.freeze()  # or it may collect an earlier test's emulator, whose threads it does not have
     process.start()
+    gc.unfreeze()
     process.join(300)
     process.kill()
     return process.exitcode, reader.recv() if reader.poll() else ""

@@ -6,6 +6,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import PathLike
+from parl_dqn.models.values import USUAL_GAMMA
 from parl_dqn.settings.algorithm_presets import learns_from
 from parl_dqn.settings.schema import Settings, declared, names_with
 
@@ -55,5 +56,7 @@ def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any
             value: Any = state
             for key in keys:
                 value = value[key]
-            if isinstance(own := getattr(settings, name), int | float) and value is not None:
+            if (own := getattr(settings, name)) is None and name == "gamma":
+                own = None if settings.horizons else USUAL_GAMMA
+            if isinstance(own, int | float) and value is not None:
                 yield name, own, value
