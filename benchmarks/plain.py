@@ -4,7 +4,7 @@ from typing import Any
 
 PLAIN = {"algo": "double", "gamma": 0.99, "n_step": 3, "loss": "huber", "max_grad_norm": 10}
 PLAIN |= {"lr": 5e-4, "lr_end": None, "sync_every": 100}
-PLAIN |= {"layer_norm": False, "normalize_obs": False, "scale_values": False, "adam_beta2": 0.999}
+PLAIN |= {"layer_norm": False, "normalize_obs": False, "scale_values": False}
 
 
 def plain_settings() -> dict[str, Any]:

@@ -40,6 +40,7 @@ SEEN = {
     "Pendulum, 5 torques": public.pendulum,
     "CartPole, rewards / 1000": public.tiny_cartpole,
     "Acrobot": public.acrobot,
+    "MountainCar": public.car,
     "LunarLander": public.lander,
 }
 UNSEEN = {

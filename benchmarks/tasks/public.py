@@ -67,6 +67,10 @@ def acrobot() -> gymnasium.Env:
     return with_rule(gymnasium.make("Acrobot-v1"), lambda obs: 2 * int(obs[5] > 2 * obs[4]))
 
 
+def car() -> gymnasium.Env:
+    return with_rule(gymnasium.make("MountainCar-v0"), lambda obs: 2 * int(obs[1] >= 0))
+
+
 def lander() -> gymnasium.Env:
     from gymnasium.envs.box2d.lunar_lander import heuristic
 

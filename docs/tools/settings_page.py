@@ -39,8 +39,8 @@ BY_HAND = """
 ## Agents built by hand
 
 The constructors have these defaults too, and know no presets. A model has the layers that you give
-it, with no LayerNorm unless you ask. `DQN` has a `gamma` of 0.99 and PARL's `adam_beta2` of 0.999,
-and its rate falls only if you give `lr_end`.
+it, with no LayerNorm unless you ask. `DQN` has a `gamma` of 0.99, and its rate falls only if you
+give `lr_end`.
 """
 
 

@@ -1,5 +1,6 @@
 """An update that goes from the memory to the plan in compiled code, with no batch between."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from parl_dqn.memory.windows import window_room
 class DirectUpdate:
     """It repeats an algorithm's last update, on the windows at other ids."""
 
-    def __init__(self, native: NativeUpdate, ring: Ring) -> None:
+    def __init__(self, native: NativeUpdate, ring: Ring, horizons: Sequence[float]) -> None:
         self.native, self._size, stored = native, len(native.inputs[0]), ring.kernel_arrays()
         fixed = native.guards, native.entry, native.uses, tuple(map(as_matrix, native.inputs))
         like = np.empty(0, np.int64), np.empty(0, np.float32), 0, 0, 0, 0.0, 0.0
-        room = window_room(stored, self._size)
+        room = window_room(stored, self._size, horizons)
         self._learn = Bound(learning_kernels.learn, *fixed, stored, room, like=like)
 
     def __call__(
@@ -35,7 +36,7 @@ class DirectUpdate:
         return None
 
 
-def prepare_direct_update(alg: Any, ring: Ring) -> None:
+def prepare_direct_update(alg: Any, ring: Ring, horizons: Sequence[float]) -> None:
     """After an update from that ring. It is kept with what else is bound to the ring's arrays."""
     native, direct = alg.update_backend.native, ring.bound.get("update")
     if direct is not None and direct.native is native:
@@ -45,4 +46,4 @@ def prepare_direct_update(alg: Any, ring: Ring) -> None:
         return
     (actions, *_, pairs), (obs, action) = ring.kernel_arrays(), map(as_matrix, native.inputs[:2])
     if len(pairs) and (obs.shape[1], action.shape[1]) == (pairs.shape[2], actions.shape[1]):
-        ring.bound["update"] = DirectUpdate(native, ring)
+        ring.bound["update"] = DirectUpdate(native, ring, horizons)

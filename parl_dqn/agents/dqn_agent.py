@@ -18,6 +18,7 @@ from parl_dqn.agents.events import Every, ShowProgress
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.history import History
+from parl_dqn.agents.horizon_choice import ChosenSteps
 from parl_dqn.agents.learner import batch_size_for
 from parl_dqn.agents.learners import learner_for
 from parl_dqn.agents.loop import Loop
@@ -87,6 +88,7 @@ class DQNAgent(Agent):
         normalize_obs: "auto": an `MLP` that has learnt nothing yet scales its inputs.
         center_images: A built-in CNN that has learnt nothing yet sees images less their mean in the
             warm-up.
+        show_rewards: Whether an untrained `Recurrent` is told what each action earned.
         sequence_length: For a recurrent model, the steps of a sequence that are learnt from.
         burn_in: Steps before those, which only bring its state up to date.
         dataset: Logged steps, which stay in the memory: a Minari folder or id, or a .npz file.
@@ -95,11 +97,14 @@ class DQNAgent(Agent):
     """
 
     saved_attributes = (
-        *("steps", "training", "seed", "n_step", "batch_size", "warmup_steps", "learn_every"),
+        *("steps", "training", "seed", "batch_size", "warmup_steps", "learn_every"),
         *("updates_per_learn", "clip_rewards", "terminal_on_life_loss", "hold_steps"),
     )
-    built_attributes = ("env", "exploration", "history", "memory", "settings", "training_loop")
+    built_attributes = (
+        *("env", "exploration", "history", "memory", "settings", "training_loop", "n_step"),
+    )
     alg: Any = _Fixed()
+    n_step: Any = ChosenSteps()  # a number that is set takes its place, and is saved
 
     def __init__(
         self,
@@ -111,7 +116,7 @@ class DQNAgent(Agent):
         sampler: Sampler | None = None,
         exploration: Exploration | None = None,
         hold_steps: int = DEFAULTS.hold_steps,
-        n_step: int = DEFAULTS.n_step,
+        n_step: int | None = DEFAULTS.n_step,
         batch_size: int | None = DEFAULTS.batch_size,
         warmup_steps: int = DEFAULTS.warmup_steps,
         learn_every: int = DEFAULTS.learn_every,
@@ -123,6 +128,7 @@ class DQNAgent(Agent):
         reward_scale: float | str = DEFAULTS.reward_scale,
         normalize_obs: bool | str = DEFAULTS.normalize_obs,
         center_images: bool = DEFAULTS.center_images,
+        show_rewards: bool = DEFAULTS.show_rewards,
         sequence_length: int = DEFAULTS.sequence_length,
         burn_in: int = DEFAULTS.burn_in,
         dataset: Any = None,
@@ -147,7 +153,7 @@ class DQNAgent(Agent):
 
         self.env, self.seed, self.steps, self.history = task.env, options.seed, 0, History()
         self.settings: Any = None  # what `make_agent` built it from
-        self.n_step, self.hold_steps = options.n_step, options.hold_steps
+        self.hold_steps = options.hold_steps
         self.batch_size = batch_size_for(options.batch_size, algorithm.model)
         self.warmup_steps = 0 if logged else options.warmup_steps
         self.learn_every = 1 if offline else options.learn_every
@@ -157,6 +163,8 @@ class DQNAgent(Agent):
         self.exploration = _exploration(exploration, greedy.adapter.noisy, logged is not None)
 
         policy = ExploringPolicy(greedy, self, [self.seed, _EXPLORATION], source.envs)
+        if options.n_step or not policy.horizons:
+            self.n_step = options.n_step or 1
         learner = kind(self, policy, source, options, [self.seed, _REPLAY])
         size = (0 if offline else options.memory_size) + (logged.steps if logged else 0)
         self.memory = learner.memory_for(memory, size, sampler, source.envs)
@@ -202,6 +210,15 @@ class DQNAgent(Agent):
         if self.training_loop.state is not None:
             self.training_loop.state[:] = 0
 
+    def show_reward(self, act: Any, reward: float) -> None:
+        """Tells a recurrent model what an action has earned. `observe` does that itself.
+
+        Args:
+            act: The action that the environment was given.
+            reward: From `env.step`.
+        """
+        self.training_loop.show_reward(act, reward)
+
     def learn(self) -> float:
         """Makes one update from the replay memory, or PQN's of a rollout, and returns the loss."""
         self.training_loop.find_overrides(self)
@@ -231,6 +248,7 @@ class DQNAgent(Agent):
         """
         ends = bool(terminated), bool(terminated or truncated)
         self.training_loop.observe(self, obs, act, reward, next_obs, *ends, next_mask)
+        self.training_loop.show_reward(act, reward)
         if ends[1]:
             DQNAgent.reset_state(self)
 
@@ -323,7 +341,7 @@ class DQNAgent(Agent):
             loop.state_kept(),
         ):
             return play_episodes(
-                played, players.act, seeds, max_steps, players.begin, players.opponent
+                played, players.act, seeds, max_steps, players.begin, players.opponent, players.hear
             )
 
     def save(self, save_path: PathLike, model: Any = None) -> None:
@@ -345,7 +363,7 @@ class DQNAgent(Agent):
                 load_weights(self.training_loop, weights)
         except InputError as error:
             raise InputError(f"{save_path}: {error}") from None
-        self.training_loop.learner.may_narrow = False
+        self.training_loop.learner.scales.may_narrow = False
         if hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 

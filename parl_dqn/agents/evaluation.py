@@ -73,6 +73,7 @@ def play_episodes(
     max_steps: int | None,
     begin: Callable[[], Any] = bool,
     opponent: Player | None = None,
+    hear: Callable[[Any, Any], Any] = lambda action, reward: None,
 ) -> Evaluation:
     """`begin` is called at each start. In a game, `act` moves first in the even episodes."""
     max_steps = max_steps or wrapper_attribute(env, "_max_episode_steps") or DEFAULT_MAX_STEPS
@@ -89,6 +90,7 @@ def play_episodes(
                 env, actions.as_sampled(action)
             )
             score += -checked_reward(reward) if other else checked_reward(reward)
+            hear(action, reward)
             length += 1
             ended = terminated or truncated
             if opponent and info[OPPONENT_NEXT]:

@@ -17,6 +17,20 @@ _FORGETTING = 8  # an episode at half of today's steps counts 1 / 2**8
 _WAITING, _PLAYING, _DONE = range(3)  # where an environment is in a round
 
 
+class ChosenSteps:
+    """`agent.n_step`, while none is given. A long horizon overrates what it bootstraps at every
+    step; a short one is misled by the later actions of an earlier policy.
+    """
+
+    def __get__(self, agent: Any, kind: type) -> Any:
+        if agent is None:
+            return self
+        loop, gamma = vars(agent).get("training_loop"), agent.alg.gamma
+        if loop and agent.alg.value_scaling.learns_all and loop.learner.sums_by_horizon:
+            return 1 if gamma < 0.9 else 2 if gamma < 0.98 else 3
+        return 1
+
+
 class HorizonChoice:
     """All environments explore by the horizon `trial`, for a turn of whole rounds.
 

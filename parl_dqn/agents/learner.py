@@ -5,41 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parl_dqn._common.errors import InputError, positive_number, whole_number
+from parl_dqn._common.errors import InputError
 from parl_dqn.agents.back_reference import BackReference
+from parl_dqn.agents.coverage import alpha_for
 from parl_dqn.agents.direct_update import prepare_direct_update
 from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
-from parl_dqn.agents.scaling import (
-    can_be_centered,
-    center_images,
-    rescaled_rewards,
-    reward_scale_for,
-    rewards_of,
-    shrink_values,
-    start_scaling,
-    statistics_are_due,
-    statistics_of,
-    unscaled_numbers,
-    untrained_paths,
-    update_statistics,
-)
+from parl_dqn.agents.scales import Scales
 from parl_dqn.agents.storages import storage_for
-from parl_dqn.agents.value_range import widened
-from parl_dqn.algorithms import C51
 from parl_dqn.core import Algorithm
 from parl_dqn.datasets.reading import Dataset
 from parl_dqn.memory import Proportional, ReplayMemory, Sampler, Storage
 from parl_dqn.memory.queue import StepQueue
 from parl_dqn.memory.record import Rows
 from parl_dqn.memory.ring import USUAL
+from parl_dqn.memory.windows import n_step_window
 from parl_dqn.models.board import BoardFeatures
-from parl_dqn.models.network import checksum
 from parl_dqn.settings.schema import Settings
 from parl_dqn.sources.observed import ObservedSource
 from parl_dqn.sources.source import Source
 
-_UPDATES_BETWEEN_LOOKS = 250  # at the rewards in the memory; more for a large one
 _HUGE_LOSS = 1e6
 
 
@@ -56,11 +41,11 @@ class Learner:
     """The loop asks `steps_until_update`, gives `keep` at most so many, and asks `updates_due`.
 
     It reads its memory and cadence from the agent, where users may change them at any time.
-    The memory keeps raw rewards. `reward_scale` is None until the first one is learnt from.
     """
 
     agent = BackReference()
     overrides: Overrides
+    sums_by_horizon = False  # whether its windows have a return for each
     keeps_every_step = False  # shared frames may have to drop one
     follows_rewards = True  # whether the memory shows a lasting change in their size
 
@@ -70,22 +55,9 @@ class Learner:
         self.agent, self.adapter, self.totals = agent, policy.greedy.adapter, policy.totals
         self.task, self._seed, model = source.task, seed, agent.alg.model
         self._frames_window = source.frames_window, source.envs
-        self.finds_reward_scale = options.reward_scale == "auto"
-        self.reward_scale: Any = None if self.finds_reward_scale else options.reward_scale
-        self.may_narrow = True  # C51's first range, unless weights have come that rest on it
+        self.scales = Scales(model, self.task, options, self.follows_rewards)
         self.first_updates = 0  # from logged data, before any step is taken
-        self._normalized = 0  # the id up to which the model's statistics have seen the memory
         self._memory: Any = None  # the one that has been fitted to the task
-        # At the first update. Weights from anywhere else go with their inputs as they are.
-        centers = options.center_images and can_be_centered(model)
-        self._to_center = untrained_paths(model) if centers else []
-        normalizes = options.normalize_obs and not self.task.statistics.of_observations
-        self._readings = unscaled_numbers(model, self.task.encoder) if normalizes else None
-        waits = self._to_center or self._readings is not None
-        self._first_weights = checksum(model) if waits else None
-        able = self._readings is not None or statistics_of(model) is not None
-        if options.normalize_obs is True and normalizes and not able:
-            raise InputError("normalize_obs needs an untrained MLP here, or else make_agent")
         if isinstance(agent.alg, Algorithm):
             agent.alg.log_into(self.totals.own)
         if self.task.is_game:
@@ -146,66 +118,12 @@ class Learner:
     def update(self, agent: Any) -> float:
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Any]:
-        """Empty where nothing is scaled."""
-        state = {"first weights": self._first_weights, "keeps range": not self.may_narrow or None}
-        if statistics_of(self.adapter.alg.model) is not None:
-            state["normalized"] = self._normalized
-        scale = {} if self.reward_scale == 1 else {"reward_scale": self.reward_scale}
-        return scale | {name: value for name, value in state.items() if value is not None}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        scale = state.get("reward_scale", 1.0)
-        self.reward_scale = None if scale is None else positive_number("its reward_scale", scale)
-        self._normalized = whole_number("its count of observations", state.get("normalized", 0), 0)
-        self._first_weights, self.may_narrow = (
-            state.get("first weights"),
-            "keeps range" not in state,
-        )
-
-    def scale_rewards(self, agent: Any, rows: Rows) -> None:
-        if self.reward_scale != 1:
-            if self.reward_scale is None and rows["reward"].any():  # zeros are right at any scale
-                self.reward_scale = reward_scale_for(agent.memory)
-            rows["reward"] = rows["reward"] * np.float32(self.reward_scale or 1)
-
-    def fit_to_data(self, agent: Any) -> None:
-        """Before each update: the scales of the inputs, of the rewards and of C51's range."""
-        alg, memory = agent.alg, agent.memory
-        if self._first_weights is not None and checksum(alg.model) == self._first_weights:
-            if self._to_center:
-                center_images(alg, memory, self._to_center)
-            if self._readings is not None:
-                start_scaling(alg, self._readings)
-        self._first_weights = None
-        if statistics_are_due(memory, self._normalized):
-            self._normalized = update_statistics(alg, memory, self._normalized)
-        if self.totals.updates % (_UPDATES_BETWEEN_LOOKS * (1 + len(memory) // 50_000)) == 0:
-            self._follow_rewards(alg, memory)
-
-    def _follow_rewards(self, alg: Any, memory: ReplayMemory) -> None:
-        if self.finds_reward_scale and self.follows_rewards and (old := self.reward_scale):
-            self.reward_scale = rescaled_rewards(memory, old)
-            if self.reward_scale < old:
-                shrink_values(alg, self.reward_scale / old)
-        if isinstance(alg, C51) and alg.open_ends and rewards_of(memory)[0].any():
-            scale = self.reward_scale = self.reward_scale or reward_scale_for(memory)
-            now = (alg.v_min / scale, alg.v_max / scale)
-            if self.may_narrow and not self.totals.updates:  # nothing rests on it yet
-                now = 0.0, 0.0
-            low, high = widened(memory.step_ring, alg.gamma, now)
-            if (low, high) != now:
-                found = {"v_min": low * scale, "v_max": high * scale}
-                found = {name: found[name] for name in alg.open_ends}
-                if found.get("v_min", alg.v_min) < found.get("v_max", alg.v_max):
-                    vars(alg).update(found)
-
     def count_update(self, loss: float) -> None:
         self.totals.updates += 1
         self.totals.loss += loss
         self.adapter.after_update(self.totals.updates)
         if loss > _HUGE_LOSS and self.totals.updates % 10 == 0:  # rewards may have leapt
-            self._follow_rewards(self.adapter.alg, self.agent.memory)
+            self.scales.follow_rewards(self.adapter.alg, self.agent.memory, self.totals.updates)
 
 
 def batch_size_for(given: int | None, model: Any) -> int:
@@ -237,6 +155,12 @@ class ReplayLearner(Learner):
         if sampler is None and getattr(self.agent.alg, "prioritized", False):
             sampler = Proportional()
         return ReplayMemory(size, sampler=sampler)
+
+    def take_parts(self, overrides: Overrides) -> None:
+        # A user's code gets one reward a transition. In a game, half of the moves are not ours.
+        by_user = overrides.learn or overrides.algorithm_learn or overrides.memory_sample
+        self.sums_by_horizon = not (by_user or self.task.is_game or self.adapter.state_size)
+        super().take_parts(overrides)
 
     def steps_until_update(self, agent: Any) -> int:
         return steps_until_multiple(agent, agent.learn_every)
@@ -273,11 +197,13 @@ class ReplayLearner(Learner):
         if source.queue.end:
             self.keep(agent, source.queue.take(), source.queue)
         memory.step_ring.pinned = min(memory.step_ring.end, memory.max_size)
+        if getattr(agent.alg, "finds_alpha", False):
+            agent.alg.alpha = alpha_for(memory, task.actions.count)
 
     def update(self, agent: Any) -> float:
         memory = agent.memory
-        if agent.n_step > 1 and getattr(agent.alg, "value_scaling", None):
-            agent.alg.value_scaling.learns_all = False  # the rewards are summed by one gamma
+        if vars(agent).get("n_step", 1) > 1 and getattr(agent.alg, "value_scaling", None):
+            agent.alg.value_scaling.learns_all = False  # it goes with the gamma of the moment
         with self.adapter.lock:
             ids, loss, priorities = self.learn_from(agent, memory)
             if type(loss) is not float:
@@ -294,25 +220,29 @@ class ReplayLearner(Learner):
         adapter, overrides, ring = self.adapter, self.overrides, memory.step_ring
         if overrides.memory_sample:
             rows, ids = self.draw_by_override(agent, memory)
-            self.fit_to_data(agent)
-            self.scale_rewards(agent, rows)
+            self.scales.fit(agent, self.totals.updates)
+            self.scales.scale_rewards(agent.memory, rows)
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
         own_learn = overrides.algorithm_learn or adapter.backend is None
         with memory.ring_lock:
             memory.set_window(n_step := agent.n_step, gamma := adapter.gamma())
             ids, weight = memory.draw_ids(agent.batch_size)
-            self.fit_to_data(agent)
-            direct = (scale := self.reward_scale) and not own_learn and ring.bound.get("update")
+            self.scales.fit(agent, self.totals.updates)
+            direct = (
+                (scale := self.scales.reward_scale) and not own_learn and ring.bound.get("update")
+            )
             loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
             if loss is not None:
                 return ids, loss, None
-            rows = memory.windows_at(ids, n_step) | {"weight": weight}
-        self.scale_rewards(agent, rows)
+            scaling = getattr(adapter.alg, "value_scaling", None) if self.sums_by_horizon else None
+            horizons = scaling.horizons if scaling and scaling.learns_all else ()
+            rows = n_step_window(ring, ids, n_step, gamma, horizons) | {"weight": weight}
+        self.scales.scale_rewards(agent.memory, rows)
         if own_learn:
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
         loss = adapter.learn_rows(rows)
         with memory.ring_lock:
-            prepare_direct_update(adapter.alg, ring)
+            prepare_direct_update(adapter.alg, ring, horizons)
         return ids, loss, None
 
     def draw_by_override(self, agent: Any, memory: ReplayMemory) -> tuple[Rows, np.ndarray]:

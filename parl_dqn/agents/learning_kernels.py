@@ -40,10 +40,13 @@ def learn(
     if not (reads_hold(guards) and sum_windows(stored, *room, ids, first, end, n_step, gamma)):
         return False
     uses[0] += 1
-    (_, sums, actions, _, pairs), (obs, action, reward, next_obs, discount, weight) = room, inputs
+    _, sums, actions, _, pairs, _, returns = room
+    obs, action, reward, next_obs, discount, weight = inputs
     for row in range(len(ids)):
         reward[row, 0], discount[row, 0] = sums[0, row] * np.float32(reward_scale), sums[1, row]
         weight[row, 0] = weights[row]
+        for k in range(returns.shape[1]):
+            reward[row, k] = returns[row, k] * np.float32(reward_scale)
         for i in range(action.shape[1]):
             action[row, i] = actions[row, i]
         for i in range(obs.shape[1]):

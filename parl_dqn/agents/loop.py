@@ -23,6 +23,7 @@ from parl_dqn.agents.learner import Learner
 from parl_dqn.agents.overrides import methods_of, overrides_of
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.user_state import user_configs
+from parl_dqn.memory.checks import checked_reward
 from parl_dqn.memory.queue import StepQueue
 from parl_dqn.sources.env_source import EnvSource
 from parl_dqn.sources.observed import ObservedSource
@@ -199,6 +200,12 @@ class Loop:
             )
         masks = None if mask is None else task.actions.masks([mask])
         return task.actions.only(policy(encoded, masks, self.state))
+
+    def show_reward(self, action: Any, reward: Any) -> None:
+        if self.state is not None:
+            self.state += self.task.feedback(
+                self.task.actions.index(action), checked_reward(reward)
+            )
 
     def ask(self, method: Callable[..., Any], obs: Any, mask: Any) -> Any:
         """An agent's `predict` or `sample`, which may be a user's, with a mask if there are any."""

@@ -34,6 +34,7 @@ class Players:
             raise InputError("an opponent or an opening needs a game of two players")
         if not (opponent is None or callable(self._other)):
             raise InputError(f"opponent must be an agent or a function, not {opponent!r}")
+        self.hear = loop.show_reward
         self.opponent: Player | None = self._answer if loop.task.is_game else None
 
     def begin(self) -> None:

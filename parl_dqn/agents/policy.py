@@ -1,7 +1,7 @@
 """From a batch of observations to actions: for training, evaluation, actors and export alike."""
 
 import ctypes
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
 from parl_dqn.agents.exploration import choose_each, random_actions, require_legal_action
+from parl_dqn.agents.feedback import feedback_for
 from parl_dqn.agents.history import Totals
 from parl_dqn.agents.horizon_choice import HorizonChoice
 from parl_dqn.algorithms import DQN
@@ -43,6 +44,7 @@ class Policy:
             )
         self.adapter = Adapter(alg)
         self.encoder = task.encoder = encoder_for(alg.model, observations)
+        task.feedback = partial(feedback_for, alg) if self.adapter.state_size else None
         if isinstance(alg, DQN):
             if self.actions.branches:
                 alg.set_branches(self.actions.branches)

@@ -37,17 +37,22 @@ def rebuilt(agent: Any, changes: Mapping[str, Any]) -> Iterator[None]:
         yield
         return
     before, old = dict(vars(agent)), agent.training_loop
-    encoder, values = old.task.encoder, dict(agent.settings) | dict(changes)
+    coding, values = (old.task.encoder, old.task.feedback), dict(agent.settings) | dict(changes)
     settings = Settings.model_construct(agent.settings.model_fields_set, **dict(validate(values)))
     try:
         with globals_untouched():
             new = old.build(settings, task=old.task)
         vars(agent).update({n: getattr(new, n) for n in ("alg", "memory", "training_loop")})
+        if new.training_loop.policy.horizons is None:
+            vars(agent).setdefault("n_step", 1)
+        elif "n_step" not in vars(new):
+            vars(agent).pop("n_step", None)
         agent.settings, loop = settings, new.training_loop
         loop.agent = loop.policy.agent = loop.learner.agent = agent
         yield
     except BaseException:
+        vars(agent).clear()
         vars(agent).update(before)
-        old.task.encoder = encoder
+        old.task.encoder, old.task.feedback = coding
         raise
     _log.info("the agent takes the file's %s", ", ".join(changes))

@@ -82,8 +82,8 @@ class RolloutLearner(Learner):
         agent.memory.set_window(1, self.adapter.gamma())
         rows = for_hooks(agent.memory.windows_at(np.arange(ring.first, ring.end)))
         rows["weight"] = np.ones(len(ring.ids), np.float32)
-        self.fit_to_data(agent)
-        self.scale_rewards(agent, rows)
+        self.scales.fit(agent, self.totals.updates)
+        self.scales.scale_rewards(agent.memory, rows)
         targets, rewards = alg.targets_and_rewards(rows)
         rows["reward"] = lambda_returns(
             ring, targets, rewards, rows.pop("discount"), float(alg.q_lambda)

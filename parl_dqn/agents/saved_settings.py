@@ -18,6 +18,7 @@ _PLACES = {
     "lr_end": ("algorithm", "parts", "lr schedule", "end"),
     "reward_scale": ("scales", "reward_scale"),
 }
+_WITHOUT_HORIZONS = {"gamma": USUAL_GAMMA, "n_step": 1}
 _KEY = "built with"
 
 
@@ -56,7 +57,7 @@ def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any
             value: Any = state
             for key in keys:
                 value = value[key]
-            if (own := getattr(settings, name)) is None and name == "gamma":
-                own = None if settings.horizons else USUAL_GAMMA
+            if (own := getattr(settings, name)) is None and not settings.horizons:
+                own = _WITHOUT_HORIZONS.get(name)
             if isinstance(own, int | float) and value is not None:
                 yield name, own, value

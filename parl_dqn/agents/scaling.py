@@ -16,6 +16,7 @@ from parl_dqn.core.paddle_private import accumulators_of
 from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.env.statistics import Moments, pooled
 from parl_dqn.memory import ReplayMemory
+from parl_dqn.memory.record import Rows
 from parl_dqn.models.images import ImageInput
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.network import is_untrained
@@ -57,11 +58,11 @@ def reward_scale_for(memory: ReplayMemory) -> float:
     return scale
 
 
-def spread_observations(memory: ReplayMemory, count: int) -> np.ndarray:
+def spread_windows(memory: ReplayMemory, count: int) -> Rows:
     """From all over the memory, without a random draw."""
     ids = memory.step_ring.ids
     places = np.arange(count) * 0.6180339887 % 1  # no period of an episode lines up
-    return memory.windows_at(ids.start + (places * len(ids)).astype(np.int64))["obs"]
+    return memory.windows_at(ids.start + (places * len(ids)).astype(np.int64))
 
 
 def rescaled_rewards(memory: ReplayMemory, scale: float) -> float:
@@ -95,7 +96,7 @@ def untrained_paths(model: paddle.nn.Layer) -> list[str]:
 
 def center_images(alg: Any, memory: ReplayMemory, paths: list[str]) -> None:
     """In the networks at those paths, on the images that reach them."""
-    model, obs = alg.model, spread_observations(memory, _IMAGES_FOR_A_MEAN)
+    model, obs = alg.model, spread_windows(memory, _IMAGES_FOR_A_MEAN)["obs"]
     inputs = _image_inputs(model, to_model_input(model, obs), "" in paths)
     for network in models_of(alg).values():
         for path, layer in network.named_sublayers() if type(network) is type(model) else ():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.agents.feedback import feedback_for
 from parl_dqn.agents.learner import ReplayLearner, Size, batch_size_for
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.datasets.reading import Dataset
@@ -15,6 +16,7 @@ from parl_dqn.sources.source import Source
 
 _LANES = 32  # parts of a dataset that the model goes through side by side
 _OFFSETS = 5  # a random stream of the agent's seed
+_UNTOLD = 0.125  # the share of sequences without rewards, so that it can also act without them
 _SHARE_OF_LARGEST = 0.9  # in a sequence's priority; the rest is its mean error
 
 
@@ -31,7 +33,7 @@ class SequenceLearner(ReplayLearner):
     @staticmethod
     def size_of_update(settings: Settings, alg: Any) -> Size:
         size = batch_size_for(settings.batch_size, alg.model)
-        rows = size * (settings.sequence_length + settings.burn_in + settings.n_step)
+        rows = size * (settings.sequence_length + settings.burn_in + (settings.n_step or 1))
         remedy = "batch_size, sequence_length or burn_in"
         return Size(f"a batch of {size:,}", rows, 0, remedy)
 
@@ -72,21 +74,29 @@ class SequenceLearner(ReplayLearner):
             state[is_start[slots]], going = 0, firsts + time < lasts
             states[slots[going]] = state[going]
             self.adapter.q_values(memory.windows_at(ring.ids_at(slots))["obs"], state)
+            state += self._feedback_at(memory, slots)
+
+    def _feedback_at(self, memory: ReplayMemory, slots: np.ndarray) -> Any:
+        columns = memory.step_ring.columns
+        return feedback_for(self.adapter.alg, columns["action"][slots], columns["reward"][slots])
 
     def learn_from(self, agent: Any, memory: ReplayMemory) -> tuple[Any, Any, Any]:
         ring, (ids, weight) = memory.step_ring, self._draw(agent, memory)
-        self.fit_to_data(agent)
+        self.scales.fit(agent, self.totals.updates)
         if ring.pinned and self.totals.updates % max(100, ring.pinned // 100) == 0:
             self._refresh_logged_states(memory)
         rng = np.random.default_rng([agent.seed, _OFFSETS, self.totals.updates])
         offsets, sizes = rng.integers(self._length, size=len(ids)), (self._length, self._burn_in)
         with memory.ring_lock:
-            rows, real = sequence_window(
+            rows, real, slots = sequence_window(
                 ring, ids, offsets, *sizes, agent.n_step, self.adapter.gamma()
             )
+            if np.ndim(told := self._feedback_at(memory, slots)):
+                goes_on = np.append(slots[1:] != slots[:-1], np.zeros((1, len(ids)), bool), 0)
+                rows["told"] = told * (goes_on & (rng.random(len(ids)) >= _UNTOLD))[..., None]
         # A sequence's weights add up to its length times its own.
         rows["weight"] = (real * (weight * self._length / real.sum(0))).astype(np.float32).ravel()
-        self.scale_rewards(agent, rows)
+        self.scales.scale_rewards(agent.memory, rows)
         loss = self.adapter.learn_rows(rows)
         errors = np.abs(self.adapter.priorities().reshape(real.shape)) * real
         mean = errors.sum(0) / real.sum(0)

@@ -27,8 +27,8 @@ _MOMENTS = [f"{NOT_A_WEIGHT}obs_{name}" for name in ("mean", "var", "count")]
 
 def weights_of(loop: Loop) -> dict[str, np.ndarray]:
     weights = get_weights(loop.agent.alg.model)
-    if loop.learner.reward_scale not in (None, 1):
-        weights[REWARD_SCALE] = np.array(loop.learner.reward_scale)
+    if loop.learner.scales.reward_scale not in (None, 1):
+        weights[REWARD_SCALE] = np.array(loop.learner.scales.reward_scale)
     weights.update(zip(_MOMENTS, map(np.array, loop.task.statistics.observations() or ())))
     if facts := loop.task.facts():
         weights[_TASK] = np.frombuffer(json.dumps(facts).encode(), np.uint8).copy()
@@ -42,7 +42,7 @@ def weights_of(loop: Loop) -> dict[str, np.ndarray]:
 @contextmanager
 def trying(loop: Loop, weights: Mapping[str, Any]) -> Iterator[None]:
     """The agent acts by those for the block, and is then as it was."""
-    own, scale = get_weights(loop.agent.alg.model), loop.learner.reward_scale
+    own, scale = get_weights(loop.agent.alg.model), loop.learner.scales.reward_scale
     statistics, numbers = loop.task.statistics.state_dict(), vars(loop.agent.alg)
     ends = {name: numbers[name] for name in ("v_min", "v_max") if name in numbers}
     try:
@@ -51,7 +51,7 @@ def trying(loop: Loop, weights: Mapping[str, Any]) -> Iterator[None]:
     finally:
         set_weights(loop.agent.alg.model, own)
         loop.task.statistics.load_state_dict(statistics)
-        loop.learner.reward_scale = scale
+        loop.learner.scales.reward_scale = scale
         numbers.update(ends)
         _follow_choice(loop.agent.alg)
 
@@ -110,5 +110,5 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
         )
     _follow_choice(alg)
     loop.task.has_masks |= bool(facts.get("masks"))
-    if loop.learner.finds_reward_scale:
-        loop.learner.reward_scale = scale
+    if loop.learner.scales.finds_reward_scale:
+        loop.learner.scales.reward_scale = scale

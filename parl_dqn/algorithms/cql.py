@@ -18,15 +18,17 @@ class CQL(DoubleDQN):
 
     Args:
         model: As in `DQN`.
-        alpha: A larger one keeps the policy closer to the one that made the data.
+        alpha: A larger one keeps the policy closer to the one that made the data. None leaves it
+            to an agent with a dataset: 1, or down to 0 where the logged actions look random.
     """
 
-    saved_attributes = (*DoubleDQN.saved_attributes, "alpha")
+    saved_attributes = (*DoubleDQN.saved_attributes, "alpha", "finds_alpha")
 
     def __init__(
-        self, model: paddle.nn.Layer, *args: Any, alpha: float = 1.0, **options: Any
+        self, model: paddle.nn.Layer, *args: Any, alpha: float | None = None, **options: Any
     ) -> None:
-        self.alpha = number_in("alpha", alpha, 0)
+        self.alpha = 1.0 if alpha is None else number_in("alpha", alpha, 0)
+        self.finds_alpha = alpha is None
         super().__init__(model, *args, **options)
 
     def td_loss(

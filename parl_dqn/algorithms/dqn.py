@@ -59,7 +59,6 @@ class DQN(Algorithm):
         double: Whether the online network picks the next action. None leaves it to the class.
         optimizer: "adam" (the default), "rmsprop" (centred), or a Paddle optimizer or its class.
         adam_epsilon: What "adam" adds to the size of a gradient before it divides by it.
-        adam_beta2: How slowly it forgets those sizes. The default here is PARL's.
         max_grad_norm: Clips the joint norm of all gradients.
         sync_every: Updates between target syncs.
         tau: The online weights' share in a sync. For soft updates, try 0.005 with `sync_every=1`.
@@ -97,7 +96,6 @@ class DQN(Algorithm):
         double: bool | None = None,
         optimizer: Any = None,
         adam_epsilon: float = DEFAULTS.adam_epsilon,
-        adam_beta2: float = 0.999,
         max_grad_norm: float | None = None,
         sync_every: int = DEFAULTS.sync_every,
         tau: float = DEFAULTS.tau,
@@ -122,7 +120,7 @@ class DQN(Algorithm):
 
         self.model = model
         self.target_model = copy.deepcopy(model) if self.has_target_network else model
-        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon, adam_beta2)
+        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
         if is_builtin(self.learn):
             require_steppable(scheduler_of(self.optimizer))
         if scheduler_of(self.optimizer) and not is_builtin(self.__init__):  # type: ignore[misc]
@@ -248,7 +246,10 @@ class DQN(Algorithm):
         """
         columns |= {"weight": weight, "steps": steps, "next_mask": next_mask}
         given = obs, action, reward, next_obs, terminal, columns | {"opponent_next": opponent_next}
-        loss = self.learn_rows(checked_rows(*given, self.gamma, self.action_branches))
+        rows = checked_rows(*given, self.gamma, self.action_branches)
+        if self.value_scaling and steps is not None and np.asarray(steps).max() > 1:
+            self.value_scaling.learns_all = False  # the rewards were summed by one gamma
+        loss = self.learn_rows(rows)
         return as_tensor(np.array(loss, np.float32))
 
     def learn_rows(self, rows: Rows) -> float:

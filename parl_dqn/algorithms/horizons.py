@@ -22,7 +22,8 @@ class HorizonBatch(Batch):
         self.whole, self.count = whole, powers.shape[0]
         self.size = whole.size * self.count
         self.action = repeated(whole.action, self.count)
-        self.reward = repeated(whole.reward, self.count)
+        by_horizon = whole.reward.ndim == 2  # else it is that of a single step
+        self.reward = whole.reward.flatten() if by_horizon else repeated(whole.reward, self.count)
         self.next_mask = repeated(whole.next_mask, self.count)
         discount = whole.discount.unsqueeze(1)
         raised = paddle.exp(paddle.log(discount.abs().clip(1e-30, 1)) * powers)

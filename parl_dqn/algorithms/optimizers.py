@@ -18,11 +18,7 @@ from parl_dqn.core.paddle_private import parameters_of, scheduler_of
 
 
 def build_optimizer(
-    choice: Any,
-    model: paddle.nn.Layer,
-    lr: float | LRScheduler,
-    adam_epsilon: float,
-    adam_beta2: float,
+    choice: Any, model: paddle.nn.Layer, lr: float | LRScheduler, adam_epsilon: float
 ) -> paddle.optimizer.Optimizer:
     """From None (Adam), "adam", "rmsprop", a Paddle optimizer class, or a ready optimizer."""
     parameters = model.parameters()
@@ -36,12 +32,7 @@ def build_optimizer(
         return choice(learning_rate=lr, parameters=parameters)
     if one_of("optimizer", choice or "adam", ("adam", "rmsprop")) == "adam":
         epsilon = positive_number("adam_epsilon", adam_epsilon)
-        return paddle.optimizer.Adam(
-            lr,
-            beta2=number_in("adam_beta2", adam_beta2, 0, 0.999999),
-            epsilon=epsilon,
-            parameters=parameters,
-        )
+        return paddle.optimizer.Adam(lr, epsilon=epsilon, parameters=parameters)
     # The Nature paper's form. Its epsilon of 0.01 went with a loss summed over 32 samples.
     return paddle.optimizer.RMSProp(
         lr, rho=0.95, epsilon=0.01 / 32**2, centered=True, parameters=parameters

@@ -44,13 +44,15 @@ class UnrolledModel(StandIn):
         rows, skipped = batch.rows, 0
         state = paddle.to_tensor(rows["state"])
         turns = paddle.to_tensor(rows["turns"]) if "turns" in rows else None
+        told = paddle.to_tensor(rows["told"]) if "told" in rows else None
         if "burn_in" in rows:
             with paddle.no_grad():
                 frames, begun = to_model_input(batch.model, rows["burn_in"]), rows["begun"]
-                state = unrolled(network, frames, state, paddle.to_tensor(begun), turns)[1]
+                state = unrolled(network, frames, state, paddle.to_tensor(begun), turns, told)[1]
                 skipped = begun.shape[0]
         turns = None if turns is None else turns[skipped:]
-        return unrolled(network, batch.frames, state, None, turns)[0]
+        told = None if told is None else told[skipped:]
+        return unrolled(network, batch.frames, state, None, turns, told)[0]
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         batch = self.batch_of_sequences

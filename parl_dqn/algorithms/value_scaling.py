@@ -45,15 +45,18 @@ class ValueScaling:
         if not (size and np.isfinite(new).all()):  # until a reward has come, no size is known
             return
         old += (_NEW_SHARE if old[3, 0] else 1) * (new - old)
-        mean, var, _, size = old
         for head in _heads(alg):
-            rescale(head, mean, np.maximum(np.sqrt(var), _LEAST_SCALE * size))
+            rescale(head, old[0], self._scale())
         self._weigh()
 
+    def _scale(self) -> np.ndarray:
+        return np.maximum(np.sqrt(self._moments[1]), _LEAST_SCALE * self._moments[3])
+
     def _weigh(self) -> None:
-        """Else the long horizons, whose errors are larger, would drown the short ones."""
+        """So that each horizon pulls equally hard at the layers that they share."""
         _, _, squared_error, size = self._moments
-        weights = 1 / (squared_error + (0.01 * size) ** 2) if size.all() else np.ones(len(size))
+        pulls = self._scale() * np.sqrt(squared_error + (0.01 * size) ** 2)
+        weights = 1 / pulls if size.all() else np.ones(len(size))
         self.shares.set_value((weights / weights.sum()).astype(np.float32))
 
     def multiply(self, alg: Any, factor: float) -> None:

@@ -40,7 +40,7 @@ def build_model(
         )
     if lacking:
         model = with_our_head(model, " and ".join(lacking), **lacking)
-    model = Dueling(model, settings.dueling == "output") if settings.dueling else model
+    model = Dueling(model) if settings.dueling else model
     if settings.recurrent and not stateful:
         model = Recurrent(model, settings.state_size)
     return Normalized(model, _groups(model, encode)) if normalize else model

@@ -66,7 +66,7 @@ class ActorSource(Source):
         # In either direction: loading a checkpoint takes the count back.
         last = self._published_at
         if last is None or abs(totals.updates - last) >= settings.publish_every:
-            scale = policy.agent.training_loop.learner.reward_scale
+            scale = policy.agent.training_loop.learner.scales.reward_scale
             scales = {"reward_scale": scale, "statistics": self.task.statistics.observations()}
             self._fleet.publish(acting_state(policy.greedy.alg) | scales)
             self._published_at = totals.updates

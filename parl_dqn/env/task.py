@@ -44,6 +44,7 @@ class Task:
 
     remote_source: Callable[..., Any] | None = None  # makes the source, if actors take the steps
     encoder: ObservationEncoder  # it depends on the model too, so a policy sets it
+    feedback: Any = None  # likewise: from actions and rewards to what a model's state gains
 
     def __init__(self, env: Any, recipe: Recipe | None = None) -> None:
         self.recipe, self.has_masks = recipe, False

@@ -52,6 +52,8 @@ def sum_windows(
     actions: np.ndarray,
     ends: np.ndarray,
     observations: np.ndarray,
+    horizons: np.ndarray,
+    returns: np.ndarray,
     ids: np.ndarray,
     first: int,
     end: int,
@@ -61,7 +63,8 @@ def sum_windows(
     """False if an id is not stored.
 
     The rows of `spans` get each window's first slot, last slot and steps. Those of `sums` get its
-    return, its discount, and a sign that is negative if the other player moves after it.
+    return, its discount, and a sign that is negative if the other player moves after it. `returns`
+    gets its return by each of `horizons`.
     """
     action, reward, terminal, steps, next, _, opponent_next, pairs = stored
     for i in range(len(ids)):
@@ -71,6 +74,9 @@ def sum_windows(
         total, discount, sign, length = 0.0, 1.0, 1.0, 0
         for age in range(n_step):
             total += sign * discount * reward[slot]
+            for k in range(len(horizons)):
+                so_far = returns[i, k] if age else 0.0
+                returns[i, k] = so_far + sign * horizons[k] ** length * reward[slot]
             discount *= gamma if steps[slot] == 1 else gamma ** float(steps[slot])
             length += steps[slot]
             if len(opponent_next) and opponent_next[slot]:

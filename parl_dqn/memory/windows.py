@@ -3,6 +3,7 @@
 A window is cut short where the episode ends, and at its newest stored step.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +14,26 @@ from parl_dqn.memory.record import COLUMNS, Rows
 from parl_dqn.memory.ring import USUAL, Ring
 
 
-def window_room(stored: tuple[np.ndarray, ...], size: int) -> tuple[np.ndarray, ...]:
+def window_room(
+    stored: tuple[np.ndarray, ...], size: int, horizons: Sequence[float]
+) -> tuple[np.ndarray, ...]:
     """What `sum_windows` writes into, for a ring's `kernel_arrays`."""
     action = np.empty((size, stored[0].shape[1]), stored[0].dtype)
     spans, sums = np.empty((3, size), np.int64), np.empty((3, size), np.float32)
     pairs = np.empty((2, size, stored[-1].shape[2]), np.float32)
-    return spans, sums, action, np.empty(size, bool), pairs
+    returns = np.empty((size, len(horizons)), np.float32)
+    return spans, sums, action, np.empty(size, bool), pairs, np.array(horizons, float), returns
 
 
-def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Rows:
-    """A transition from each id on. `discount` is what the value of `next_obs` counts for."""
+def n_step_window(
+    ring: Ring, ids: np.ndarray, n_step: int, gamma: float, horizons: Sequence[float] = ()
+) -> Rows:
+    """A transition from each id on. `discount` is what the value of `next_obs` counts for.
+
+    With `horizons`, `reward` is [B, K], and is summed by each of those in place of `gamma`.
+    """
     stored, size, columns = ring.kernel_arrays(), len(ids), ring.columns
-    spans, sums, action, terminal, pairs = room = window_room(stored, size)
+    spans, sums, action, terminal, pairs, _, returns = room = window_room(stored, size, horizons)
     if not sum_windows(stored, *room, ids, ring.first, ring.end, n_step, gamma):
         raise InputError(f"a sampler's draw must return ids from {ring.first} to {ring.end - 1}")
     if len(stored[-1]):
@@ -34,7 +43,7 @@ def n_step_window(ring: Ring, ids: np.ndarray, n_step: int, gamma: float) -> Row
     rows = {
         "obs": pairs[0],
         "action": action.reshape(size, *columns["action"].shape[1:]),
-        "reward": sums[0],
+        "reward": returns if horizons else sums[0],
         "next_obs": pairs[1],
         "discount": sums[1],
         "terminal": terminal,
@@ -69,6 +78,7 @@ class Sequences(NamedTuple):
     #   turns      [burn-in + T + n, B, 1], in a game: true if the other player moves next
     rows: Rows
     real: np.ndarray  # [T, B], false beyond the episode
+    slots: np.ndarray  # [burn-in + T + n, B]; beyond an episode's ends, its first or last repeats
 
 
 def sequence_window(
@@ -105,4 +115,4 @@ def sequence_window(
     if "opponent_next" in columns:
         rows["turns"] = columns["opponent_next"][slots][:, :, None]
         rows["turns"][:burn_in] &= moves[:burn_in, :, None]
-    return Sequences(rows, inside[:length])
+    return Sequences(rows, inside[:length], slots)

@@ -44,7 +44,7 @@ def layout_by_contents(agent: Mapping[str, Any], preset: str | None) -> dict[str
     """For a checkpoint of release 0.1, or of an agent that was built by hand."""
     memory, algorithm = agent["memory"]["kind"], agent["algorithm"]
     layout = layers_by_shapes(algorithm["models"].get("model", {}))
-    name, layout["adam_beta2"] = agent["kind"]["algorithm"], 0.999
+    name = agent["kind"]["algorithm"]
     layout |= {"algo": _ALGORITHMS[name]} if name in _ALGORITHMS else {}
     if name != "PQN" and not agent["memory"]["pinned"]:
         mse = (preset or "").partition("-")[0] in _WITH_MSE

@@ -9,7 +9,8 @@ FIXED_RANGES = "fixed ranges"
 # What version 1 did, which had none of these settings.
 _VERSION_1 = {"reward_scale": 1.0, "center_images": False, "adam_epsilon": 1e-8, "q_lambda": 0.65}
 _VERSION_2 = {"horizons": [], "hold_steps": 1, "scale_values": False, "boards": False}
-_VERSION_2 |= {"layer_norm": False, "normalize_obs": False, "adam_beta2": 0.999}
+_VERSION_2 |= {"layer_norm": False, "normalize_obs": False, "show_rewards": False}
+_ALPHA = {"alpha": 1.0}  # CQL's, whatever the data
 # Version 2 had one setting, `rules: 1`, for these.
 _FIRST_RULES = {"image_parts": False, "vectorization": "sync", "unskip_atari": False}
 _FIRST_SAMPLERS = {
@@ -32,6 +33,8 @@ def upgrade_settings(values: Values, version: int, with_dates: Callable[[], Valu
     arguments = values.get("env_args")
     if isinstance(arguments, dict) and arguments.get("max_episode_steps", 0) is None:
         del arguments["max_episode_steps"]  # it stood for the id's own limit
+    if values.get("algo") == "cql":
+        values["algo_args"] = _ALPHA | (values.get("algo_args") or {})
     return values | _first_sampler(values)
 
 
@@ -41,6 +44,7 @@ def upgrade_presets(presets: Values, version: int, today: Callable[[str], Any]) 
         preset["values"], additions = _explicit(preset["values"], version), preset["by_algorithm"]
         additions["rollouts"] = additions.pop("pqn", None) or today(name).by_algorithm["rollouts"]
         additions["auto"], additions[FIXED_RANGES] = today(name).by_algorithm["auto"], {}
+        additions.setdefault("cql", {})["algo_args"] = _ALPHA
         if not preset["values"].get("image_parts", True):
             for algo in ("per", "rainbow"):
                 additions.setdefault(algo, {})["replay_args"] = _FIRST_SAMPLERS["proportional"]

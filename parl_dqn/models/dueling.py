@@ -21,10 +21,9 @@ class Dueling(Model):
     Args:
         network: An MLP, a CNN, or a model that ends in a Linear layer. Its layers are taken over,
             and its head becomes the advantage stream.
-        at_output: The streams share the last hidden layer too, which halves an MLP's work.
     """
 
-    def __init__(self, network: paddle.nn.Layer, at_output: bool = False) -> None:
+    def __init__(self, network: paddle.nn.Layer) -> None:
         super().__init__()
         if not isinstance(network, paddle.nn.Layer) or isinstance(network, Dueling):
             raise InputError(f"Dueling splits a model once, not a {type(network).__name__}")
@@ -40,12 +39,6 @@ class Dueling(Model):
         self.embedding = network.embedding
         self.advantage = network.head
         untrained = is_untrained(network)
-        if at_output and self.embedding is None:
-            *hidden, last = network.head
-            for layer in hidden:
-                self.trunk.add_sublayer(str(len(self.trunk)), layer)
-            self.advantage = paddle.nn.Sequential(last)
-            self.head_sizes = network.head_sizes = network.head_sizes[-1:]
         self.value = network.new_stream(1)
         self.value_output: Any = None  # as in Network
         self.first_weights = checksum(self) if untrained else None

@@ -6,6 +6,8 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from parl_dqn.models.layers import set_buffer
+
 _CONTRAST = 0.25  # the root mean square that the differences from the mean image are brought to
 _MOST_GAIN = 8.0  # since later screens may differ far more than the first ones do
 
@@ -50,12 +52,7 @@ class ImageInput(nn.Layer):
         self.set_optional_weight("image_gain", np.array([gain]))
 
     def set_optional_weight(self, name: str, value: np.ndarray | None) -> None:
-        if value is None:
-            setattr(self, name, None)
-        elif getattr(self, name) is None:
-            setattr(self, name, paddle.to_tensor(value.astype(np.float32)))
-        else:  # in place, since a compiled plan holds its address
-            getattr(self, name).set_value(value.astype(np.float32))
+        set_buffer(self, name, value)
 
 
 class Pixels(ImageInput):

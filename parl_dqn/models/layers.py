@@ -4,11 +4,19 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import paddle
 from paddle import nn
 
 from parl_dqn._common.machine import require_ram
 from parl_dqn.models.noisy import NoisyLinear
+
+
+def set_buffer(layer: nn.Layer, name: str, value: np.ndarray | None) -> None:
+    if value is None or getattr(layer, name) is None:
+        setattr(layer, name, None if value is None else paddle.to_tensor(np.float32(value)))
+    else:  # in place, since a compiled plan holds its address
+        getattr(layer, name).set_value(np.float32(value))
 
 
 def fan_in_uniform(fan_in: int) -> dict[str, paddle.ParamAttr]:

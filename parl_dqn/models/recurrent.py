@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import nn
 
@@ -10,7 +11,7 @@ from parl_dqn._common.ownership import is_builtin
 from parl_dqn._common.stateful import takes_state
 from parl_dqn.core import Model
 from parl_dqn.models.dueling import Dueling
-from parl_dqn.models.layers import linear
+from parl_dqn.models.layers import linear, set_buffer
 from parl_dqn.models.network import Network, checksum, is_untrained
 from parl_dqn.models.normalized import Normalized, network_of
 from parl_dqn.models.own import with_our_head
@@ -44,6 +45,13 @@ class Recurrent(Model):
         head = Network(None, self.act_dim, [], features + size, hidden, *options)
         self.head = Dueling(head) if isinstance(network, Dueling) else head
         self.first_weights = checksum(self) if is_untrained(network) else None
+        # For agents/feedback.py, which sets them.
+        self.optional_shapes = {"action_codes": (self.act_dim, size), "usual_reward": (3,)}
+        for name in self.optional_shapes:
+            self.register_buffer(name, None)
+
+    def set_optional_weight(self, name: str, value: np.ndarray | None) -> None:
+        set_buffer(self, name, value)
 
     @property
     def embedding(self) -> Any:
@@ -97,12 +105,13 @@ def stepped(model: Any, obs: paddle.Tensor, state: paddle.Tensor) -> tuple[Any, 
 
 
 def unrolled(
-    model: Any, obs: paddle.Tensor, state: paddle.Tensor, begun: Any, turns: Any
+    model: Any, obs: paddle.Tensor, state: paddle.Tensor, begun: Any, turns: Any, told: Any
 ) -> tuple[Any, paddle.Tensor]:
     """The outputs for T steps of B sequences, [T * B, ...] as `obs` is, and the last state.
 
     With `begun` [T, B, 1], a state stays as it is until that is true. In a game, `state` is that
     of the player to move and then the other's, and they change places where `turns` is true.
+    `told` [T, B, size], if it is not None, is added to the state after each step.
     """
     if isinstance(model, Normalized):
         model, obs = model.network, model.normalize(obs)
@@ -118,6 +127,7 @@ def unrolled(
         out, new = (None, model.next_state(now, state)) if at_once else stepped(model, now, state)
         state = new if begun is None else paddle.where(begun[time], new, state)
         outs.append(state if at_once else out)
+        state = state if told is None else state + told[time]
         if turns is not None:
             state, other = (
                 paddle.where(turns[time], other, state),

@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from parl_dqn.models.layers import set_buffer
 from parl_dqn.models.normalized import LIMIT, spread_of
 
 _MEAN, _FACTOR, _LIMIT, _VAR, _COUNT = range(5)
@@ -29,10 +30,7 @@ class Trunk(nn.Sequential):
         return nn.Sequential.forward(self, obs)  # super() would cost a slower guard
 
     def set_optional_weight(self, name: str, value: np.ndarray | None) -> None:
-        if value is None or self.obs_statistics is None:
-            self.obs_statistics = None if value is None else paddle.to_tensor(value, "float32")
-        else:  # in place, since a compiled plan holds its address
-            self.obs_statistics.set_value(value.astype(np.float32))
+        set_buffer(self, name, value)
 
     def start_scaling(self, scaled: np.ndarray) -> None:
         """Of the inputs where that is true."""

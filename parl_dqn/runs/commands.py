@@ -14,8 +14,8 @@ from parl_dqn._common.shell import called_from, from_python, option
 from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.exit_codes import exit_code
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.presets import resolve
-from parl_dqn.settings.schema import validate
+from parl_dqn.settings.presets import with_preset
+from parl_dqn.settings.schema import Settings, validate
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,22 @@ def train(
         **settings: Any of `Settings`, on top of the environment's preset.
     """
     deadline = _deadline(max_minutes)
-    resolved = resolve(settings if env is None else {**settings, "env": env})
-    if resolved.env is None and not resolved.offline:
-        call = 'train("CartPole-v1")' if from_python() else "parl-dqn train CartPole-v1"
-        raise InputError(f"name an environment, as in: {call}")
-    folder = RunFolder(out) if out else RunFolder.fresh(resolved)
-    folder.require_unused()
 
-    from parl_dqn.runs import starting  # only now, so that a wrong call does not wait for Paddle
+    def start(resolved: Settings) -> Any:
+        if resolved.env is None and not resolved.offline:
+            call = 'train("CartPole-v1")' if from_python() else "parl-dqn train CartPole-v1"
+            raise InputError(f"name an environment, as in: {call}")
+        folder = RunFolder(out) if out else RunFolder.fresh(resolved)
+        folder.require_unused()
 
-    extras = starting.Extras(callbacks, on_row, eval_env)
-    return _result(starting.start(resolved, folder, deadline, extras))
+        from parl_dqn.runs import (
+            starting,
+        )  # only now, so that a wrong call need not wait for Paddle
+
+        extras = starting.Extras(callbacks, on_row, eval_env)
+        return starting.start(resolved, folder, deadline, extras)
+
+    return _result(with_preset(start, settings if env is None else {**settings, "env": env}))
 
 
 @called_from("python")

@@ -13,7 +13,7 @@ from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import rewards_of, spread_observations, statistics_of, suitable_scale
+from parl_dqn.agents.scaling import rewards_of, spread_windows, statistics_of, suitable_scale
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.recurrent import state_size_of
@@ -100,7 +100,9 @@ class Diagnosis:
         ):
             return None
         shares = 1 - gamma ** np.arange(steps.max() + 1)  # of all time, that a return covers
-        most = (self._loop.learner.reward_scale or 1) * np.max(np.abs(returns) / shares[steps])
+        most = (self._loop.learner.scales.reward_scale or 1) * np.max(
+            np.abs(returns) / shares[steps]
+        )
         if abs(mean_q) <= 2 * most + 5:  # a variant may add a bonus, and first weights are noisy
             return None
         return (
@@ -136,7 +138,10 @@ class Diagnosis:
             return np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
 
     def _scale_of_rewards(self) -> str | None:
-        scale, (returns, steps) = self._loop.learner.reward_scale, rewards_of(self._agent.memory)
+        scale, (returns, steps) = (
+            self._loop.learner.scales.reward_scale,
+            rewards_of(self._agent.memory),
+        )
         if scale is None or not returns.any():
             return None
         largest = scale * np.abs(returns).max()
@@ -173,7 +178,7 @@ class Diagnosis:
         )
 
     def _observations(self) -> np.ndarray:
-        return spread_observations(self._agent.memory, _OBSERVATIONS)
+        return spread_windows(self._agent.memory, _OBSERVATIONS)["obs"]
 
 
 def _sum_to_one(q: np.ndarray) -> bool:

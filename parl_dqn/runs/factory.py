@@ -13,11 +13,13 @@ from parl_dqn.agents.weights import task_facts_in
 from parl_dqn.building.agent import build_agent
 from parl_dqn.building.unused import unused_settings
 from parl_dqn.datasets.reading import read_dataset
+from parl_dqn.env.games import pettingzoo_name
+from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.make import as_env, id_of, is_env_object
 from parl_dqn.env.space_facts import space_from
 from parl_dqn.env.task import NoEnv
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.presets import resolve
+from parl_dqn.settings.presets import PresetFound, game_preset, with_preset
 from parl_dqn.settings.schema import Settings, names_with, validate
 from parl_dqn.settings.stored import storable, with_stored_arguments
 from parl_dqn.state.weights_file import read_weights
@@ -36,8 +38,8 @@ def make_agent(env: Any, **settings: Any) -> DQNAgent:
     """
     alone = env is None and settings.get("offline")
     env = env if alone or isinstance(env, str) or callable(env) else as_env(env)
-    resolved = resolve({**settings, "env": env})
-    agent = agent_for(resolved)
+    agent = with_preset(agent_for, {**settings, "env": env})
+    resolved = agent.settings
     take_first_weights(agent)
     for line in unused_settings(resolved, agent, in_a_run=False):
         warnings.warn(line, stacklevel=2)
@@ -61,11 +63,12 @@ def agent_for(settings: Settings) -> DQNAgent:
     elif settings.ray_address is not None:
         raise InputError("ray_address is where actors run, so it needs actors; set their number")
     agent = build_agent(settings, source)
-    unchosen = settings.preset == "default" and not {"preset", "n_step"} & settings.model_fields_set
-    if unchosen and agent.training_loop.task.is_game:
-        warnings.warn(
-            "the defaults are for one player; for self-play, set preset to game", stacklevel=1
-        )
+    unchosen = settings.preset == "default" and "preset" not in settings.model_fields_set
+    if unchosen and settings.init_from is None and agent.training_loop.task.is_game:
+        preset = game_preset(pettingzoo_name(single_env_in(agent.env)) or "")
+        if not is_env_object(settings.env):
+            agent.env.close()
+        raise PresetFound(preset)
     return agent
 
 

@@ -22,7 +22,7 @@ from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.agents.events import Event
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.progress import Progress
-from parl_dqn.agents.scaling import spread_observations
+from parl_dqn.agents.scaling import spread_windows
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.building.unused import unused_settings
 from parl_dqn.runs.best import Best
@@ -295,7 +295,7 @@ class Run(Event):
         """Offline nothing acts, so the mean Q is that of some logged observations."""
         policy = self._loop.policy
         with globals_untouched(), muted():
-            q = policy.greedy.q_values(spread_observations(self.agent.memory, 32))
+            q = policy.greedy.q_values(spread_windows(self.agent.memory, 32)["obs"])
         best = np.concatenate([table.max(1) for table in policy.greedy.actions.tables(q, -np.inf)])
         policy.totals.decisions += len(best)
         policy.totals.best_q += float(best.sum())
@@ -390,7 +390,7 @@ class Run(Event):
             "eval_mean": self.best.score,
             "best_step": self.best.step,
             "updates": self._loop.policy.totals.updates,
-            "reward_scale": self._loop.learner.reward_scale or 1.0,
+            "reward_scale": self._loop.learner.scales.reward_scale or 1.0,
             "gamma": getattr(self.agent.alg, "gamma", None),
             "backend": getattr(self.agent.alg, "backend", "paddle"),
             "parl_dqn": __version__,

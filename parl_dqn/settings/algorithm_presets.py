@@ -9,11 +9,7 @@ from parl_dqn.migrations.settings import FIXED_RANGES, range_of_preset
 from parl_dqn.settings.schema import ALGORITHMS, PARTS
 from parl_dqn.settings.user_classes import find_class
 
-AUTO: dict[str, Any] = {
-    "dueling": "output",
-    "horizons": (0.8, 0.95, 0.99, 0.998),
-    "hold_steps": 100,
-}
+AUTO: dict[str, Any] = {"horizons": (0.8, 0.95, 0.99, 0.998), "hold_steps": 100}
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "replay": "proportional"}
 _RAINBOW_LEAST_N_STEP = 3
 _APEX_EPSILON = 0.4  # of the actor that explores most
@@ -27,7 +23,6 @@ PQN: dict[str, Any] = {
     "dueling": False,
     "scale_values": False,
     "max_grad_norm": 10.0,
-    "adam_beta2": 0.999,
     "gamma": 0.99,
     "loss": "mse",
     "lr": 1e-3,
@@ -144,7 +139,7 @@ def algorithm_additions(
     """What the algorithm in `values` needs changed in them, but for what the user has `chosen`."""
     algo, added = values["algo"], dict[str, Any]()
     if algo == "rainbow":
-        added.update(RAINBOW, n_step=max(values["n_step"], _RAINBOW_LEAST_N_STEP))
+        added.update(RAINBOW, n_step=max(values["n_step"] or 1, _RAINBOW_LEAST_N_STEP))
     added.update(by_algorithm.get(algo, {}))
     if algo == "auto":
         added = {n: v for n, v in added.items() if n not in _ruled_out(values)}
@@ -173,10 +168,10 @@ def algorithm_additions(
 def _ruled_out(values: Mapping[str, Any]) -> set[str]:
     """The parts of `AUTO` that do not go with these settings."""
     own_model, alone = values["model"] not in PARTS["model"], not values["actors"]
-    # A horizon is chosen by the scores of one's own episodes, and learnt from single steps.
-    chooses = values["gamma"] is None and values["n_step"] == 1 and alone and not values["offline"]
+    # A horizon is chosen by the scores of one's own episodes, and it brings its own n_step.
+    chooses = values["gamma"] is None and values["n_step"] in (None, 1)
+    chooses = chooses and alone and not values["offline"]
     return {
-        *["dueling"] * (own_model or values["recurrent"]),
         *["horizons"] * (own_model or not chooses or "atoms" in values["model_args"]),
         *["hold_steps"] * (values["exploration"] != "epsilon" or not alone),
     }

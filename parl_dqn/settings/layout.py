@@ -16,7 +16,7 @@ _LAYERS = (
     *("model", "hidden", "convs", "dueling", "noisy", "layer_norm", "recurrent", "state_size"),
     *("boards", "image_parts", "horizons", "scale_values", "normalize_obs"),
 )
-_LEARNING = "algo", "loss", "optimizer", "adam_epsilon", "adam_beta2", "replay", "memory_size"
+_LEARNING = "algo", "loss", "optimizer", "adam_epsilon", "replay", "memory_size"
 
 
 def layout_of(settings: Any, with_learning: bool = False) -> dict[str, Any]:

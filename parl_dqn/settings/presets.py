@@ -1,6 +1,6 @@
 """Tuned settings by environment, and how they combine with a user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from parl_dqn._common.errors import InputError, suggestion
@@ -22,7 +22,6 @@ _PLAIN: dict[str, Any] = {
     "gamma": 0.99,
     "n_step": 3,
     "loss": "huber",
-    "adam_beta2": 0.999,
     "lr": 5e-4,
     "lr_end": None,
     "max_grad_norm": 10.0,
@@ -200,7 +199,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_step": 5,
         "lr": 1e-3,
         "lr_end": 1e-4,
-        "lr_decay_steps": 1_000_000,  # also in a shorter run, which a quick fall would stall
+        "lr_decay_steps": 250_000,  # also in a shorter run, which a quick fall would stall
         "adam_epsilon": 1.5e-4,
         "batch_size": 64,
         "learn_every": 8,
@@ -351,6 +350,24 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
     return Settings.model_construct(set(chosen), **dict(validate(values)))
 
 
+class PresetFound(InputError):
+    """That a class or a function makes a game shows only once it has made one."""
+
+    def __str__(self) -> str:
+        return f"the defaults are for one player; for self-play, set preset to {self.args[0]}"
+
+
+def with_preset(work: Callable[[Settings], Any], given: Mapping[str, Any]) -> Any:
+    try:
+        return work(resolve(given))
+    except PresetFound as found:
+        return work(resolve({**given, "preset": found.args[0]}))
+
+
+def game_preset(name: str) -> str:
+    return next((key for key in _GAMES if key.replace("-", "_") in name), "game")
+
+
 def _require_preprocessed(env: Any) -> None:
     if is_atari(env_id := id_of(env)) and not stack_size(env):
         raise InputError(f"pass the id {env_id!r}, not the bare game, to get it preprocessed")
@@ -366,7 +383,7 @@ def preset_name(settings: Settings) -> str:
     env_id = id_of(settings.env) or ""
     place, _, name = env_id.rpartition(":")
     if game := pettingzoo_name(settings.env):
-        return next((key for key in _GAMES if key.replace("-", "_") in game), "game")
+        return game_preset(game)
     if is_atari(name):
         return "atari"
     if name.startswith("MinAtar/"):

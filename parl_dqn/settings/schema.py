@@ -246,9 +246,6 @@ class Settings(pydantic.BaseModel):
     adam_epsilon: Positive = _about(
         1e-8, "what Adam adds to the size of a gradient, to divide by", "algorithm", needs="adam"
     )
-    adam_beta2: Annotated[Share, Field(lt=1)] = _about(
-        0.99, "how slowly Adam forgets the size of past gradients", "algorithm", needs="adam"
-    )
     lr: Positive = _about(2e-3, "learning rate", "algorithm")
     lr_end: Annotated[Real, Field(ge=0)] | None = _about(
         1e-4, "the rate that lr falls to", "algorithm"
@@ -290,9 +287,9 @@ class Settings(pydantic.BaseModel):
     model_args: dict[str, Any] = _about(
         {}, "the model's own arguments", "builder", inherited="always"
     )
-    dueling: Annotated[bool | Literal["output"], Word] = _about(
+    dueling: bool = _about(
         False,
-        "split Q into the state's value and each action's advantage; output: in the last layer",
+        "split Q into the state's value and each action's advantage",
         "builder",
         inherited="always",
     )
@@ -366,8 +363,12 @@ class Settings(pydantic.BaseModel):
         "agent",
         needs="replay",
     )
-    n_step: Annotated[Count, Field(le=2**16)] = _about(
-        1, "real rewards that a target sums before it trusts the network", "agent", needs="replay"
+    n_step: Annotated[Count, Field(le=2**16)] | None = _about(
+        None,
+        "real rewards that a target sums before it trusts the network (default: by the chosen "
+        "horizon, or else 1)",
+        "agent",
+        needs="replay",
     )
     warmup_steps: Whole = _about(
         1000, "random steps before learning starts", "agent", needs="warmup"
@@ -379,6 +380,9 @@ class Settings(pydantic.BaseModel):
         1, "updates in a round", "agent", needs="replay acting"
     )
 
+    show_rewards: bool = _about(
+        True, "recurrent: the GRU is told what each action earned", "agent", needs="gru"
+    )
     sequence_length: Annotated[Count, Field(le=2**12)] = _about(
         32, "recurrent: steps in a sequence", "agent", needs="state"
     )

@@ -117,7 +117,9 @@ class Tracker:
         if (lives := columns.pop("lives", None)) is not None:
             columns["life_lost"], self.lives[envs] = lives < self.lives[envs], lives
         if self._state_size:
-            columns["state"] = self._states_before[envs]
+            columns["state"], rows = self._states_before[envs], slice(row, self.queue.end)
+            rewards = self.queue.numbers["reward"][rows]
+            self.states[envs] += self.task.feedback(self.queue.action[rows], rewards)
         if "opponent_next" in columns and columns["opponent_next"].all():  # a game steps alone
             self.episodes["side"][envs] *= -1
             if self._state_size:

@@ -9,8 +9,20 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import TransformObservation
 
-from parl_dqn import C51, DQN, MLP, BoardCNN, DQNAgent, Dueling, InputError, make_agent
+from parl_dqn import (
+    C51,
+    DQN,
+    MLP,
+    BoardCNN,
+    DQNAgent,
+    Dueling,
+    InputError,
+    make_agent,
+    resume,
+    train,
+)
 from parl_dqn.agents.scaling import statistics_of
+from parl_dqn.settings.file import read_settings
 
 
 class Quiz(gymnasium.Env):
@@ -41,7 +53,9 @@ def fit(agent, steps):
 
 
 def q_of(agent, obs):
-    return agent.alg.predict(np.float32(obs)).numpy() / agent.training_loop.learner.reward_scale
+    return (
+        agent.alg.predict(np.float32(obs)).numpy() / agent.training_loop.learner.scales.reward_scale
+    )
 
 
 def assert_knows(agent, quiz, pay=1.0):
@@ -89,8 +103,10 @@ def test_rewards_of_any_size_are_learnt_also_when_they_drift(first, later, by_ha
 
 
 class Gamble(Quiz):
+    odds, loss = 0.05, -100.0
+
     def step(self, action):
-        result = -100.0 if self.np_random.random() < 0.05 else 1.0
+        result = self.loss if self.np_random.random() < self.odds else 1.0
         return self.shown(0), result * action, True, False, {}
 
 
@@ -101,6 +117,119 @@ def test_a_rare_large_loss_counts_in_full(algo):
     mean = reward[action.ravel() == 1].mean()
     assert mean == pytest.approx(-4.05, abs=1.2)
     assert q_of(agent, [0]) == pytest.approx([0, mean], abs=1)
+
+
+def test_so_does_one_in_a_thousand_steps():
+    gamble = Gamble(spread=0)
+    gamble.odds, gamble.loss = 0.001, -3000.0
+    agent = fit(make_agent(gamble, hidden=(16,), epsilon_end=0.5, steps=60_000), 60_000)
+    columns = agent.memory.step_ring.columns
+    mean = columns["reward"][:60_000][columns["action"][:60_000] == 1].mean()
+    assert mean < -1 and q_of(agent, [0])[1] == pytest.approx(mean, rel=0.3)
+
+
+class HiddenArm(gymnasium.Env):
+    """One of two arms pays, for the 10 steps of an episode. Nothing but its reward shows which."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.good, self.time = self.np_random.integers(2), 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([self.time / 10]), float(action == self.good), self.time == 10, False, {}
+
+
+@pytest.mark.parametrize("num_envs", [1, 4])
+def test_a_recurrent_agent_knows_what_its_last_action_earned(num_envs, tmp_path):
+    def build():
+        return make_agent(HiddenArm, recurrent=True, sequence_length=10, num_envs=num_envs)
+
+    fit(build(), 6000).save(tmp_path / "weights")
+    (agent := build()).restore(tmp_path / "weights")
+    assert agent.evaluate(HiddenArm(), 200).mean == pytest.approx(9.5, abs=0.15)
+    env, scores = HiddenArm(), np.zeros(10)
+    for seed in range(10):
+        obs, _ = env.reset(seed=seed)
+        agent.reset_state()
+        for _ in range(10):
+            obs, reward, *_ = env.step(action := agent.predict(obs))
+            agent.show_reward(action, reward)
+            scores[seed] += reward
+    assert set(scores) == {9, 10}
+
+
+def test_without_show_rewards_it_does_not():
+    agent = fit(make_agent(HiddenArm, recurrent=True, show_rewards=False), 1100)
+    assert agent.alg.model.action_codes is None and agent.evaluate(HiddenArm(), 200).mean < 6
+
+
+class Ledge(gymnasium.Env):
+    """8 steps to the goal. Of 4 actions one goes on, one goes back, one waits, and one falls."""
+
+    observation_space, action_space = Discrete(9), Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.time = int(self.np_random.integers(8)), 0
+        return self.place, {}
+
+    def step(self, action):
+        move, self.time = (action + self.place) % 4, self.time + 1
+        self.place = max(0, self.place + (1, -1, 0, 0)[move])
+        reward = float(self.place == 8) - (move == 3)
+        return self.place, reward, bool(reward), self.time == 30, {}
+
+
+def logged(env, policy, path, steps=10_000):
+    rows, (obs, _) = [], env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(steps):
+        next_obs, reward, *ends, _ = env.step(action := policy(obs))
+        rows.append((obs, action, reward, next_obs, *ends))
+        obs = env.reset()[0] if any(ends) else next_obs
+    names = "obs", "action", "reward", "next_obs", "terminations", "truncations"
+    np.savez(path, **dict(zip(names, zip(*rows))))
+    return path
+
+
+def test_offline_random_data_that_covers_everything_gives_the_best_policy(tmp_path):
+    data = logged(env := Ledge(), lambda obs: env.action_space.sample(), tmp_path / "random.npz")
+    agent = fit(make_agent(Ledge, dataset=data, offline=True, steps=4000), 4000)
+    assert agent.alg.alpha == 0 and agent.evaluate(Ledge(), 50).mean == 1
+    assert q_of(agent, np.eye(9)[6]).max() == pytest.approx(0.99, abs=0.02)
+    assert make_agent(Ledge, dataset=data, algo_args={"alpha": 1}).alg.alpha == 1
+
+
+@pytest.mark.parametrize("policy", ["by a table", "by one reading in 100", "without an action"])
+def test_data_that_lacks_actions_keeps_the_whole_penalty(policy, tmp_path):
+    rng, env = np.random.default_rng(0), Ledge()
+    if policy == "by one reading in 100":
+        env = TransformObservation(env, lambda _: rng.random(100, np.float32), Box(0, 1, (100,)))
+    act = {
+        "by a table": lambda obs: -obs % 4,
+        "by one reading in 100": lambda obs: int(4 * obs[7]),
+        "without an action": lambda obs: rng.integers(3),
+    }[policy]
+    assert make_agent(env, dataset=logged(env, act, tmp_path / "data.npz")).alg.alpha == 1
+
+
+def test_a_prioritized_run_that_is_extended_is_repeated_by_its_stored_settings(tmp_path):
+    options = {"algo": "per", "warmup_steps": 100, "eval_every": 0, "visualdl": False}
+    first = train("CartPole-v1", tmp_path / "first", steps=300, **options)
+    first = resume(first, steps=600)
+    again = train(out=tmp_path / "again", **read_settings(first.path / "settings.yaml"))
+    np.testing.assert_equal(again.agent.get_weights(), first.agent.get_weights())
+    assert again.agent.memory.sampler.beta == 1
+
+
+def test_c51s_range_holds_returns_that_the_id_does_not_usually_give():
+    env_args = {"sutton_barto_reward": True}
+    agent = fit(make_agent("CartPole-v1", env_args=env_args, algo="c51"), 1500)
+    assert agent.alg.v_min <= -1 and -1.2 < q_of(agent, [0, 0, 0.2, 2]).max() < -0.5
 
 
 class Steady(Quiz):
@@ -244,7 +373,9 @@ def test_a_checkpoint_from_the_warm_up_goes_on_exactly(kind, tmp_path):
 
 def test_a_goal_that_is_not_met_for_a_while_leaves_the_reward_scale_alone():
     quiz = Quiz(pay=lambda step: 1 if step < 1000 else -0.001)
-    assert fit(make_agent(quiz, memory_size=500), 3100).training_loop.learner.reward_scale == 1
+    assert (
+        fit(make_agent(quiz, memory_size=500), 3100).training_loop.learner.scales.reward_scale == 1
+    )
 
 
 def test_copies_whose_parameters_a_user_keeps_equal_give_equal_values():

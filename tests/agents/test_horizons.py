@@ -104,7 +104,7 @@ def test_an_agent_that_never_tries_a_horizon_keeps_the_usual_one():
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
 def test_the_loss_is_the_weighted_sum_of_each_horizons(backend):
-    agent = fit(make_agent(Wait, backend=backend, **SMALL), 600)
+    agent = fit(make_agent(Wait, backend=backend, n_step=1, **SMALL), 600)
     alg, batch = agent.alg, agent.memory.sample(16)
     q, online = (by_horizon(alg.model, obs) for obs in (batch.obs, batch.next_obs))
     best = online.argmax(1)[:, None]
@@ -113,6 +113,41 @@ def test_the_loss_is_the_weighted_sum_of_each_horizons(backend):
     errors = q[np.arange(16), batch.action] - target
     expected = (errors**2 @ alg.value_scaling.shares.numpy()).mean()
     assert float(alg.learn(*batch[:5])) == pytest.approx(expected, rel=1e-3)
+
+
+def test_each_horizon_sums_the_rewards_of_a_window_by_its_own_discount():
+    class Trickle(Wait):
+        def step(self, action):
+            self.time += 1
+            return np.float32([self.time]), float(self.time), self.time == 7, False, {}
+
+    agent = make_agent(Trickle, steps=8000, sync_every=5, **SMALL | {"horizons": (0.9, 0.99)})
+    values = by_horizon(fit(agent, 8000).alg.model, [[0]])[0]
+    expected = [sum(gamma**t * (t + 1) for t in range(7)) for gamma in (0.9, 0.99)]
+    np.testing.assert_allclose(values, [expected] * 2, atol=0.15)
+    assert agent.n_step > 1 and "update" in agent.memory.step_ring.bound
+
+
+def test_n_step_follows_the_chosen_horizon_until_it_is_given(tmp_path):
+    agent, steps = make_agent(Wait), []
+    for index in range(4):
+        agent.alg.act_by_horizon(index)
+        steps.append(agent.n_step)
+    agent.save_checkpoint(tmp_path / "long")
+    (again := make_agent(Wait)).load_checkpoint(tmp_path / "long")
+    steps.append(again.n_step)
+    again.alg.act_by_horizon(0)
+    assert [*steps, again.n_step] == [1, 2, 3, 3, 3, 1]
+    assert (
+        make_agent(Wait, n_step=1).n_step == 1 < len(make_agent(Wait, n_step=1).settings.horizons)
+    )
+
+
+def test_rewards_that_a_user_has_summed_teach_only_their_own_horizon():
+    agent = fit(make_agent(Wait, **SMALL), 300)
+    batch = agent.memory.sample(64)
+    agent.alg.learn(*batch[:5], steps=batch.steps)
+    assert batch.steps.max() > 1 and not agent.alg.value_scaling.learns_all
 
 
 def test_hooks_see_one_value_an_action_and_each_horizons_discount():

@@ -26,6 +26,7 @@ from parl_dqn import (
     make_agent,
 )
 from parl_dqn.agents import sequences
+from parl_dqn.agents.feedback import feedback_for
 
 SMALL = {**QUICK, "recurrent": True, "state_size": 8, "sequence_length": 4, "burn_in": 2}
 SMALL |= {"batch_size": 8}
@@ -56,10 +57,11 @@ class Summing(Model):
         return self.head(state + obs), state + obs
 
 
-def run_through(model, frames, state):
+def run_through(model, frames, state, told=0):
     """One step at a time: the output for each frame, and the last state."""
     outs, state = [], paddle.to_tensor(state[None])
-    for frame in frames:
+    for time, frame in enumerate(frames):
+        state = state + paddle.to_tensor(told[time - 1]) if time and np.ndim(told) else state
         out, state = model(paddle.to_tensor(frame[None]), state)
         outs.append(out.numpy()[0])
     return outs, state.numpy()[0]
@@ -91,8 +93,10 @@ def test_the_loss_is_that_of_each_sequence_worked_out_step_by_step(
             start, stop = max(first, id - offset), min(first + 7, 19)
             begin, errors = max(first, start - 2), []
             frames = [*stored.obs[begin:stop], stored.next_obs[stop - 1]]
-            online = run_through(alg.model, frames, states[begin])[0]
-            target = run_through(alg.target_model, frames, states[begin])[0]
+            told = feedback_for(alg, stored.action[begin:stop], stored.reward[begin:stop])
+            assert np.any(told) == (build is not LSTM)
+            online = run_through(alg.model, frames, states[begin], told)[0]
+            target = run_through(alg.target_model, frames, states[begin], told)[0]
             for step in range(start, min(start + 3, stop)):
                 after = min(step + 2, stop)
                 goal = sum(0.9**k * r for k, r in enumerate(stored.reward[step:after]))
@@ -105,6 +109,7 @@ def test_the_loss_is_that_of_each_sequence_worked_out_step_by_step(
         return real(ring, ids, offsets, *more)
 
     reported = []
+    monkeypatch.setattr(sequences, "_UNTOLD", 0)
     monkeypatch.setattr(sequences, "sequence_window", working_out)
     monkeypatch.setattr(memory, "draw_ids", lambda size: drawn.extend(draw(size)) or drawn)
     monkeypatch.setattr(memory, "update_priorities", lambda ids, errors: reported.extend(errors))

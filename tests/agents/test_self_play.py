@@ -8,7 +8,17 @@ import pytest
 from memory_support import extra_column, sample_ids
 from run_support import QUICK, assert_resumes_exactly, cli, quick_run, rows
 
-from parl_dqn import C51, DQN, MLP, DQNAgent, InputError, ReplayMemory, export_policy, make_agent
+from parl_dqn import (
+    C51,
+    DQN,
+    MLP,
+    DQNAgent,
+    InputError,
+    ReplayMemory,
+    export_policy,
+    make_agent,
+    train,
+)
 
 pytest.importorskip("pettingzoo")
 from toy_games import Nim
@@ -139,9 +149,23 @@ def test_the_terminal_says_who_won(tmp_path, capsys, monkeypatch):
     )
 
 
-def test_a_game_of_ones_own_is_told_of_the_preset():
-    with pytest.warns(UserWarning, match="set preset to game"):
-        make_agent(Nim)
+@pytest.mark.parametrize("named", [Nim, lambda: Nim(), Nim()], ids=["class", "function", "object"])
+def test_a_game_of_ones_own_gets_the_preset_of_games(named, tmp_path):
+    assert make_agent(named).settings == make_agent(named, preset="game").settings
+    assert make_agent(named, preset="default").settings.preset == "default"
+    run = train(named, tmp_path, steps=10, eval_episodes=1, visualdl=False)
+    assert "preset: game" in (run.path / "settings.yaml").read_text()
+
+
+def test_tic_tac_toe_from_a_function_learns_as_by_its_id():
+    from pettingzoo.classic.tictactoe import tictactoe
+
+    agents = [
+        make_agent(env) for env in (lambda: tictactoe.env(), "pettingzoo:classic/tictactoe-v3")
+    ]
+    for agent in agents:
+        agent.fit(1100, progress=False)
+    np.testing.assert_equal(*(agent.get_weights() for agent in agents))
 
 
 def test_what_cannot_work_is_refused_with_the_reason():

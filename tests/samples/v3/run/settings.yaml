@@ -24,7 +24,6 @@ horizons: [0.8, 0.95, 0.99, 0.998]
 loss: mse
 optimizer: adam
 adam_epsilon: 1.0e-08
-adam_beta2: 0.99
 lr: 0.002
 lr_end: 0.0001
 lr_decay_steps: 160
@@ -50,10 +49,11 @@ replay_args: {}
 beta_steps: null
 memory_size: 50
 batch_size: 4
-n_step: 1
+n_step: null
 warmup_steps: 20
 learn_every: 4
 updates_per_learn: 1
+show_rewards: true
 sequence_length: 32
 burn_in: 8
 dataset: null

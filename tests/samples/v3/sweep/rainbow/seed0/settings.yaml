@@ -17,7 +17,6 @@ horizons: []
 loss: huber
 optimizer: adam
 adam_epsilon: 1.0e-08
-adam_beta2: 0.999
 lr: 0.003
 lr_end: 1.0e-05
 lr_decay_steps: 100000
@@ -47,6 +46,7 @@ n_step: 5
 warmup_steps: 1000
 learn_every: 4
 updates_per_learn: 1
+show_rewards: true
 sequence_length: 32
 burn_in: 8
 dataset: null
