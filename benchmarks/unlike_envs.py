@@ -4,7 +4,7 @@ Defaults may be chosen on `SEEN`. One that is chosen on a task of `UNSEEN` moves
 """
 
 from tasks import public, unseen
-from tasks.games import Catch, Gather, GridSnake, KeyAndDoor, Rooms
+from tasks.games import Catch, CodedGather, Gather, GridSnake, KeyAndDoor, Rooms
 from tasks.operations import (
     Battery,
     Dispatch,
@@ -15,12 +15,13 @@ from tasks.operations import (
     Shop,
     Trading,
 )
-from tasks.pitfalls import Corridor, Lending, Patience
+from tasks.pitfalls import Corridor, Lending, Patience, Tightrope
 
 SEEN = {
     "Snake on a grid": GridSnake,
     "Catch": Catch,
     "Gather": Gather,
+    "Coded Gather, in one plane": CodedGather,
     "Key and door": KeyAndDoor,
     "Rooms": Rooms,
     "Shop": Shop,
@@ -32,6 +33,7 @@ SEEN = {
     "Junction": Junction,
     "Dispatch": Dispatch,
     "Corridor": Corridor,
+    "Tightrope": Tightrope,
     "Patience": Patience,
     "Lending": Lending,
     "Blackjack": public.blackjack,

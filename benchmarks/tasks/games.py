@@ -93,6 +93,18 @@ class Gather(Task):
         return first_move(cells_of(place)[0], cells_of(coins), cells_of(traps == 0))
 
 
+class CodedGather(Gather):
+    """Its one plane has 1 for the player, 2 for a coin and 3 for a trap."""
+
+    observation_space = Box(0, 3, (6, 6), np.int64)
+
+    def observe(self) -> np.ndarray:
+        return (super().observe() * (1, 2, 3)).max(2)
+
+    def rule(self, obs: np.ndarray) -> int:
+        return super().rule(obs[..., None] == (1, 2, 3))
+
+
 class KeyAndDoor(Task):
     """The only reward is at the door, and only with the key from the opposite corner."""
 

@@ -25,6 +25,22 @@ class Corridor(Task):
         return 1
 
 
+class Tightrope(Corridor):
+    """The prize is 30 steps to the right, and any step to the left ends it with nothing.
+
+    Its places are only numbered, so one says nothing of the next.
+    """
+
+    observation_space = Discrete(33)
+
+    def observe(self) -> int:
+        return self.place
+
+    def act(self, action: int) -> tuple[float, bool]:
+        self.place += action
+        return 10 * (self.place == 32), self.place == 32 or not action
+
+
 class Patience(Task):
     """One sum now, or another after 80 steps in which no action matters."""
 

@@ -363,7 +363,6 @@ class DQNAgent(Agent):
                 load_weights(self.training_loop, weights)
         except InputError as error:
             raise InputError(f"{save_path}: {error}") from None
-        self.training_loop.learner.scales.may_narrow = False
         if hasattr(self.alg, "sync_target"):
             self.alg.sync_target()
 

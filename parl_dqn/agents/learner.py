@@ -53,9 +53,9 @@ class Learner:
         self, agent: Any, policy: ExploringPolicy, source: Source, options: Settings, seed: Any
     ) -> None:
         self.agent, self.adapter, self.totals = agent, policy.greedy.adapter, policy.totals
-        self.task, self._seed, model = source.task, seed, agent.alg.model
+        self.task, self._seed = source.task, seed
         self._frames_window = source.frames_window, source.envs
-        self.scales = Scales(model, self.task, options, self.follows_rewards)
+        self.scales = Scales(agent.alg, self.task, options, self.follows_rewards)
         self.first_updates = 0  # from logged data, before any step is taken
         self._memory: Any = None  # the one that has been fitted to the task
         if isinstance(agent.alg, Algorithm):
@@ -123,7 +123,7 @@ class Learner:
         self.totals.loss += loss
         self.adapter.after_update(self.totals.updates)
         if loss > _HUGE_LOSS and self.totals.updates % 10 == 0:  # rewards may have leapt
-            self.scales.follow_rewards(self.adapter.alg, self.agent.memory, self.totals.updates)
+            self.scales.follow_rewards(self.adapter.alg, self.agent.memory)
 
 
 def batch_size_for(given: int | None, model: Any) -> int:

@@ -34,11 +34,11 @@ _UPDATES_BETWEEN_LOOKS = 250  # at the rewards in the memory; more for a large o
 class Scales:
     """The memory keeps raw rewards. `reward_scale` is None until the first one is learnt from."""
 
-    def __init__(self, model: Any, task: Task, options: Settings, follows_rewards: bool) -> None:
+    def __init__(self, alg: Any, task: Task, options: Settings, follows_rewards: bool) -> None:
+        model = alg.model
         self.finds_reward_scale = options.reward_scale == "auto"
         self.reward_scale: Any = None if self.finds_reward_scale else options.reward_scale
         self._follows_rewards = follows_rewards
-        self.may_narrow = True  # C51's first range, unless weights have come that rest on it
         self._normalized = 0  # the id up to which the model's statistics have seen the memory
         # At the first update. Weights from anywhere else go with their inputs as they are.
         centers = options.center_images and can_be_centered(model)
@@ -47,14 +47,14 @@ class Scales:
         self._readings = unscaled_numbers(model, task.encoder) if normalizes else None
         self._shows_rewards = options.show_rewards and can_be_told(model, task)
         waits = self._to_center or self._readings is not None or self._shows_rewards
-        self._first_weights = checksum(model) if waits else None
+        self._first_weights = checksum(model) if waits or isinstance(alg, C51) else None
         able = self._readings is not None or statistics_of(model) is not None
         if options.normalize_obs is True and normalizes and not able:
             raise InputError("normalize_obs needs an untrained MLP here, or else make_agent")
 
     def state_dict(self, model: Any) -> dict[str, Any]:
         """Empty where nothing is scaled."""
-        state = {"first weights": self._first_weights, "keeps range": not self.may_narrow or None}
+        state = {"first weights": self._first_weights}
         if statistics_of(model) is not None:
             state["normalized"] = self._normalized
         scale = {} if self.reward_scale == 1 else {"reward_scale": self.reward_scale}
@@ -64,10 +64,7 @@ class Scales:
         scale = state.get("reward_scale", 1.0)
         self.reward_scale = None if scale is None else positive_number("its reward_scale", scale)
         self._normalized = whole_number("its count of observations", state.get("normalized", 0), 0)
-        self._first_weights, self.may_narrow = (
-            state.get("first weights"),
-            "keeps range" not in state,
-        )
+        self._first_weights = state.get("first weights")
 
     def scale_rewards(self, memory: ReplayMemory, rows: Rows) -> None:
         if self.reward_scale != 1:
@@ -78,7 +75,8 @@ class Scales:
     def fit(self, agent: Any, updates: int) -> None:
         """Before each update."""
         alg, memory = agent.alg, agent.memory
-        if self._first_weights is not None and checksum(alg.model) == self._first_weights:
+        untrained = self._first_weights is not None and checksum(alg.model) == self._first_weights
+        if untrained:
             if self._to_center:
                 center_images(alg, memory, self._to_center)
             if self._readings is not None:
@@ -89,9 +87,9 @@ class Scales:
         if statistics_are_due(memory, self._normalized):
             self._normalized = update_statistics(alg, memory, self._normalized)
         if updates % (_UPDATES_BETWEEN_LOOKS * (1 + len(memory) // 50_000)) == 0:
-            self.follow_rewards(alg, memory, updates)
+            self.follow_rewards(alg, memory, untrained)
 
-    def follow_rewards(self, alg: Any, memory: ReplayMemory, updates: int) -> None:
+    def follow_rewards(self, alg: Any, memory: ReplayMemory, untrained: bool = False) -> None:
         if self.finds_reward_scale and self._follows_rewards and (old := self.reward_scale):
             self.reward_scale = rescaled_rewards(memory, old)
             if self.reward_scale < old:
@@ -99,7 +97,7 @@ class Scales:
         if isinstance(alg, C51) and alg.open_ends and rewards_of(memory)[0].any():
             scale = self.reward_scale = self.reward_scale or reward_scale_for(memory)
             now = (alg.v_min / scale, alg.v_max / scale)
-            if self.may_narrow and not updates:  # nothing rests on it yet
+            if untrained:  # nothing rests on it yet
                 now = 0.0, 0.0
             low, high = widened(memory.step_ring, alg.gamma, now)
             if (low, high) != now:

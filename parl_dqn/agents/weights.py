@@ -13,7 +13,7 @@ from parl_dqn.agents.loop import Loop
 from parl_dqn.algorithms import C51
 from parl_dqn.core.model import NOT_A_WEIGHT, get_weights, set_weights
 from parl_dqn.env.statistics import Moments
-from parl_dqn.migrations.settings import range_of_preset
+from parl_dqn.migrations.ranges import range_for
 from parl_dqn.models.joined import require_joined_weights
 from parl_dqn.models.recurrent import head_of
 from parl_dqn.settings.layout import KEY as LAYERS
@@ -102,9 +102,7 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
         statistics.load_state_dict(before)
         raise
     if isinstance(alg := loop.agent.alg, C51):
-        found = ends.tolist() if _RANGE in weights else ()
-        if not (found or LAYERS in weights) and (settings := loop.agent.settings) is not None:
-            found = range_of_preset(settings.preset or "", alg.gamma, settings.clip_rewards)
+        found = ends.tolist() if _RANGE in weights else range_for(weights, loop.agent.settings, alg)
         vars(alg).update(
             (n, end) for n, end in zip(("v_min", "v_max"), found) if n in alg.open_ends
         )

@@ -127,7 +127,7 @@ class DQN(Algorithm):
             lr_end = lr_decay_updates = None  # a subclass's scheduler goes over the default's fall
         self._learning_rate = LearningRate(self.optimizer, lr_end, lr_decay_updates)
         if head := head_of(model):
-            self.value_scaling = ValueScaling(head.value_output.horizons, self.gamma)
+            self.value_scaling = ValueScaling(head.value_output, self.gamma)
         self.layer_noise = Noise(self) if random_layers(model) else None
         self.update_backend = Backend(self, backend, batch_loss, gradient_step)
 

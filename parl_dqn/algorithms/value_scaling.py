@@ -9,7 +9,7 @@ import paddle
 from parl_dqn._common.arrays import require_like
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.models.recurrent import head_of
-from parl_dqn.models.values import rescale
+from parl_dqn.models.values import ValueOutput, rescale
 
 _UPDATES_BETWEEN = 200
 _NEW_SHARE = 0.2  # of a batch, in the running moments
@@ -19,8 +19,8 @@ _LEAST_SCALE = 0.1  # in rewards
 class ValueScaling:
     """It follows the targets of a model that has a `ValueOutput`, and weighs its horizons."""
 
-    def __init__(self, horizons: tuple[float, ...], gamma: float) -> None:
-        count = len(horizons) or 1
+    def __init__(self, output: ValueOutput, gamma: float) -> None:
+        horizons, self._scales, count = output.horizons, output.scales, len(output.horizons) or 1
         self.horizons, self.learns_all, self.countdown = horizons, False, 0
         self.powers = paddle.ones([count])
         self.shares = paddle.full([count], 1 / count)  # of each horizon in the loss
@@ -45,7 +45,7 @@ class ValueScaling:
         if not (size and np.isfinite(new).all()):  # until a reward has come, no size is known
             return
         old += (_NEW_SHARE if old[3, 0] else 1) * (new - old)
-        for head in _heads(alg):
+        for head in _heads(alg) if self._scales else ():
             rescale(head, old[0], self._scale())
         self._weigh()
 
@@ -55,7 +55,7 @@ class ValueScaling:
     def _weigh(self) -> None:
         """So that each horizon pulls equally hard at the layers that they share."""
         _, _, squared_error, size = self._moments
-        pulls = self._scale() * np.sqrt(squared_error + (0.01 * size) ** 2)
+        pulls = (self._scale() if self._scales else 1) * np.sqrt(squared_error + (0.01 * size) ** 2)
         weights = 1 / pulls if size.all() else np.ones(len(size))
         self.shares.set_value((weights / weights.sum()).astype(np.float32))
 

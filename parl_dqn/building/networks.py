@@ -79,7 +79,9 @@ def _network(
     if form == "image":
         data_format = settings.model_args.get("data_format", encode.guess_data_format())
         side = min(encode.shape[1:] if data_format == "NCHW" else encode.shape[:2])
-        usual = _cnn_for(side) if issubclass(kind, CNN) else {"layer_norm": True}
+        planes = encode.shape[0 if data_format == "NCHW" else 2]
+        board = {"layer_norm": True, "kinds": _kinds_in(space, planes)}
+        usual = _cnn_for(side) if issubclass(kind, CNN) else board
         sizes = {**usual, "data_format": data_format, **sizes}
     elif kind is MLP:
         sizes = {"layer_norm": True, **sizes}
@@ -111,11 +113,23 @@ def _cnn_for(side: int) -> dict[str, Any]:
     return {"convs": ((16, min(3, side), 1),), "hidden": (128,)}
 
 
+def _kinds_in(board: Any, planes: int) -> int:
+    """With many planes, or several from 0 to 1, each kind of thing has its own already."""
+    span = float(board.high.max()) - float(board.low.min())
+    if planes > 3 or (span <= 1 and (planes > 1 or board.dtype.kind != "f")):
+        return 0
+    most = 8 if planes == 1 else 5
+    return most if board.dtype.kind == "f" else int(min(span, most))
+
+
 def _image_part(start: int, space: Any, convs: Any, normalized: bool, boards: bool) -> ImagePart:
-    axes = _channels_first(space)
-    if not (boards and is_board(space)):
+    axes, kinds = _channels_first(space), 0
+    if boards and is_board(space):
+        kinds = _kinds_in(space, math.prod(space.shape[axis] for axis in axes[:-2]))
+    else:
         convs = convs or _cnn_for(min(space.shape[axis] for axis in axes[-2:]))["convs"]
-    return ImagePart(start, space.shape, axes, 1.0 if normalized else declared_scale(space), convs)
+    scale = 1.0 if normalized else declared_scale(space)
+    return ImagePart(start, space.shape, axes, scale, convs, kinds)
 
 
 def _channels_first(image: Any) -> tuple[int, ...]:

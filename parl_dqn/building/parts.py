@@ -48,7 +48,7 @@ def build_algorithm(settings: Settings, task: Task) -> Any:
         head["atoms"] = len(settings.horizons)
     model = build_model(settings, task.observation_space, task.actions.count, head, normalize)
     if settings.horizons or (plain and settings.scale_values):
-        last_network(model).value_output = ValueOutput(settings.horizons)
+        last_network(model).value_output = ValueOutput(settings.horizons, settings.scale_values)
     algorithm = _algorithm(kind, settings, model)
     if settings.horizons and settings.gamma is None:
         algorithm.act_by_horizon(last_network(model).value_output.chosen())

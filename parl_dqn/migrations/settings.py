@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from parl_dqn.migrations.ranges import FIXED_RANGES
+
 Values = dict[str, Any]
-FIXED_RANGES = "fixed ranges"
 
 # What version 1 did, which had none of these settings.
 _VERSION_1 = {"reward_scale": 1.0, "center_images": False, "adam_epsilon": 1e-8, "q_lambda": 0.65}
@@ -66,28 +67,6 @@ def presets_of_runs(runs: list[Values], today: Callable[[str], Any]) -> Values:
         own = {key: run[key] for key in (*_OF_AN_ALGORITHM, "replay_args")}
         kept["by_algorithm"].setdefault(run["algo"], own)
     return presets
-
-
-def range_of_preset(preset: str, gamma: float, clipped: bool) -> tuple[float, ...]:
-    """C51's, as release 0.1 set it. A sweep that began then has `FIXED_RANGES` in its presets."""
-
-    def steady(limit: int) -> float:
-        """The return of 1 a step. A time limit is bootstrapped through, so it bounds no sum."""
-        return round(1 / (1 - gamma), 3) if gamma < 1 else limit
-
-    ranges = {
-        "CartPole": (0, steady(500)),
-        "Acrobot": (-steady(500), 0),
-        "MountainCar": (-steady(200), 0),
-        "FrozenLake": (0, 1),
-        "Taxi": (-steady(200), 20),  # the action mask rules out the moves that cost 10
-        "LunarLander": (-200, 200),  # a crash or a landing is 100, and the shaping about as much
-        "minigrid": (0, 1),
-        **dict.fromkeys(("game", "tictactoe", "connect"), (-1, 1)),
-        "flappy": (-5, 0.15 * steady(1000)),  # 0.1 a step, and 1 for a pipe every 37
-        "minatar": (-1 if clipped else 0, 25),
-    }
-    return ranges.get(preset.partition("-")[0], (-10, 10) if clipped else ())
 
 
 def _explicit(values: Values, version: int) -> Values:

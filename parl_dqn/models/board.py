@@ -27,6 +27,8 @@ class BoardCNN(Network):
         act_dim: The number of actions.
         data_format: Whether the planes are first or last.
         filters: Those of each convolution.
+        kinds: For planes that hold codes, such as 1 for a wall and 2 for the player: how many of
+            the codes in each get a plane of their own. An agent finds them in its warm-up.
         hidden: The size of each fully connected hidden layer.
         noisy: As in `MLP`.
         atoms: As in `MLP`.
@@ -41,6 +43,7 @@ class BoardCNN(Network):
         data_format: str = "NCHW",
         *,
         filters: int = 16,
+        kinds: int = 0,
         hidden: Sequence[int] = (64,),
         noisy: bool = False,
         atoms: int | None = None,
@@ -48,10 +51,8 @@ class BoardCNN(Network):
         layer_norm: bool = False,
     ) -> None:
         shape = image_shape(obs_shape, data_format)
-        pixels = Pixels(shape, data_format, is_board=True)
-        board = BoardFeatures(
-            pixels.optional_shapes["image_mean"], whole_number("filters", filters)
-        )
+        pixels = Pixels(shape, data_format, True, whole_number("kinds", kinds, 0, 32))
+        board = BoardFeatures(pixels.shape, whole_number("filters", filters))
         head = noisy, atoms, cosines, layer_norm
         super().__init__(shape, act_dim, [pixels, board], board.features, hidden, *head)
 

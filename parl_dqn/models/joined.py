@@ -22,6 +22,7 @@ class ImagePart(NamedTuple):
     axes: tuple[int, ...]  # the order that brings height and width last
     scale: float
     convs: Sequence[Sequence[int]] | None  # None for a board
+    kinds: int = 0  # as in BoardCNN
 
 
 class JoinedCNN(Network):
@@ -56,13 +57,13 @@ class _Branch(ImageInput):
     def __init__(self, image: ImagePart, padding: Any, pool: Any, layer_norm: bool) -> None:
         *channels, height, width = (image.shape[axis] for axis in image.axes)
         shape = math.prod(channels), height, width
-        super().__init__(shape, is_board=image.convs is None)
+        super().__init__(shape, image.convs is None, image.kinds)
         self.start, self.stop = image.start, image.start + math.prod(image.shape)
         self.raw_shape, self.axes = [-1, *image.shape], [0, *(axis + 1 for axis in image.axes)]
         self.image_shape = [-1, *shape]
         self.register_buffer("scale", paddle.full([1], image.scale))
         if image.convs is None:
-            layers: list[Any] = [BoardFeatures(shape)]
+            layers: list[Any] = [BoardFeatures(self.shape)]
             self.features = layers[0].features
         else:
             options = image.convs, padding, pool, layer_norm

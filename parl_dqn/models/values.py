@@ -17,10 +17,10 @@ class ValueOutput(nn.Layer):
     the column that `choice` marks; or that of `trial`, while `explores` is set.
     """
 
-    def __init__(self, horizons: Sequence[float] = ()) -> None:
+    def __init__(self, horizons: Sequence[float] = (), scales: bool = True) -> None:
         super().__init__()
         self.horizons, self.picks = tuple(horizons), bool(horizons)
-        self.explores = False
+        self.explores, self.scales = False, scales
         self.register_buffer("mean", paddle.zeros([len(horizons) or 1]))
         self.register_buffer("scale", paddle.ones([len(horizons) or 1]))
         if horizons:

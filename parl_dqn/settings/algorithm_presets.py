@@ -5,7 +5,7 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.stateful import takes_state
-from parl_dqn.migrations.settings import FIXED_RANGES, range_of_preset
+from parl_dqn.migrations.ranges import kept_range
 from parl_dqn.settings.schema import ALGORITHMS, PARTS
 from parl_dqn.settings.user_classes import find_class
 
@@ -156,9 +156,7 @@ def algorithm_additions(
         added.update(epsilon_start=chosen.get("epsilon_end", 0.0), epsilon_end=0.0)
     if values["clip_rewards"] and algo in ("c51", "rainbow"):  # the paper's range
         added.update({k: end for k, end in (("v_min", -10), ("v_max", 10)) if values[k] is None})
-    if FIXED_RANGES in by_algorithm and (algo in ("c51", "rainbow") or algo not in ALGORITHMS):
-        ends = range_of_preset(values["preset"] or "", values["gamma"], values["clip_rewards"])
-        added.update({k: end for k, end in zip(("v_min", "v_max"), ends) if values[k] is None})
+    added |= kept_range(by_algorithm, values)
     added = {name: new for name, new in added.items() if name not in chosen}
     if values["actors"] and added.get("replay", values["replay"]) == "auto":
         added["replay"] = "proportional"

@@ -199,7 +199,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_step": 5,
         "lr": 1e-3,
         "lr_end": 1e-4,
-        "lr_decay_steps": 250_000,  # also in a shorter run, which a quick fall would stall
+        "lr_decay_steps": 1_000_000,  # also in a shorter run, which a quick fall would stall
         "adam_epsilon": 1.5e-4,
         "batch_size": 64,
         "learn_every": 8,

@@ -22,6 +22,7 @@ from parl_dqn import (
     train,
 )
 from parl_dqn.agents.scaling import statistics_of
+from parl_dqn.models.images import ImageInput
 from parl_dqn.settings.file import read_settings
 
 
@@ -259,6 +260,12 @@ def test_c51s_range_grows_with_the_returns_but_a_given_end_stays():
     assert (fit(agent, 1000).alg.v_min, alg.v_max) == (-3, 60)
 
 
+def test_weights_from_anywhere_keep_the_range_that_they_rest_on():
+    agent = DQNAgent(C51(MLP(1, 2, atoms=11)), Quiz())
+    agent.alg.model.set_weights(MLP(1, 2, atoms=11).get_weights())
+    assert (fit(agent, 1004).alg.v_min, agent.alg.v_max) == (-10, 10)
+
+
 class Corridor(gymnasium.Env):
     """The prize is 40 steps to the right, and one step to the left ends it."""
 
@@ -324,6 +331,29 @@ def test_a_board_pattern_is_known_in_places_where_it_was_never_seen():
     agent = fit(make_agent(Nearby([1, 3, 4, 7])), 3500)
     assert agent.alg.backend == "fused" and agent.batch_size == 32
     assert agent.evaluate(Nearby([2, 5, 6]), 100).mean > 0.9
+
+
+@pytest.mark.parametrize("in_dict", [False, True])
+@pytest.mark.parametrize(
+    "space", [Box(0, 7, (1, 9, 9), int), Box(0, 255, (9, 9, 1), np.uint8)], ids=str
+)
+def test_each_code_on_a_board_gets_a_plane(space, in_dict):
+    def coded(board):
+        codes = (7 * board[0] + 3 * board[1]).astype(space.dtype).reshape(space.shape)
+        return {"map": codes} if in_dict else codes
+
+    env = TransformObservation(Nearby([1, 4]), coded, Dict(map=space) if in_dict else space)
+    agent, obs = fit(make_agent(env), 1004), env.reset(seed=0)[0]
+    (layer,) = (x for x in agent.alg.model.sublayers() if isinstance(x, ImageInput))
+    planes = layer.centered(paddle.to_tensor(agent.training_loop.task.encoder(obs)[None])).numpy()[0]
+    np.testing.assert_allclose(planes[1:3], env.unwrapped.board[::-1], atol=1e-3)
+    assert not planes[3:].any() and agent.alg.backend == "fused"
+
+
+@pytest.mark.parametrize("scales", [False, True])
+def test_values_are_scaled_unless_that_is_turned_off(scales):
+    agent = fit(make_agent(Quiz(pay=lambda _: 40), scale_values=scales), 1010)
+    assert (agent.alg.model.value_output.scale.numpy() > 1).all() == scales
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ v_min: null
 v_max: null
 model: auto
 model_args: {}
-dueling: output
+dueling: false
 noisy: false
 layer_norm: null
 scale_values: true
