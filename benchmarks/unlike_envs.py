@@ -15,7 +15,7 @@ from tasks.operations import (
     Shop,
     Trading,
 )
-from tasks.pitfalls import Corridor, Lending, Patience, Tightrope
+from tasks.pitfalls import Corridor, Hallway, Lending, Patience
 
 SEEN = {
     "Snake on a grid": GridSnake,
@@ -33,7 +33,7 @@ SEEN = {
     "Junction": Junction,
     "Dispatch": Dispatch,
     "Corridor": Corridor,
-    "Tightrope": Tightrope,
+    "Hallway": Hallway,
     "Patience": Patience,
     "Lending": Lending,
     "Blackjack": public.blackjack,

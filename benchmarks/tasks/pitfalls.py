@@ -25,20 +25,16 @@ class Corridor(Task):
         return 1
 
 
-class Tightrope(Corridor):
-    """The prize is 30 steps to the right, and any step to the left ends it with nothing.
-
-    Its places are only numbered, so one says nothing of the next.
+class Hallway(Corridor):
+    """The prize is 60 steps to the right, a small one is just to the left, and two of the four
+    actions only bump into the walls.
     """
 
-    observation_space = Discrete(33)
-
-    def observe(self) -> int:
-        return self.place
+    observation_space, action_space, limit = Box(0, 62, (1,)), Discrete(4), 150
 
     def act(self, action: int) -> tuple[float, bool]:
-        self.place += action
-        return 10 * (self.place == 32), self.place == 32 or not action
+        self.place += (-1, 1, 0, 0)[action]
+        return {0: 0.1, 62: 10}.get(self.place, 0), self.place in (0, 62)
 
 
 class Patience(Task):

@@ -102,6 +102,7 @@ BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
     # Double Q-learning takes a fifth of the time there, and Pong is learnt as soon without it.
     "atari": {"per": {"double": False}, "rollouts": _ATARI_PQN},
     "minatar": {"rollouts": _MINATAR_PQN},
+    "minatar-breakout": {"rollouts": _MINATAR_PQN | {"convs": ((16, 3, 1),), "hidden": (128,)}},
     "minatar-freeway": {"rollouts": _MINATAR_PQN | _FREEWAY_PQN},
 }
 

@@ -16,7 +16,7 @@ from parl_dqn.settings.algorithm_presets import (
 from parl_dqn.settings.inherited import inherited
 from parl_dqn.settings.schema import ALGORITHMS, PARTS, Settings, validate
 
-# The presets were tuned from this start, which has none of the defaults' scaling.
+# Those that beat the defaults do so from this start, which has none of their scaling.
 _PLAIN: dict[str, Any] = {
     "algo": "double",
     "gamma": 0.99,
@@ -36,6 +36,7 @@ _PLAIN: dict[str, Any] = {
 }
 
 _ATARI: dict[str, Any] = {
+    **_PLAIN,
     "history": 4,
     "clip_rewards": True,
     "terminal_on_life_loss": True,
@@ -44,6 +45,7 @@ _ATARI: dict[str, Any] = {
 }
 
 _TAXI: dict[str, Any] = {
+    **_PLAIN,
     "steps": 80_000,
     "hidden": (64,),
     "gamma": 0.95,
@@ -59,6 +61,7 @@ _TAXI: dict[str, Any] = {
 }
 
 _MINATAR: dict[str, Any] = {
+    **_PLAIN,
     "steps": 1_000_000,
     "convs": ((16, 3, 1),),
     "hidden": (128,),
@@ -75,13 +78,13 @@ _MINATAR: dict[str, Any] = {
 }
 _MINATAR_GAMES: dict[str, dict[str, Any]] = {
     "asterix": {"n_step": 1},
-    "breakout": {},
     "freeway": {"center_images": False, "epsilon_end": 0.03, "eval_episodes": 5},
     "seaquest": {"n_step": 1},
     "spaceinvaders": {},
 }
 
 _GAME: dict[str, Any] = {
+    **_PLAIN,
     "n_step": 1,  # a longer return would take in the other player's random moves
     "loss": "mse",
     "lr": 1e-3,
@@ -111,6 +114,7 @@ _GAMES: dict[str, dict[str, Any]] = {
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "CartPole-v1": {
+        **_PLAIN,
         # How soon a seed gets there varies widely, so the run goes on until it has, with enough
         # episodes that a policy which falls now and then does not pass.
         "steps": 100_000,
@@ -130,6 +134,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 2500,
     },
     "Acrobot-v1": {
+        **_PLAIN,
         "steps": 100_000,
         "hidden": (128, 128, 128),
         "n_step": 1,
@@ -144,6 +149,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_episodes": 30,
     },
     "MountainCar-v0": {
+        **_PLAIN,
         "steps": 120_000,
         "hidden": (64, 64, 64),
         "n_step": 5,
@@ -161,20 +167,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 10_000,
         "eval_episodes": 30,
     },
-    "LunarLander-v3": {
-        "steps": 300_000,
-        "dueling": True,
-        "hidden": (128, 128, 128),
-        "gamma": 0.995,  # so that the 100 for landing is still worth much at the top
-        "n_step": 10,
-        "lr": 1.5e-3,
-        "lr_end": 5e-5,
-        "sync_every": 200,
-        "epsilon_end": 0.03,
-        "eval_every": 25_000,
-        "eval_episodes": 20,
-    },
+    "LunarLander-v3": {"steps": 300_000, "eval_every": 25_000, "eval_episodes": 20},
     "FrozenLake-v1": {
+        **_PLAIN,
         "steps": 30_000,
         "hidden": (32,),
         "n_step": 1,  # a longer return would blame an action for the random ones after it
@@ -236,10 +231,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "minatar": _MINATAR,
     **{f"minatar-{game}": {**_MINATAR, **changes} for game, changes in _MINATAR_GAMES.items()},
+    "minatar-breakout": {"eval_every": 25_000, "eval_episodes": 30, "log_every": 5000},
     "game": _GAME,
     **{name: {**_GAME, **changes} for name, changes in _GAMES.items()},
     # Its images hold numbers up to 10, but declare bounds of 255.
     "minigrid": {
+        **_PLAIN,
         "steps": 50_000,
         "normalize_obs": True,
         "gamma": 0.95,
@@ -251,6 +248,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # Only by its name, since it changes what the environment shows: 12 numbers, and no lidar.
     "flappy-bird": {
+        **_PLAIN,
         "env_args": {"use_lidar": False},
         "dueling": True,
         "hidden": (128, 128, 128),
@@ -284,7 +282,7 @@ class Preset(NamedTuple):
 def current_preset(name: str) -> Preset:
     by_algorithm = BY_ALGORITHM.get(name) or BY_ALGORITHM.get(name.partition("-")[0], {})
     overlays = {key: {**values, **by_algorithm.get(key, {})} for key, values in OVERLAYS.items()}
-    own = {**_PLAIN, **PRESETS[name]} if PRESETS.get(name) else {}
+    own = PRESETS.get(name, {})
     overlays["auto"] = {key: value for key, value in AUTO.items() if key not in own}
     return Preset({**dict(Settings()), **own}, {**by_algorithm, **overlays})
 

@@ -345,7 +345,9 @@ def test_each_code_on_a_board_gets_a_plane(space, in_dict):
     env = TransformObservation(Nearby([1, 4]), coded, Dict(map=space) if in_dict else space)
     agent, obs = fit(make_agent(env), 1004), env.reset(seed=0)[0]
     (layer,) = (x for x in agent.alg.model.sublayers() if isinstance(x, ImageInput))
-    planes = layer.centered(paddle.to_tensor(agent.training_loop.task.encoder(obs)[None])).numpy()[0]
+    planes = layer.centered(paddle.to_tensor(agent.training_loop.task.encoder(obs)[None])).numpy()[
+        0
+    ]
     np.testing.assert_allclose(planes[1:3], env.unwrapped.board[::-1], atol=1e-3)
     assert not planes[3:].any() and agent.alg.backend == "fused"
 
