@@ -7,15 +7,16 @@ import numpy as np
 from parl_dqn.agents.scaling import LOG, spread_windows
 from parl_dqn.memory import ReplayMemory
 
-_LEAST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 100, 2000, 20_000_000
+_LEAST_ROWS, _MOST_ROWS = 100, 2000
 _LUCK, _PLAIN = 0.07, 0.3  # shares of the actions that are foretold, beyond those by chance
 
 
 def alpha_for(memory: ReplayMemory, actions: int) -> float:
     """1, or down to 0 if the logged actions cannot be told from the observations."""
     ring = memory.step_ring
-    count = min(len(memory) // 3, _MOST_ROWS, _MOST_NUMBERS // math.prod(ring.shape or ()))
-    if count < _LEAST_ROWS or ring.columns["action"].ndim > 1:
+    count = min(len(memory) // 3, _MOST_ROWS)
+    too_few = count < max(_LEAST_ROWS, 2 * math.prod(ring.shape or ()))  # to foretell anything
+    if too_few or ring.columns["action"].ndim > 1:
         return 1.0
     rows = spread_windows(memory, count)
     legal, taken = rows.get("next_mask", np.ones((count, actions), bool)), rows["action"]

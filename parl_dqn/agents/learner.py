@@ -197,7 +197,7 @@ class ReplayLearner(Learner):
         if source.queue.end:
             self.keep(agent, source.queue.take(), source.queue)
         memory.step_ring.pinned = min(memory.step_ring.end, memory.max_size)
-        if getattr(agent.alg, "finds_alpha", False):
+        if getattr(agent.alg, "finds_alpha", False) and agent.alg.alpha == 1:  # not set since
             agent.alg.alpha = alpha_for(memory, task.actions.count)
 
     def update(self, agent: Any) -> float:

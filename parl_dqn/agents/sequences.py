@@ -92,8 +92,8 @@ class SequenceLearner(ReplayLearner):
                 ring, ids, offsets, *sizes, agent.n_step, self.adapter.gamma()
             )
             if np.ndim(told := self._feedback_at(memory, slots)):
-                goes_on = np.append(slots[1:] != slots[:-1], np.zeros((1, len(ids)), bool), 0)
-                rows["told"] = told * (goes_on & (rng.random(len(ids)) >= _UNTOLD))[..., None]
+                told[: self._burn_in] *= rows.get("begun", 1)
+                rows["told"] = told * (rng.random((len(ids), 1)) >= _UNTOLD)
         # A sequence's weights add up to its length times its own.
         rows["weight"] = (real * (weight * self._length / real.sum(0))).astype(np.float32).ravel()
         self.scales.scale_rewards(agent.memory, rows)

@@ -29,7 +29,7 @@ def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]
         chosen = {name for name in chosen if getattr(settings, name) != usual[name]}
         # An algorithm may set these.
         chosen -= {"v_min", "v_max", "epsilon_start", "epsilon_end", "q_lambda"}
-        chosen -= {"hold_steps", "beta_steps"}
+        chosen -= {"hold_steps", "beta_steps", "show_rewards"}
     unmet = dict(_unmet_needs(settings, agent, in_a_run))
     causes = [
         (n, unmet[need])

@@ -30,6 +30,7 @@ from parl_dqn.deploy.graph import (
     normalizer_of,
     save_graph,
 )
+from parl_dqn.deploy.rewards import require_no_need_of_rewards
 from parl_dqn.deploy.to_onnx import convert_to_onnx, is_onnx_export, require_onnx
 from parl_dqn.deploy.trials import Trial, random_trials, real_trials
 from parl_dqn.deploy.wrappers import wrappers_before
@@ -74,6 +75,7 @@ def export_policy(
         )
     if objects or weights != "best":
         raise InputError(f"{next(iter(objects), 'weights')} is for a run folder, not an agent")
+    require_no_need_of_rewards(agent)
     loop = agent.training_loop
     normalizer = normalizer_of(loop.task)
     with globals_untouched(0), muted():

@@ -17,6 +17,7 @@ from parl_dqn import (
     DQNAgent,
     Dueling,
     InputError,
+    export_policy,
     make_agent,
     resume,
     train,
@@ -161,6 +162,8 @@ def test_a_recurrent_agent_knows_what_its_last_action_earned(num_envs, tmp_path)
             agent.show_reward(action, reward)
             scores[seed] += reward
     assert set(scores) == {9, 10}
+    with pytest.raises(InputError, match="if it is told its rewards"):
+        export_policy(agent, tmp_path / "policy", "paddle")
 
 
 def test_without_show_rewards_it_does_not():

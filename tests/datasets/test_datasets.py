@@ -1,5 +1,7 @@
 """Recording logged data, and learning from it."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import paddle
@@ -13,6 +15,7 @@ from toy_envs import Counter
 
 import parl_dqn
 from parl_dqn import CQL, DQN, MLP, DQNAgent, InputError, Proportional, RankBased, ReplayMemory
+from parl_dqn.agents.feedback import feedback_for
 
 
 def write(path, **changes):
@@ -229,13 +232,17 @@ def test_logged_steps_get_the_states_that_the_model_has_there(tmp_path):
     agent = DQNAgent(
         DQN(model), None, dataset=write(tmp_path / "data.npz"), offline=True, normalize_obs=False
     )
-    expected = []
+    expected, untrained = [], copy.deepcopy(model)
+    agent.learn()
+    steps = sample_ids(agent.memory, np.arange(7))
+    told = feedback_for(agent.alg, steps.action, steps.reward)
     for episode in ([0, 1, 2], [0, 1], [7], [0]):
         state = paddle.zeros([1, 2])
         for obs in episode:
-            expected.append(state.numpy()[0])
-            state = model(paddle.full([1, 1], obs, "float32"), state)[1]
-    agent.learn()
+            state = untrained(paddle.full([1, 1], obs, "float32"), before := state)[1]
+            state += paddle.to_tensor(told[len(expected)])
+            expected.append(before.numpy()[0])
+    assert told.any()
     np.testing.assert_allclose(extra_column(agent.memory, "state"), expected, atol=1e-6)
     apart = write(tmp_path / "apart.npz", truncations=np.ones(7))
     with pytest.raises(InputError, match="no sequence to learn from"):

@@ -35,4 +35,4 @@ def test_the_page_of_settings_is_up_to_date():
     tool = runpy.run_path(str(ROOT / "docs/tools/settings_page.py"))
     page = tool["PAGE"].read_text("utf-8")
     assert page == "\n".join(tool["lines"]()), "run docs/tools/settings_page.py"
-    assert "| `n_step` | 1 |" in page
+    assert "| `learn_every` | 4 |" in page

@@ -230,7 +230,7 @@ def test_help_shows_each_default(capsys):
     with pytest.raises(SystemExit):
         cli("train", "--help")
     text = " ".join(capsys.readouterr().out.split())
-    assert "learning rate (default: 0.002)" in text and "last layer (default: off)" in text
+    assert "learning rate (default: 0.002)" in text and "advantage (default: off)" in text
     assert text.count("default") >= len(Settings.model_fields) - 1
 
 
