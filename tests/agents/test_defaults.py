@@ -455,3 +455,13 @@ def test_a_subclass_of_the_mlp_may_have_a_layer_named_output():
             return self.output(super().forward(obs))
 
     assert fit(make_agent(Quiz, model=Extended), 1004).alg.updates == 2
+
+
+@pytest.mark.parametrize("format", ["paddle", "onnx"])
+def test_a_board_of_codes_is_exported(format, tmp_path):
+    if format == "onnx":
+        pytest.importorskip("paddle2onnx")
+    space = Box(0, 7, (9, 9), int)
+    env = TransformObservation(Nearby([1, 4]), lambda x: 7 * x[0].astype(int) + 3 * x[1], space)
+    files = export_policy(fit(make_agent(env), 1004), tmp_path / "policy", format)
+    assert files and all(file.stat().st_size for file in files)  # the export checks its Q-values
