@@ -228,9 +228,8 @@ class ReplayLearner(Learner):
             memory.set_window(n_step := agent.n_step, gamma := adapter.gamma())
             ids, weight = memory.draw_ids(agent.batch_size)
             self.scales.fit(agent, self.totals.updates)
-            direct = (
-                (scale := self.scales.reward_scale) and not own_learn and ring.bound.get("update")
-            )
+            scale = self.scales.reward_scale
+            direct = scale and not own_learn and ring.bound.get("update")
             loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
             if loss is not None:
                 return ids, loss, None

@@ -38,10 +38,9 @@ class Dueling(Model):
         self.trunk = network.trunk
         self.embedding = network.embedding
         self.advantage = network.head
-        untrained = is_untrained(network)
         self.value = network.new_stream(1)
         self.value_output: Any = None  # as in Network
-        self.first_weights = checksum(self) if untrained else None
+        self.first_weights = checksum(self) if is_untrained(network) else None
 
     def streams(self) -> list[paddle.nn.Sequential]:
         """The first is added to every action's value."""

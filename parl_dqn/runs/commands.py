@@ -63,9 +63,8 @@ def train(
         folder = RunFolder(out) if out else RunFolder.fresh(resolved)
         folder.require_unused()
 
-        from parl_dqn.runs import (
-            starting,
-        )  # only now, so that a wrong call need not wait for Paddle
+        # Only now, so that a wrong call does not wait for Paddle.
+        from parl_dqn.runs import starting
 
         extras = starting.Extras(callbacks, on_row, eval_env)
         return starting.start(resolved, folder, deadline, extras)
