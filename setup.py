@@ -27,6 +27,7 @@ setup(
     python_requires=">=3.10,<3.14",
     install_requires=[
         *paddle_requirement(),
+        "cloudpickle>=3",
         "filelock>=3.12",
         "gymnasium>=1.1",
         "matplotlib>=3.7",
@@ -36,6 +37,7 @@ setup(
         "psutil>=5.9",
         "pydantic>=2.7",
         "ruamel.yaml>=0.18",
+        "scipy>=1.11",
         "setuptools",  # Paddle imports it without declaring it
         "tqdm>=4.60",
     ],
@@ -59,7 +61,7 @@ setup(
         "notebook": ["jupyterlab", "gymnasium[classic-control]"],
         # What PARL imports. PARL itself goes in with --no-deps, since its pins exclude Paddle.
         "parl": [
-            *("click", "cloudpickle", "grpcio", "nvidia-ml-py", "pyzmq", "scipy", "six"),
+            *("click", "grpcio", "nvidia-ml-py", "pyzmq", "six"),
             *("setuptools<81", "tensorboardX", "termcolor"),
         ],
         "bench": [

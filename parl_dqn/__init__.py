@@ -12,7 +12,6 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from parl_dqn._common.errors import InputError
     from parl_dqn.agents.dqn_agent import DQNAgent
-    from parl_dqn.agents.evaluation import Evaluation
     from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
     from parl_dqn.agents.history import History
     from parl_dqn.algorithms import (
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from parl_dqn.compiler.cpu.threads import set_num_threads
     from parl_dqn.core import Agent, Algorithm, Model
     from parl_dqn.deploy.export import export_policy
+    from parl_dqn.evaluation.result import Evaluation
     from parl_dqn.memory import (
         Proportional,
         RankBased,
@@ -46,13 +46,16 @@ if TYPE_CHECKING:
     )
     from parl_dqn.models import CNN, MLP, BoardCNN, Dueling, NoisyLinear, Recurrent
     from parl_dqn.runs.commands import resume, train
+    from parl_dqn.runs.evaluating import evaluate
     from parl_dqn.runs.factory import load_agent, make_agent
     from parl_dqn.settings.schema import Settings
+    from parl_dqn.studies.commands import plot, sweep, tune
+    from parl_dqn.studies.report import Report, report
 
 _HOMES = {
     "_common.errors": "InputError",
     "agents.dqn_agent": "DQNAgent",
-    "agents.evaluation": "Evaluation",
+    "evaluation.result": "Evaluation",
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
     "algorithms": "C51 CQL DDQN DQN IQN PERDQN PQN QRDQN Batch DoubleDQN MunchausenDQN",
@@ -64,8 +67,11 @@ _HOMES = {
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
     "models": "CNN MLP BoardCNN Dueling NoisyLinear Recurrent",
     "runs.commands": "resume train",
+    "runs.evaluating": "evaluate",
     "runs.factory": "load_agent make_agent",
     "settings.schema": "Settings",
+    "studies.commands": "plot sweep tune",
+    "studies.report": "Report report",
 }
 _PARL_MODULES = ("algorithms", "env", "utils")  # for `import parl_dqn as parl`
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

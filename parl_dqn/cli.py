@@ -3,21 +3,24 @@
 import atexit
 import gc
 import json
-import os
+import secrets
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from parl_dqn import __version__
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn.env.games import is_game
+from parl_dqn.evaluation.digits import score_text
 from parl_dqn.runs.exit_codes import run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
-from parl_dqn.settings.schema import CHANGEABLE, Settings, validate
+from parl_dqn.settings.schema import CHANGEABLE, Settings
+from parl_dqn.studies.flags import add_study_commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,7 +75,8 @@ def _parser() -> Parser:
     for sub, episodes in ((evaluate, 10), (play, None), (record, 100)):
         text = f"default: {episodes or '1, or against a person 2'}"
         sub.add_argument("--episodes", type=int, default=episodes, metavar="N", help=text)
-        sub.add_argument("--seed", type=int, metavar="S", help="default: from the run's seed")
+        text = "default: new ones each time" if sub is record else "default: the test episodes"
+        sub.add_argument("--seed", type=int, metavar="S", help=f"picks the episodes ({text})")
         sub.add_argument(
             *("--max-steps", "--eval-max-steps"),
             type=int,
@@ -89,6 +93,8 @@ def _parser() -> Parser:
             help="in a game: random (default), human, or a run folder or a file of weights",
         )
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate.add_argument("--trace", metavar="FILE", help="write a CSV with a row for each step")
+    play.add_argument("--png", metavar="FILE", help="write the last frame, and open no window")
     play.add_argument("--gif", metavar="FILE", help="write this file, and open no window")
     export.add_argument(
         "--format", choices=("paddle", "onnx"), help="default: onnx if PATH ends in .onnx"
@@ -99,33 +105,7 @@ def _parser() -> Parser:
         help="ONNX file, prefix of Paddle's files, or folder (default: DIR)",
     )
 
-    plot = command("plot", _plot, "draw learning curves; runs that differ only in seed form a band")
-    plot.add_argument("dirs", nargs="+", metavar="DIR", help="a run, or a folder of runs")
-    plot.add_argument(
-        "--out", metavar="FILE", help=".png, .svg or .pdf (default: plot.png, in DIR if it is one)"
-    )
-    plot.add_argument("--metrics", nargs="+", metavar="NAME", help="columns of metrics.csv")
-
-    sweep = command("sweep", _sweep, "train algorithms x seeds x settings, and compare them")
-    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    sweep.add_argument("--algos", metavar="NAME", help="algorithms to compare", **several)
-    sweep.add_argument("--seeds", metavar="S", help="numbers or ranges (default: 0-4)", **several)
-    tune = command("tune", _tune, "search for settings with Optuna, and write the best to a file")
-    tune.add_argument("--trials", type=int, default=40, metavar="N", help="default: 40")
-    for sub, name, episodes, varying in (
-        (sweep, "sweep", 100, "a setting and its values; repeat it for a grid"),
-        (tune, "tune", 20, "a setting and the values to search; settings given as flags are fixed"),
-    ):
-        sub.add_argument(
-            "--vary", nargs="+", action="append", metavar=("NAME", "VALUE"), help=varying
-        )
-        sub.add_argument("--out", metavar="DIR", help=f"default: runs/ENV-{name}")
-        sub.add_argument(
-            "--workers", type=int, metavar="N", help="runs at once (default: the cores)"
-        )
-        text = f"to score a run (default: {episodes})"
-        sub.add_argument("--episodes", type=int, default=episodes, metavar="N", help=text)
-        add_setting_flags(sub)
+    add_study_commands(command)
 
     aistudio = command("aistudio", _aistudio, "write a folder to upload as an AI Studio task")
     aistudio.add_argument("--out", default="aistudio-task", metavar="DIR", help="a new folder")
@@ -154,11 +134,19 @@ def _eval(args: Namespace) -> None:
     if args.opponent == "human":
         raise InputError("to play yourself, type play in place of eval")
     with _player(args) as (agent, options):
-        result = agent.evaluate(agent.env, args.episodes, **options, **_against(args))
+        options |= _against(args)
+        if args.trace:
+            from parl_dqn.runs.trace import trace
+
+            result = trace(agent, args.trace, args.episodes, **options)
+        else:
+            result = agent.evaluate(agent.env, args.episodes, **options)
     if args.json:
-        print(json.dumps({"mean": result.mean, "std": result.std, **vars(result)}))
+        numbers = {"mean": result.mean, "std": result.std, "interval": result.interval}
+        print(json.dumps(numbers | result.as_json()))
         return
-    print(result)
+    ends = " to ".join(map(score_text, result.interval or ()))
+    print(f"{result}; the mean's 95% interval is {ends}" if ends else result)
     for side in ("first", "second") if is_game(agent.env) else ():
         signs = [(score > 0) - (score < 0) for score in result.returns[side == "second" :: 2]]
         print(
@@ -171,8 +159,8 @@ def _play(args: Namespace) -> None:
     if args.episodes is None:
         args.episodes = 2 if args.opponent == "human" else 1  # a game from each side
     if args.opponent == "human":
-        if args.gif:
-            raise InputError("a person plays in the terminal, so there is no --gif")
+        if args.gif or args.png:
+            raise InputError("a person plays in the terminal, so there is no --gif or --png")
         with _player(args) as (agent, options):
             from parl_dqn.viewing.terminal import play_person
 
@@ -181,19 +169,20 @@ def _play(args: Namespace) -> None:
 
     from parl_dqn.viewing.play import play
 
-    names = "weights", "episodes", "seed", "epsilon", "max_steps", "env"
+    names = "weights", "episodes", "seed", "epsilon", "max_steps", "env", "png"
     options = {name: getattr(args, name) for name in names} | _against(args)
     result = play(args.dir, args.gif, env_args=given_settings(args).get("env_args"), **options)
     if result is not None:
-        print(f"wrote {args.gif}: {result}" if args.gif else result)
+        print(f"wrote {file}: {result}" if (file := args.gif or args.png) else result)
 
 
 def _record(args: Namespace) -> None:
     with _player(args) as (agent, options):
         from parl_dqn.runs.recording import record
 
-        result = record(agent, args.out, args.episodes, **options)
-    print(f"wrote {sum(result.lengths):,} steps to {args.out}: {result}")
+        seed = secrets.randbits(31) if args.seed is None else whole_number("seed", args.seed, 0)
+        result = record(agent, args.out, args.episodes, **options | {"seed": seed})
+    print(f"wrote {sum(result.lengths):,} steps to {args.out}, with --seed {seed}: {result}")
 
 
 @contextmanager
@@ -241,67 +230,16 @@ def _export(args: Namespace) -> None:
     print(f"wrote {' and '.join(map(str, files))}; loaded again, it matches the agent")
 
 
-def _plot(args: Namespace) -> None:
-    from parl_dqn.viewing.plot import plot_runs, save_figure
-
-    out = args.out or os.path.join(args.dirs[0] if len(args.dirs) == 1 else "", "plot.png")
-    save_figure(plot_runs(args.dirs, args.metrics or ()), out)
-    print(f"wrote {out}")
-
-
-def _sweep(args: Namespace) -> int:
-    from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
-    from parl_dqn.sweeps.sweep import sweep, workers_for
-
-    varied = parse_varied(args.vary or (), seed="use --seeds", algo="use --algos")
-    given, out, address = _many_runs(args, "sweep", [*varied, *["algo"] * bool(args.algos)])
-    if args.seed is not None:
-        raise InputError("a sweep takes --seeds, not --seed")
-    algos = " ".join(args.algos or ()).replace(",", " ").split()
-    trials = plan_trials(given, algos, varied, parse_seeds(args.seeds or ["0-4"]), out)
-    return sweep(trials, out, workers_for(trials, args.workers, address), args.episodes)
-
-
-def _tune(args: Namespace) -> int:
-    from parl_dqn.sweeps.plan import MOST_TRIALS, parse_varied
-    from parl_dqn.sweeps.sweep import workers_for
-    from parl_dqn.sweeps.tune import GROUP, Tuning
-
-    refused = dict.fromkeys(("seed", "steps", "preset", "algo"), "a search has one")
-    varied = parse_varied(args.vary or (), **refused)
-    given, out, address = _many_runs(args, "tune", [*varied])
-    trials = whole_number("--trials", args.trials, most=MOST_TRIALS)
-    fixed = [name for name in Settings.model_fields if getattr(args, name) is not None]
-    tuning = Tuning(given, fixed, varied, args.episodes, out)
-    workers = workers_for(tuning.trials_to_check(), args.workers, address)
-    return tuning.run(trials, max(GROUP, args.workers or 0), workers)
-
-
-def _many_runs(
-    args: Namespace, command: str, varied: Sequence[str]
-) -> tuple[dict[str, Any], Path, str | None]:
-    """What `sweep` and `tune` share: the runs' settings, the folder, and a cluster's address."""
-    from parl_dqn.settings.presets import resolve
-    from parl_dqn.sweeps.plan import default_out
-
-    given = given_settings(args)
-    if (env := resolve(given).env if given.get("init_from") else validate(given).env) is None:
-        purpose = " to score the runs in" if validate(given).offline else ""
-        raise InputError(f"name an environment{purpose}, as in: parl-dqn {command} CartPole-v1")
-    for name in varied:
-        if getattr(args, name, None) is not None:
-            raise InputError(f"{name} is both set and varied")
-    whole_number("--episodes", args.episodes, most=2**20)
-    if args.workers is not None:
-        whole_number("--workers", args.workers)
-    out = Path(args.out).expanduser() if args.out else default_out(env, command)
-    return {**given, "ray_address": None}, out, validate(given).ray_address
-
-
 def _aistudio(args: Namespace) -> None:
+    from parl_dqn.settings.presets import with_preset
+
+    with_preset(partial(_write_task, args), given_settings(args))
+
+
+def _write_task(args: Namespace, given: Mapping[str, Any]) -> None:
     from parl_dqn.settings.presets import resolve
 
-    settings = resolve(given_settings(args))
+    settings = resolve(given)
     if settings.env is None and not settings.offline:
         raise InputError("name an environment, as in: parl-dqn aistudio CartPole-v1")
 

@@ -116,7 +116,7 @@ def run_command(line):
 def run_page(page):
     from run_support import InThisProcess
 
-    from parl_dqn.sweeps import sweep
+    from parl_dqn.studies import sweep
 
     os.environ["SDL_VIDEODRIVER"], builtins.input = "dummy", lambda prompt: "q"
     sys.path.insert(0, os.getcwd())

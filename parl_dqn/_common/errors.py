@@ -31,7 +31,7 @@ class Diverged(InputError):
 
 
 class RunFailed(RuntimeError):
-    """Something in a run tried to end the whole process."""
+    """Runs of a sweep have failed, or something in a run tried to end the whole process."""
 
 
 class Terminated(SystemExit):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from parl_dqn._common.errors import InputError
 
 _muted = ContextVar("muted", default=False)
@@ -32,6 +34,15 @@ def muted() -> Iterator[None]:
         yield
     finally:
         _muted.reset(token)
+
+
+def mean_to_log(name: Any, value: Any) -> float | None:
+    """None while logging is muted."""
+    column_name("log", name)
+    try:
+        return None if is_muted() else float(np.mean(np.asarray(value), dtype=float))
+    except (TypeError, ValueError):
+        raise InputError(f"log: {name} must be numbers, not {value!r:.60}") from None
 
 
 def column_name(setting: str, name: Any) -> str:

@@ -33,7 +33,11 @@ def own_modules() -> list[tuple[str, Path]]:
 
 def is_users_class(kind: type) -> bool:
     """Whether it came neither with Python nor from pip."""
-    top = str(kind.__module__).partition(".")[0]
+    return is_users_module(str(kind.__module__))
+
+
+def is_users_module(name: str) -> bool:
+    top = name.partition(".")[0]
     if top in (*sys.stdlib_module_names, "parl_dqn"):
         return False
     return top == "__main__" or not _is_installed_module(top)

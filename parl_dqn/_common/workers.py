@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -11,12 +12,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import wait
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
 from tqdm import tqdm
 
 from parl_dqn._common import replacing
 from parl_dqn._common.failures import Failure, failure_of
+from parl_dqn._common.pickling import pickled
 from parl_dqn._common.signals import handled_by
 
 Item = TypeVar("Item")
@@ -101,13 +104,19 @@ class Worker:
         # One thread for BLAS, and no Ctrl-C while it starts: neither can wait for its first line.
         threads = {name: os.environ.get(name, "1") for name in _ONE_THREAD}
         with replacing.environment(threads), handled_by(signal.SIG_IGN, signal.SIGINT):
-            self.process.start()
+            # It would run the caller's script again. What it needs from there comes by value.
+            script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                self.process.start()
+            finally:
+                sys.modules["__main__"] = script
         their_pipe.close()
         their_lifeline.close()
 
     def submit(self, function: Callable[[Item], Any], item: Item) -> None:
+        job = pickled((function, item))
         with suppress(OSError):  # it has just died, which `result` tells
-            self.pipe.send((function, item))
+            self.pipe.send_bytes(job)
 
     def result(self) -> Any:
         with suppress(EOFError, OSError):
@@ -134,8 +143,13 @@ def _serve(pipe: Any, lifeline: Any) -> None:
     threading.Thread(target=_stop_when_cut, args=(lifeline,), daemon=True).start()
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(attempt(*pipe.recv()))
+            pipe.send(attempt(_do, pipe.recv_bytes()))
             gc.collect()  # or one run's replay memory may still be there beside the next one's
+
+
+def _do(job: bytes) -> Any:
+    function, item = pickle.loads(job)
+    return function(item)
 
 
 def _stop_when_cut(lifeline: Any) -> None:

@@ -13,7 +13,7 @@ import paddle
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.files import PathLike
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
-from parl_dqn.agents.evaluation import Evaluation, lent, play_episodes
+from parl_dqn.agents.evaluation import AgentPlayer, opponent_for, play_in
 from parl_dqn.agents.events import Every, ShowProgress
 from parl_dqn.agents.exploration import EpsilonGreedy, Exploration
 from parl_dqn.agents.global_random import globals_untouched
@@ -23,7 +23,6 @@ from parl_dqn.agents.learner import batch_size_for
 from parl_dqn.agents.learners import learner_for
 from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.overrides import overrides_of
-from parl_dqn.agents.players import Players
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.rebuilding import changes_for, rebuilt
 from parl_dqn.agents.saved_settings import settings_after_loading
@@ -31,6 +30,9 @@ from parl_dqn.agents.weights import load_weights, weights_of
 from parl_dqn.core import Agent
 from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.task import NoEnv, Task
+from parl_dqn.evaluation.episodes import VALIDATION, episodes_of
+from parl_dqn.evaluation.players import Match
+from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.memory import ReplayMemory, Sampler
 from parl_dqn.settings.layout import layers_in, layout_in
 from parl_dqn.settings.schema import DEFAULTS, checked, names_with, validate
@@ -41,7 +43,7 @@ from parl_dqn.state.archive import read_archive, require_same_kind, write_archiv
 from parl_dqn.state.weights_file import read_weights, write_weights
 
 _SETTINGS = set(names_with("owner", "agent")) - {"dataset"}
-_EXPLORATION, _EPISODES, _REPLAY, _EVALUATION = range(4)  # the random streams of one seed
+_EXPLORATION, _EPISODES, _REPLAY = range(3)  # the random streams of one seed
 
 
 class _Fixed:
@@ -205,6 +207,15 @@ class DQNAgent(Agent):
         """
         return self.training_loop.act(self.training_loop.policy.greedy, obs, mask)
 
+    def q_values(self, obs: Any, mask: Any = None) -> np.ndarray:
+        """The value of each action, [A]. A recurrent model's state stays as it is.
+
+        Args:
+            obs: As the environment gives it.
+            mask: True for each legal action. The others get -inf.
+        """
+        return self.training_loop.q_values(obs, mask)
+
     def reset_state(self) -> None:
         """Call it at an episode's start, for a recurrent model. `observe` does at each end."""
         if self.training_loop.state is not None:
@@ -234,6 +245,7 @@ class DQNAgent(Agent):
         truncated: bool,
         *,
         next_mask: Any = None,
+        info: Any = None,
     ) -> None:
         """For a loop of your own, on one environment: stores a step, and learns when it is due.
 
@@ -245,9 +257,10 @@ class DQNAgent(Agent):
             terminated: Whether the task has ended.
             truncated: Whether the episode was only cut off, as by a time limit.
             next_mask: True for each action that is legal at `next_obs`.
+            info: From `env.step`, for the exploration rule's `on_episode`.
         """
         ends = bool(terminated), bool(terminated or truncated)
-        self.training_loop.observe(self, obs, act, reward, next_obs, *ends, next_mask)
+        self.training_loop.observe(self, obs, act, reward, next_obs, *ends, next_mask, info=info)
         self.training_loop.show_reward(act, reward)
         if ends[1]:
             DQNAgent.reset_state(self)
@@ -273,7 +286,7 @@ class DQNAgent(Agent):
             callbacks: Each gets the agent after every step, and ends the call by returning True.
             progress: Whether to show how far it is.
             eval_every: Steps between evaluations; 0 for none.
-            eval_episodes: Episodes in each.
+            eval_episodes: Episodes in each. They are the same ones every time.
             eval_epsilon: The probability of a random action in them.
         """
         steps = whole_number("steps", steps, 0)
@@ -288,7 +301,7 @@ class DQNAgent(Agent):
                 env = stack.enter_context(loop.task.playing(eval_env))
 
                 def evaluate() -> None:
-                    result = self.evaluate(env, episodes, epsilon=epsilon)
+                    result = self.evaluate(env, episodes, seed=VALIDATION, epsilon=epsilon)
                     self.history.eval_steps.append(self.steps)
                     self.history.eval_returns.append(result.mean)
 
@@ -305,6 +318,7 @@ class DQNAgent(Agent):
         episodes: int = 10,
         *,
         seed: int | None = None,
+        cases: Iterable[Any] | None = None,
         epsilon: float = 0.0,
         max_steps: int | None = None,
         opponent: Any = None,
@@ -316,33 +330,17 @@ class DQNAgent(Agent):
             env: An environment, an id, a class or a function. The agent's own name stands for its
                 own task, with its arguments and wrappers; any other gets none.
             episodes: How many. In a game, it takes each side in turn.
-            seed: Without one, the episodes follow from the agent's seed and step count.
+            seed: Picks the episodes. Without one, they are the test episodes, the same for all.
+            cases: The `options` of one `reset` each. Each is played once, in place of `episodes`.
             epsilon: The probability of a random action.
-            max_steps: Where an episode is cut: by default the environment's limit, or else 10,000.
+            max_steps: Where an episode is cut: by default the environment's limit. Without one,
+                at 10,000 steps, or at twice the longest training episode if that is more.
             opponent: In a game: another agent, a function of (obs, mask), or else random play.
             opening: In a game, how many first moves are random.
         """
         loop = self.training_loop
-        episodes = whole_number("episodes", episodes, most=2**20)
-        max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
-        rng = np.random.default_rng(
-            [self.seed, _EVALUATION, self.steps + 1]
-            if seed is None
-            else [whole_number("seed", seed, 0), _EVALUATION]
-        )
-        global_seed, *seeds = rng.integers(2**31, size=episodes + 1).tolist()
-        if isinstance(opponent, DQNAgent):
-            loop.task.require_same_spaces(opponent.env, "opponent's environment")
-        players = Players(loop, rng, epsilon, opponent, opening)
-        with (
-            globals_untouched(global_seed),
-            loop.task.playing(env) as played,
-            lent(loop.source, played),
-            loop.state_kept(),
-        ):
-            return play_episodes(
-                played, players.act, seeds, max_steps, players.begin, players.opponent, players.hear
-            )
+        match = Match(AgentPlayer(loop), epsilon, opponent_for(loop, opponent), opening)
+        return play_in(loop, env, match, episodes_of(seed, episodes, cases), max_steps)
 
     def save(self, save_path: PathLike, model: Any = None) -> None:
         """Writes the weights, with the reward scale and the statistics of NormalizeObservation."""

@@ -1,54 +1,95 @@
-"""Playing whole episodes to score a policy."""
+"""An agent's part in an evaluation, of which its training notices nothing."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from parl_dqn._common.info_keys import OPPONENT_NEXT
+from parl_dqn._common.errors import InputError
 from parl_dqn._common.means import muted
-from parl_dqn.env import protocol
-from parl_dqn.env.actions import actions_of
-from parl_dqn.env.layers import wrapper_attribute
-from parl_dqn.env.masks import MaskFinder
+from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.loop import Loop
 from parl_dqn.env.statistics import EnvStatistics
-from parl_dqn.memory.checks import checked_reward
+from parl_dqn.evaluation.episodes import Episode
+from parl_dqn.evaluation.players import Match, Player, Rule
+from parl_dqn.evaluation.playing import play_episodes, step_cap
+from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.sources.source import Source
 
-DEFAULT_MAX_STEPS = 10_000
 
-Player = Callable[[Any, Any], Any]  # from the environment's observation and mask to its action
+class AgentPlayer(Player):
+    """It goes by `predict`, which may be a user's."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+
+    def begin(self) -> None:
+        if self._loop.state is not None:
+            self._loop.state[:] = 0
+
+    def act(self, obs: Any, mask: Any) -> Any:
+        return self._loop.ask(self._loop.agent.predict, obs, mask)
+
+    def watch(self, obs: Any, mask: Any) -> None:
+        if self._loop.state is not None:  # a recurrent model must see every observation
+            self.act(obs, mask)
+
+    def hear(self, action: Any, reward: Any) -> None:
+        self._loop.show_reward(action, reward)
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """What `evaluate` gives. `mean` and `std` are those of the returns.
+class _Rival(Player):
+    """It has a recurrent state of its own, since an agent may play itself."""
 
-    Attributes:
-        returns: Each episode's raw sum of rewards.
-        lengths: Each episode's steps.
-        capped: Whether the step cap cut it short.
-    """
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._state = loop, None if loop.state is None else loop.state.copy()
 
-    returns: list[float]
-    lengths: list[int]
-    capped: list[bool]
+    def begin(self) -> None:
+        if self._state is not None:
+            self._state[:] = 0
 
-    @property
-    def mean(self) -> float:
-        return float(np.mean(self.returns))
+    def act(self, obs: Any, mask: Any) -> Any:
+        with self._loop.state_kept():
+            self._loop.state = self._state
+            return self._loop.ask(self._loop.agent.predict, obs, mask)
 
-    @property
-    def std(self) -> float:
-        return float(np.std(self.returns))
+    def watch(self, obs: Any, mask: Any) -> None:
+        if self._state is not None:
+            self.act(obs, mask)
 
-    def __repr__(self) -> str:
-        form = ".2g" if 0 < abs(self.mean) < 1 else ".1f"
-        text = f"{self.mean:{form}} +/- {self.std:{form}} over {len(self.returns)} episodes"
-        return f"{text} ({sum(self.capped)} cut at the step cap)" if any(self.capped) else text
+
+def opponent_for(loop: Loop, opponent: Any) -> Player | None:
+    if opponent is None:
+        return None
+    if rival := getattr(opponent, "training_loop", None):
+        loop.task.require_same_spaces(opponent.env, "opponent's environment")
+        return _Rival(rival)
+    if not callable(function := getattr(opponent, "predict", opponent)):
+        raise InputError(f"opponent must be an agent or a function, not {opponent!r}")
+    return Rule(function, loop.task.actions, "the opponent")
+
+
+def longest_episode(loop: Loop) -> int:
+    return max(loop.longest_episode, max(loop.agent.history.lengths, default=0))
+
+
+def play_in(
+    loop: Loop,
+    env: Any,
+    match: Match,
+    episodes: Iterable[Episode],
+    max_steps: int | None,
+    **options: Any,
+) -> Evaluation:
+    """`play_episodes`, in an environment as the agent of that loop knows it."""
+    with (
+        globals_untouched(seed=0),
+        loop.task.playing(env) as played,
+        lent(loop.source, played),
+        loop.state_kept(),
+    ):
+        cap = step_cap(played, max_steps, longest_episode(loop))
+        return play_episodes(played, match, episodes, cap, **options)
 
 
 @contextmanager
@@ -59,43 +100,8 @@ def lent(source: Source, env: Any) -> Iterator[None]:
         warnings.warn(
             "there are no statistics for NormalizeObservation, so it gathers new ones as it "
             "goes, and the score may be lower than in training",
-            stacklevel=4,
+            stacklevel=5,
         )
     source.mark_shared(env)
     with statistics.frozen(learnt), muted():
         yield
-
-
-def play_episodes(
-    env: Any,
-    act: Player,
-    seeds: list[int],
-    max_steps: int | None,
-    begin: Callable[[], Any] = bool,
-    opponent: Player | None = None,
-    hear: Callable[[Any, Any], Any] = lambda action, reward: None,
-) -> Evaluation:
-    """`begin` is called at each start. In a game, `act` moves first in the even episodes."""
-    max_steps = max_steps or wrapper_attribute(env, "_max_episode_steps") or DEFAULT_MAX_STEPS
-    result, masks = Evaluation([], [], []), MaskFinder(env)
-    actions = actions_of(env.action_space)
-    for number, seed in enumerate(seeds):
-        obs, info = protocol.reset(env, seed)
-        begin()
-        score, length, ended = 0.0, 0, False
-        other = opponent if number % 2 else None  # the opponent, while it is to move
-        while not ended and length < max_steps:
-            action = (other or act)(obs, masks.find(obs, info))
-            obs, reward, terminated, truncated, info = protocol.step(
-                env, actions.as_sampled(action)
-            )
-            score += -checked_reward(reward) if other else checked_reward(reward)
-            hear(action, reward)
-            length += 1
-            ended = terminated or truncated
-            if opponent and info[OPPONENT_NEXT]:
-                other = None if other else opponent
-        result.returns.append(score)
-        result.lengths.append(length)
-        result.capped.append(not ended)
-    return result

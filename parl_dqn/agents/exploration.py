@@ -1,14 +1,19 @@
 """How an agent picks actions while it trains."""
 
+from typing import Any
+
 import numpy as np
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.env.actions import Actions
+from parl_dqn._common.means import Means, mean_to_log
 from parl_dqn.settings.schema import DEFAULTS, checked
 
 
 class Exploration:
     """A rule for exploring. Attributes that are numbers or arrays are kept in checkpoints."""
+
+    logged_means: Means | None = None  # those of the agent that has it
+    built_attributes: tuple[str, ...] = ("logged_means",)
 
     def choose(self, q: np.ndarray, step: int, rng: np.random.Generator) -> int:
         """An index into `q`. With several actions at once, it is called for each branch.
@@ -19,6 +24,24 @@ class Exploration:
             rng: Draw from this, so that seeds and resumes hold.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define choose")
+
+    def on_episode(self, score: float, info: dict[str, Any]) -> None:
+        """It is called as each training episode ends, in the warm-up too, and never in evaluation.
+
+        Args:
+            score: The episode's sum of rewards.
+            info: That of its last step.
+        """
+
+    def log(self, name: str, value: Any) -> None:
+        """Adds a number to a run's metrics.csv.
+
+        Args:
+            name: The column.
+            value: A number, or an array, whose mean is taken.
+        """
+        if (mean := mean_to_log(name, value)) is not None and self.logged_means is not None:
+            self.logged_means.add(f"log:{name}", mean)
 
 
 class EpsilonGreedy(Exploration):
@@ -66,25 +89,3 @@ def choose_each(
         best += max(values)
         actions.append(action)
     return np.array(actions, np.int64), best
-
-
-def random_actions(
-    rows: int, actions: Actions, mask: np.ndarray | None, rng: np.random.Generator
-) -> np.ndarray:
-    """Each legal action is as likely as any other."""
-    if mask is None:
-        return (rng.random((rows, *actions.shape)) * (actions.branches or actions.count)).astype(
-            np.int64
-        )
-    require_legal_action(actions, mask)
-    chosen = []
-    for legal in actions.tables(mask, False):
-        so_far = legal.cumsum(1)
-        chosen.append((so_far > (rng.random(len(legal)) * so_far[:, -1])[:, None]).argmax(1))
-    return actions.joined(chosen)
-
-
-def require_legal_action(actions: Actions, mask: np.ndarray) -> None:
-    for legal in actions.tables(mask, False):
-        if not legal.any(1).all():
-            raise InputError("the action mask allows no action, but the episode has not ended")

@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.means import muted
 from parl_dqn._common.signals import deferred
 from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.events import Event
+from parl_dqn.agents.exploration import Exploration
 from parl_dqn.agents.global_random import SAVES_ONLY_A_SEED, globals_untouched, reseed_paddle
 from parl_dqn.agents.learner import Learner
 from parl_dqn.agents.overrides import methods_of, overrides_of
@@ -52,6 +54,7 @@ class Loop:
         self.state = np.zeros((1, size), np.float32) if size else None
         self.safe_to_checkpoint = True  # not while it stores and learns, nor after an error there
         self.build: Any = None  # makes an agent from other settings, if this one came from any
+        self.longest_episode = 0  # in the training of weights that it was given
         self._methods: tuple[Any, ...] = ()
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
@@ -69,6 +72,11 @@ class Loop:
         if (methods := methods_of(agent)) != self._methods:
             self.learner.take_parts(overrides := overrides_of(agent))
             self.policy.own_rule, self._methods, _ = overrides.choose, methods, self.configs
+            rule = agent.exploration
+            self.source.on_episode = rule.on_episode if overrides.on_episode else None
+            self.observed.on_episode = self.source.on_episode
+            if isinstance(rule, Exploration):
+                rule.logged_means = self.policy.totals.own
 
     def follow_env(self) -> None:
         """`agent.env` may have been set to another."""
@@ -82,6 +90,7 @@ class Loop:
         self.task.replace_env(agent.env)
         self.source = source_for(self.task, old.state_size, old.new_seed(), self.seed_episodes)
         self.source.info_log = old.info_log and old.info_log.for_envs(self.source.envs)
+        self.source.on_episode = old.on_episode
         self.policy.held = np.zeros((self.source.envs, 2), np.int64)
         agent.env = self.task.env
 
@@ -147,11 +156,13 @@ class Loop:
                     self._consume(agent, source.queue)
         return taken
 
-    def observe(self, agent: Any, *step: Any) -> None:
+    def observe(self, agent: Any, *step: Any, info: Any) -> None:
         self.find_overrides(agent)
         while self.learner.first_updates > self.policy.totals.updates:
             self._learn_first()
         self.observed.add(*step)
+        if not self.observed.tracker.episodes["live"][0]:
+            self.observed.tell_of_end(self.observed.tracker, 0, info or {})
         agent.steps += 1
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
@@ -189,6 +200,16 @@ class Loop:
         if SAVES_ONLY_A_SEED:
             reseed_paddle(1)
         self.safe_to_checkpoint = True
+
+    def q_values(self, obs: Any, mask: Any) -> np.ndarray:
+        """From the environment's own observation. A recurrent model's state stays as it is."""
+        task, state = self.task, None if self.state is None else self.state.copy()
+        mask = task.masks.in_observation(obs) if mask is None and task.has_masks else mask
+        with muted():
+            q = self.policy.greedy.q_values(
+                task.encoder(obs)[None], task.actions.mask(mask), state=state
+            )
+        return np.array(q[0])
 
     def act(self, policy: Act, obs: Any, mask: Any) -> Any:
         """From the environment's own observation to its own action."""

@@ -10,6 +10,7 @@ class Overrides(NamedTuple):
     sample: bool  # the agent's
     learn: bool  # likewise
     choose: bool
+    on_episode: bool
     algorithm_learn: bool
     memory_sample: bool
     append: bool  # or extend
@@ -22,6 +23,7 @@ def overrides_of(agent: Any) -> Overrides:
         sample=not is_builtin(agent.sample),
         learn=not is_builtin(agent.learn),
         choose=not (isinstance(rule, EpsilonGreedy) and is_builtin(rule.choose, rule)),
+        on_episode=hasattr(rule, "on_episode") and not is_builtin(rule.on_episode),
         algorithm_learn=not is_builtin(agent.alg.learn, agent.alg),
         memory_sample=not is_builtin(memory.sample),
         append=not (is_builtin(memory.append) and is_builtin(memory.extend)),
@@ -36,6 +38,7 @@ def methods_of(agent: Any) -> tuple[Any, ...]:
         getattr(agent.sample, "__func__", None),
         getattr(agent.learn, "__func__", None),
         agent.exploration.choose,
+        getattr(agent.exploration, "on_episode", None),
         agent.alg.learn,
         memory.sample,
         memory.append,

@@ -13,11 +13,12 @@ from parl_dqn.agents import acting_kernels
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.back_reference import BackReference
 from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
-from parl_dqn.agents.exploration import choose_each, random_actions, require_legal_action
+from parl_dqn.agents.exploration import choose_each
 from parl_dqn.agents.feedback import feedback_for
 from parl_dqn.agents.history import Totals
 from parl_dqn.agents.horizon_choice import HorizonChoice
 from parl_dqn.algorithms import DQN
+from parl_dqn.env.actions import random_actions, require_legal_action
 from parl_dqn.env.task import Task
 from parl_dqn.models.inputs import Shapes
 

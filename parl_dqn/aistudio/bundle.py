@@ -37,6 +37,7 @@ REQUIREMENTS = (
     "psutil>=5.9",
     "pydantic>=2.7",
     "ruamel.yaml>=0.18",
+    "scipy>=1.11",
     "setuptools",
     "tqdm>=4.60",
 )

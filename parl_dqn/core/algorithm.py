@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._common.errors import InputError
-from parl_dqn._common.means import Means, column_name, is_muted
+from parl_dqn._common.means import Means, mean_to_log
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.core.paddle_private import make_picklable, parameters_of, rate_cache_of
 
@@ -48,13 +47,8 @@ class Algorithm:
             name: The column.
             value: A number, or a tensor, whose mean is taken.
         """
-        column_name("log", name)
-        if not is_muted():
-            try:
-                mean = np.mean(np.asarray(value), dtype=float)
-            except (TypeError, ValueError):
-                raise InputError(f"log: {name} must be numbers, not {value!r:.60}") from None
-            self.add_to_log(name, float(mean))
+        if (mean := mean_to_log(name, value)) is not None:
+            self.add_to_log(name, mean)
 
     def add_to_log(self, name: str, mean: float) -> None:
         if self.logged_means is not None:

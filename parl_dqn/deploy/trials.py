@@ -8,13 +8,16 @@ import numpy as np
 from gymnasium import spaces
 
 from parl_dqn._common import replacing
-from parl_dqn.agents.evaluation import lent, play_episodes
+from parl_dqn.agents.evaluation import lent
 from parl_dqn.agents.policy import Policy
 from parl_dqn.deploy.graph import Normalizer, input_layout
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.env.task import NoEnv
+from parl_dqn.evaluation.episodes import Episode
+from parl_dqn.evaluation.players import Match, Rule
+from parl_dqn.evaluation.playing import play_episodes
 from parl_dqn.sources.source import Source
 
 _BATCH_SIZES = (1, 3, 32)
@@ -65,7 +68,7 @@ def real_trials(policy: Policy, source: Source) -> list[Trial]:
             )
         for seed in range(_EPISODES):
             under.clear()
-            play_episodes(env, act, [seed], _STEPS)
+            play_episodes(env, Match(Rule(act, actions)), [Episode(seed)], _STEPS)
     if not raw:
         return []
     return [_trial(encode, raw, observations)._replace(real=True)]

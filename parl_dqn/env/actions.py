@@ -160,3 +160,25 @@ def _joined(mask: Any) -> np.ndarray:
     if isinstance(mask, np.ndarray) and mask.dtype != object:
         return mask.ravel()
     return np.concatenate([*map(_joined, mask)]) if np.iterable(mask) else np.array([mask])
+
+
+def random_actions(
+    rows: int, actions: Actions, mask: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Each legal action is as likely as any other."""
+    if mask is None:
+        return (rng.random((rows, *actions.shape)) * (actions.branches or actions.count)).astype(
+            np.int64
+        )
+    require_legal_action(actions, mask)
+    chosen = []
+    for legal in actions.tables(mask, False):
+        so_far = legal.cumsum(1)
+        chosen.append((so_far > (rng.random(len(legal)) * so_far[:, -1])[:, None]).argmax(1))
+    return actions.joined(chosen)
+
+
+def require_legal_action(actions: Actions, mask: np.ndarray) -> None:
+    for legal in actions.tables(mask, False):
+        if not legal.any(1).all():
+            raise InputError("the action mask allows no action, but the episode has not ended")

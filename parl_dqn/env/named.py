@@ -10,12 +10,13 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from parl_dqn._common.arguments import as_declared
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.importing import import_named, member_of
+from parl_dqn._common.modules import is_users_module
 from parl_dqn.env.games import pettingzoo_name
 from parl_dqn.env.make import NO_LIMIT, as_env, is_env_object, make_env
 from parl_dqn.env.working_folder import made_in_own_folder
@@ -78,6 +79,17 @@ def _find(name: str) -> Any:
     if is_id or not last.isidentifier():
         return last
     return member_of("env", module, last)
+
+
+def maker_of(name: str) -> Any:
+    """The class or the function behind a name, or an id's with its arguments. Nothing is made."""
+    if callable(found := _find(name)):
+        return found
+    spec = gymnasium.registry.get(found) or registered_as(found)[-1]
+    maker: Any = spec.entry_point
+    if isinstance(maker, str):
+        maker = load_env_creator(maker) if is_users_module(maker.partition(":")[0]) else None
+    return maker, spec.kwargs, spec.max_episode_steps
 
 
 def registered_as(name: str) -> list[EnvSpec]:

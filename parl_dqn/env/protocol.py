@@ -17,9 +17,9 @@ _SIGNS = re.compile(
 _CALLERS = __name__, "parl_dqn.sources", "gymnasium.wrappers", "gymnasium.core", "gymnasium.utils"
 
 
-def reset(env: Any, seed: int | None) -> tuple[Any, Any]:
+def reset(env: Any, seed: int | None, options: Any = None) -> tuple[Any, Any]:
     try:
-        obs, info = env.reset(seed=seed)
+        obs, info = env.reset(seed=seed, **({} if options is None else {"options": options}))
         if not isinstance(info, Mapping | None):  # an observation of two numbers unpacks too
             raise TypeError(f"its `info` is a {type(info).__name__}")
     except (TypeError, ValueError, AssertionError) as error:

@@ -42,6 +42,28 @@ class Streams:
             seeded_like(states[name], _at(*self._paths[name]))
         restore_global_streams(states)
 
+    def seed(self, seed: int) -> None:
+        """For an environment that ignores the seed of `reset`. Each stream gets other numbers."""
+        for number, place in enumerate(self._paths.values() if self._with_globals else (), 2):
+            if type(generator := _at(*place)) is random.Random:
+                generator.seed(f"{seed} {number}")
+            elif isinstance(generator, np.random.RandomState):
+                bits = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
+                generator.set_state(np.random.RandomState(bits([seed, number])).get_state(False))
+            elif isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)([seed, number]).state
+        random.seed(f"{seed}")
+        np.random.seed([seed, 0])
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """What `seed` changes is as it was, after the block."""
+        before = self.snapshot() if self._with_globals else global_streams()
+        try:
+            yield
+        finally:
+            self.restore(before)
+
 
 def global_streams() -> dict[str, Any]:
     """NumPy's and Python's."""

@@ -16,7 +16,16 @@ _OURS = "._dqn_", "memory._branches"  # attributes that were taken for a user's
 
 def upgrade_checkpoint(state: State, version: int) -> State:
     state = from_version_1(state) if version == 1 else state
-    return {**state, "agent": _agent(dict(state["agent"]))} if version < 3 else state
+    if version >= 3:
+        return state
+    run = {"run": _run(state["run"])} if "run" in state else {}
+    return {**state, **run, "agent": _agent(dict(state["agent"]))}
+
+
+def _run(run: State) -> State:
+    """Its best weights were scored on episodes of their own, and needed no confirmation."""
+    validations = {"info": [], "steps": 0, "confirmed": run["best"]["return"]}
+    return {**run, "validations": validations, "best is stale": True}
 
 
 def _agent(agent: State) -> State:

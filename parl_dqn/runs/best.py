@@ -19,6 +19,7 @@ class Best:
         self.step: int | None = None
         self.score: float | None = None
         self.weights: dict[str, np.ndarray] | None = None
+        self.is_stale = False  # whether `score` may be from other episodes than the next one's
 
     def is_beaten_by(self, step: int | None, score: float | None) -> bool:
         """Of equal scores the later wins: it has seen more of the environment."""

@@ -16,6 +16,7 @@ TAGS = {
     "length": "episode/length",
     "eval_return": "episode/eval_return",
     "loss": "train/loss",
+    "mean_td_error": "train/mean_td_error",
     "mean_q": "train/mean_q",
     "epsilon": "train/epsilon",
     "steps_per_second": "train/steps_per_second",

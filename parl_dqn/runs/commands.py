@@ -3,7 +3,7 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from parl_dqn._common.shell import called_from, from_python, option
 from parl_dqn.env.make import is_env_object
 from parl_dqn.runs.exit_codes import exit_code
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.presets import with_preset
-from parl_dqn.settings.schema import Settings, validate
+from parl_dqn.settings.presets import resolve, with_preset
+from parl_dqn.settings.schema import validate
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def train(
     """
     deadline = _deadline(max_minutes)
 
-    def start(resolved: Settings) -> Any:
+    def start(given: Mapping[str, Any]) -> Any:
+        resolved = resolve(given)
         if resolved.env is None and not resolved.offline:
             call = 'train("CartPole-v1")' if from_python() else "parl-dqn train CartPole-v1"
             raise InputError(f"name an environment, as in: {call}")
@@ -89,7 +90,7 @@ def resume(
         callbacks: As in `train`.
         on_row: As in `train`.
         max_minutes: As in `train`.
-        eval_env: As in `train`.
+        eval_env: As in `train`. A run that had one needs it again.
         **changes: `steps` (the new total) and the other settings that may change in mid-run;
             `dataset`, if it has moved; and any environment, class, other object or secret that
             `train` was given, since a run stores none.

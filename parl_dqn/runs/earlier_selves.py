@@ -9,6 +9,7 @@ from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.building.parts import build_algorithm
 from parl_dqn.core.model import get_weights, set_weights
 from parl_dqn.env.task import Task
+from parl_dqn.evaluation.episodes import VALIDATION
 
 COLUMN = "vs_earlier"
 OPENING = 2  # random moves, or two greedy players would repeat one game
@@ -29,6 +30,7 @@ class EarlierSelves:
         options = {
             "opponent": self._rival,
             "opening": OPENING,
+            "seed": VALIDATION,
             "max_steps": settings.eval_max_steps,
         }
         for weights in self.weights:

@@ -1,6 +1,7 @@
 """An agent from a user's settings, or from a run's folder."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from parl_dqn.env.make import as_env, id_of, is_env_object
 from parl_dqn.env.space_facts import space_from
 from parl_dqn.env.task import NoEnv
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.settings.presets import PresetFound, game_preset, with_preset
+from parl_dqn.settings.presets import PresetFound, game_preset, resolve, with_preset
 from parl_dqn.settings.schema import Settings, names_with, validate
 from parl_dqn.settings.stored import storable, with_stored_arguments
 from parl_dqn.state.weights_file import read_weights
@@ -38,7 +39,7 @@ def make_agent(env: Any, **settings: Any) -> DQNAgent:
     """
     alone = env is None and settings.get("offline")
     env = env if alone or isinstance(env, str) or callable(env) else as_env(env)
-    agent = with_preset(agent_for, {**settings, "env": env})
+    agent = with_preset(lambda given: agent_for(resolve(given)), {**settings, "env": env})
     resolved = agent.settings
     take_first_weights(agent)
     for line in unused_settings(resolved, agent, in_a_run=False):
@@ -121,6 +122,8 @@ def load_agent(run_dir: PathLike, weights: str = "best", **settings: Any) -> DQN
         if not is_env_object(settings.get("env")):
             agent.env.close()
         raise
+    with suppress(InputError):
+        agent.training_loop.longest_episode = folder.read_summary().get("longest_episode", 0)
     return agent
 
 
@@ -133,4 +136,6 @@ def light_agent(settings: Settings, /, **changes: Any) -> DQNAgent:
     if values["env"] is None and settings.dataset is not None:
         values["env"] = NoEnv(*read_dataset(settings.dataset).spaces())
     with globals_untouched():
-        return agent_for(validate(values))
+        # Whether the preset was chosen stays known.
+        chosen = values.keys() - ({"preset"} - settings.model_fields_set)
+        return agent_for(Settings.model_construct(chosen, **dict(validate(values))))

@@ -35,6 +35,8 @@ _FILES = {
     "best": "best.npz",
     "last": "last.npz",
     "log": "train.log",
+    "code": "code.json",
+    "validation": "validation.json",
 }
 
 
@@ -49,7 +51,7 @@ def _file(name: str) -> Any:
 class RunFolder:
     """A folder is a run from the moment that it has its settings file."""
 
-    settings, metrics, summary, checkpoint, best, last, log = map(_file, _FILES)
+    settings, metrics, summary, checkpoint, best, last, log, code, validation = map(_file, _FILES)
 
     def __init__(self, path: PathLike, numbered: bool = False) -> None:
         """`numbered`: `claim` adds a number to the name if it is taken."""
@@ -170,7 +172,8 @@ class RunFolder:
         self._numbered = False
         with self.locked():
             self.require_unused()
-            for file in (self.checkpoint, self.last, self.metrics):  # of one that failed at once
+            # Those of a run that failed at once.
+            for file in (self.checkpoint, self.last, self.metrics, self.code):
                 file.unlink(missing_ok=True)
             yield
 

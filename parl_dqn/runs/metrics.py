@@ -21,6 +21,7 @@ COLUMNS = (
     "steps_per_second",
     "seconds",
 )
+TD_ERROR = "mean_td_error"  # it follows those, and not every file has it
 Row = dict[str, float | None]  # None where a period had nothing to measure
 
 
@@ -50,7 +51,12 @@ class Metrics:
         self._folder.write("metrics", lambda to: self._file.write(to, self._columns(), self._rows))
 
     def add_row(
-        self, agent: Any, totals: dict[str, Any], seconds: float, eval_return: float | None
+        self,
+        agent: Any,
+        totals: dict[str, Any],
+        seconds: float,
+        eval_return: float | None,
+        td_error: float | None,
     ) -> Row:
         history = agent.history
         now = {"step": agent.steps, "episodes": len(history.returns), "seconds": seconds}
@@ -69,6 +75,7 @@ class Metrics:
             "eval_return": eval_return,
             "steps_per_second": _ratio(change["step"], change["seconds"]),
             "seconds": seconds,
+            TD_ERROR: td_error,
         }
         self._add_columns(own)
         for name, column in self._own.items():
@@ -79,7 +86,7 @@ class Metrics:
         return row
 
     def _columns(self) -> list[str]:
-        return [*COLUMNS, *self._own.values()]
+        return [*COLUMNS, TD_ERROR, *self._own.values()]
 
     def _add_columns(self, names: Iterable[str]) -> None:
         """`names` are as "info:score" and "log:penalty". The first word shows only in a clash."""
@@ -105,7 +112,7 @@ def read_metrics(path: Path) -> list[Row]:
 
 
 def own_columns(row: Row) -> list[str]:
-    return [name for name in row if name not in COLUMNS]
+    return [name for name in row if name not in (*COLUMNS, TD_ERROR)]
 
 
 def _epsilon(agent: Any) -> float | None:

@@ -48,7 +48,7 @@ def go_on(
         run = Run(settings, folder, extras, named)
         with _closing(run):
             run.load() if folder.checkpoint.exists() else run.prepare()
-            run.best.take_file_if_better()
+            run.take_best_file()
             if named.steps < run.agent.steps:
                 raise InputError(
                     f"the run is at step {run.agent.steps:,} already; "

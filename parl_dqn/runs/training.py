@@ -1,5 +1,6 @@
 """A run: training in a folder, so that it survives being stopped in any way."""
 
+import math
 import signal
 import sys
 import time
@@ -18,29 +19,37 @@ from parl_dqn._common.secrets import without_secrets
 from parl_dqn._common.signals import STOPS, deferred, hangups
 from parl_dqn.agents.checkpoint import agent_state, load_agent_state
 from parl_dqn.agents.dqn_agent import checked_callbacks
-from parl_dqn.agents.evaluation import Evaluation
+from parl_dqn.agents.evaluation import longest_episode
 from parl_dqn.agents.events import Event
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.progress import Progress
 from parl_dqn.agents.scaling import spread_windows
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.building.unused import unused_settings
+from parl_dqn.evaluation.episodes import VALIDATION, episodes_of, seed_for
+from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.runs.best import Best
 from parl_dqn.runs.board import Board
+from parl_dqn.runs.code_digest import Digests, code_digests
+from parl_dqn.runs.code_file import follow_code
 from parl_dqn.runs.diagnosis import Diagnosis
 from parl_dqn.runs.earlier_selves import COLUMN, EarlierSelves
 from parl_dqn.runs.evaluator import Evaluator, Interrupted
 from parl_dqn.runs.factory import agent_for, take_first_weights
+from parl_dqn.runs.final_score import FinalScore, final_score
 from parl_dqn.runs.folder import FolderLost, RunFolder
 from parl_dqn.runs.log import Log, notice
 from parl_dqn.runs.logged_data import logged_checksum
 from parl_dqn.runs.metrics import Metrics
+from parl_dqn.runs.td_error import mean_td_error
+from parl_dqn.runs.validations import Validations
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import Settings, first_difference, validate
 from parl_dqn.sources.info_log import InfoLog
 from parl_dqn.state.archive import read_archive, require_storable, write_archive
 
 _SECONDS_BETWEEN_PROGRESS = 0.5
+_LEAST_TO_CONFIRM = 20  # episodes
 
 
 class Extras(NamedTuple):
@@ -49,6 +58,7 @@ class Extras(NamedTuple):
     callbacks: Any = ()
     on_row: Callable[[dict[str, Any]], Any] | None = None
     eval_env: Any = None
+    code: Digests | None = None  # a sweep's, from before any run could change a value
 
 
 class Run(Event):
@@ -70,11 +80,12 @@ class Run(Event):
             raise InputError(f"on_row must be a function of a row, not {self._extras.on_row!r}")
         self.settings_text = settings_text(stored or settings)
         self._stored = validate(parse_settings(self.settings_text, "the settings"))
+        self._code = self._extras.code or code_digests(settings)
         self._board = Board(folder, settings.visualdl)
         with warnings.catch_warnings(record=True) as caught:  # for the log, once there is one
             self.agent = agent_for(settings)
             self._loop = self.agent.training_loop
-            self._evaluator = Evaluator(self._loop, self._extras.eval_env, settings.eval_every > 0)
+            self._evaluator = Evaluator(self._loop, settings, self._extras.eval_env)
             require_storable(agent_state(self._loop))  # now, and not when the first one is due
             self._selves = EarlierSelves(self.agent) if self._loop.task.is_game else None
         self.notices = [*dict.fromkeys(notice(warning.message) for warning in caught)]
@@ -84,7 +95,7 @@ class Run(Event):
         self._log = Log(folder)
         self._metrics = Metrics(folder, settings.log_info)
         self._diagnosis = Diagnosis(self._loop, settings, self._metrics)
-        self.best = Best(folder)
+        self.best, self._validations = Best(folder), Validations(folder)
         self._started = time.monotonic()
         self._signals: list[int] = []
         self._evaluated_at = 0
@@ -124,13 +135,27 @@ class Run(Event):
             self._selves.weights = [_copied(weights) for weights in state["run"]["selves"]]
         self._evaluated_at = max(self.agent.history.eval_steps, default=0)
         self._started = time.monotonic() - state["run"]["seconds"]
-        if state["run"].get("eval_env") and self._extras.eval_env is None:
-            self.notices.append(
-                notice("it was trained with an eval_env, and now evaluates without")
-            )
+        self._validations.load_state_dict(state["run"]["validations"])
+        self.best.is_stale = state["run"]["best is stale"]
+        self._require_eval_env(state["run"].get("eval_env"))
         if state["run"].get("broken off"):
             cause = "an error broke a step off, so training goes on from new episodes"
             self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
+
+    def take_best_file(self) -> None:
+        """On a resume. Whether an `eval_env` is the one of before, only playing it can tell."""
+        with suppress(InputError):
+            self.summary = self.folder.read_summary()
+        self._require_eval_env(self.summary.get("eval_env"))
+        self.best.take_file_if_better()
+        self.best.is_stale |= self._extras.eval_env is not None
+
+    def _require_eval_env(self, had_one: Any) -> None:
+        if had_one and self._evaluator.exists and self._extras.eval_env is None:
+            raise InputError(
+                "the run picks its best weights on an eval_env, which it does not store; hand that "
+                "over again in Python, as in resume(run_dir, eval_env=...)"
+            )
 
     def _other_data(self, began_with: Settings) -> InputError:
         return InputError(
@@ -140,7 +165,7 @@ class Run(Event):
 
     def go(self, deadline: float) -> None:
         with deferred(*STOPS, *hangups()) as signals, self._log.taking_warnings():
-            self._signals = signals
+            self._signals = self._evaluator.signals = signals
             try:
                 self._begin()
                 with suppress(Interrupted), self._saving_after_an_error(signals):
@@ -152,8 +177,10 @@ class Run(Event):
                 with suppress(Interrupted):
                     if self._is_done():
                         self._finish()
+                    elif not signals:
+                        self._stop(cause, self._score_so_far(cause))
                 if self.summary["status"] == "running":
-                    self._stop(signal.Signals(signals[0]).name if signals else cause)
+                    self._stop(signal.Signals(signals[0]).name, {})
                 self.folder.finish_writing()
             except BaseException as error:
                 self._fail(error)
@@ -212,6 +239,8 @@ class Run(Event):
             f"backend {backend}: step {self.agent.steps:,} of {settings.steps:,}, "
             f"in {self.folder.path}"
         )
+        if edited := follow_code(self.folder, self._code):
+            self._log.say(notice(f"your code has changed since the run began: {edited[0]}"))
         for line in self.notices:
             self._log.say(line)
 
@@ -275,14 +304,15 @@ class Run(Event):
         agent, settings, eval_return = self.agent, self.settings, None
         if evaluates:
             self._require_finite_weights()
-            eval_return = self._score() if self._evaluator.exists else None
+            eval_return = self._validate() if self._evaluator.exists else None
             self._evaluated_at = agent.steps
-            if self.best.is_beaten_by(agent.steps, eval_return):
+            if self._is_solved() or self.best.is_beaten_by(agent.steps, eval_return):
                 self.best.take(agent.steps, eval_return, weights_of(self._loop))
         if settings.offline:
             self._look_at_q()
         totals = self._loop.policy.totals.state_dict()
-        row = self._metrics.add_row(agent, totals, self._seconds(), eval_return)
+        td_error = mean_td_error(self._loop)
+        row = self._metrics.add_row(agent, totals, self._seconds(), eval_return, td_error)
         self._loop.policy.totals.own.clear()  # so that one NaN spoils only its own row
         if self.best.step == agent.steps:  # after the row, which a full disk must not lose
             self.best.write()
@@ -301,33 +331,43 @@ class Run(Event):
         policy.totals.best_q += float(best.sum())
 
     def _is_done(self) -> bool:
-        goal, best, step = self.settings.stop_return, self.best, self._metrics.last_step
-        reached = goal is not None and best.score is not None and best.score >= goal
-        # After a kill, the best weights may be from a step that it has yet to reach again.
-        return (reached and step >= (best.step or 0)) or step >= self.settings.steps
+        return self._is_solved() or self._metrics.last_step >= self.settings.steps
 
-    def _evaluate(self, seed: int | None = None) -> Evaluation:
-        settings = self.settings
-        return self.agent.evaluate(
-            self._evaluator.env(self._signals),
-            settings.eval_episodes,
-            seed=seed,
-            epsilon=settings.eval_epsilon,
-            max_steps=settings.eval_max_steps,
-        )
+    def _is_solved(self) -> bool:
+        goal, confirmed = self.settings.stop_return, self._validations.confirmed
+        return goal is not None and confirmed is not None and confirmed >= goal
 
-    def _score(self) -> float:
-        agent, result = self.agent, self._evaluate()
-        if (
-            self._selves
-            and (score := self._selves.play(self._evaluator.env(self._signals))) is not None
-        ):
+    def _play_validation(self) -> Evaluation:
+        return self._evaluator.play(episodes_of(VALIDATION, self.settings.eval_episodes))
+
+    def _validate(self) -> float:
+        """A signal may break it off, so all is played before anything is noted."""
+        agent, best = self.agent, self.best
+        if best.is_stale and best.weights:
+            with trying(self._loop, best.weights):
+                best.score = self._play_validation().mean
+            best.write()
+        best.is_stale, result = False, self._play_validation()
+        confirmed = self._confirmed_return(result)
+        if self._selves and (score := self._selves.play(self._evaluator.env())) is not None:
             self._loop.policy.totals.own.add(f"log:{COLUMN}", score, 1)
+        self._validations.add(agent.steps, result)
+        self._validations.confirmed = confirmed
         agent.history.eval_steps.append(agent.steps)
         agent.history.eval_returns.append(result.mean)
         self._log.keep(f"step {agent.steps:,}: evaluation {result}")
         self._diagnosis.after_evaluation(result)
         return result.mean
+
+    def _confirmed_return(self, validation: Evaluation) -> float | None:
+        """The low end of an interval on new episodes, since one of many evaluations is lucky."""
+        goal, count = self.settings.stop_return, self.settings.eval_episodes
+        if goal is None or validation.mean < goal:
+            return None
+        seed = seed_for("confirmation", self.agent.steps)
+        result = self._evaluator.play(episodes_of(seed, max(count, _LEAST_TO_CONFIRM)))
+        self._log.keep(f"step {self.agent.steps:,}: to confirm it, {result}")
+        return max(min(result.returns), (result.interval or [-math.inf])[0])
 
     def _require_finite_weights(self) -> None:
         for name, array in self.agent.alg.model.state_dict().items():
@@ -342,21 +382,24 @@ class Run(Event):
             "settings": self.settings_text,
             "metrics": self._metrics.state_dict(),
             "best": self.best.state_dict(),
+            "best is stale": self.best.is_stale,
+            "validations": self._validations.state_dict(),
             "seconds": self._seconds(),
             **({"selves": self._selves.weights} if self._selves else {}),
         }
         state, weights = {"agent": agent_state(self._loop), "run": run}, weights_of(self._loop)
         self.folder.write("checkpoint", lambda path: write_archive(path, "checkpoint", state))
         self.folder.write("last", lambda path: write_archive(path, "weights", weights))
+        self._validations.write()
         self._summarize("running")
 
-    def _stop(self, cause: str) -> None:
+    def _stop(self, cause: str, score: dict[str, Any]) -> None:
         how = "" if self._loop.source.exact else ", from new episodes,"
         self._log.say(
             f"stopped at step {self.agent.steps:,} ({cause}); "
             f"go on{how} with: {self.folder.resume_command}"
         )
-        self._summarize("stopped", stopped_by=cause)
+        self._summarize("stopped", stopped_by=cause, **score)
 
     def _finish(self) -> None:
         took = f"finished {self.agent.steps:,} steps in {self._seconds():.0f} s"
@@ -370,25 +413,47 @@ class Run(Event):
             self._log.say(f"{took}; the policy was not scored, as {why}")
             self._summarize("finished")
             return
-        # The score that picked the best weights flatters them, so they play new episodes.
+        score = self._final_score(with_baselines=True)
+        against = " against random play" if self._selves else ""
+        if self.settings.eval_env_args or self._extras.eval_env is not None:
+            against += " in the validation environment"
+        policy = "best" if self._loop.policy.totals.updates else "untrained"
+        self._log.say(f"{took}; the {policy} policy scores {score.headline()}{against}")
+        for line in score.comparisons():
+            self._log.say(line)
+        status = "finished" if self.agent.steps >= self.settings.steps else "solved"
+        self._summarize(status, **score.summary())
+
+    def _score_so_far(self, cause: str) -> dict[str, Any]:
+        """A time limit leaves no time for baselines."""
+        if self.best.score is None or not self._evaluator.exists:
+            return {}
+        score = self._final_score(with_baselines=cause == "callback")
+        self._log.say(f"so far, the best policy scores {score.headline()}")
+        for line in score.comparisons() if score.baselines else ():
+            self._log.say(line)
+        return score.summary()
+
+    def _final_score(self, with_baselines: bool) -> FinalScore:
+        """The score that picked the best weights flatters them, so they play new episodes."""
+        budget = with_baselines * (self.agent.steps + self._validations.steps_played) / 10
         with trying(self._loop, self.best.weights or weights_of(self._loop)):
-            result = self._evaluate(seed=self.settings.seed)
             if self.settings.gamma is None:
                 among = "its choice among the horizons" if self.settings.horizons else "the default"
                 self._log.say(f"the policy's gamma is {self.agent.alg.gamma:g}, {among}")
-        against = " against random play" if self._selves else ""
-        policy = "best" if self._loop.policy.totals.updates else "untrained"
-        self._log.say(f"{took}; the {policy} policy scores {result}{against}")
-        status = "finished" if self.agent.steps >= self.settings.steps else "solved"
-        self._summarize(status, eval_mean=result.mean, eval_std=result.std)
+            actions, least = self._loop.task.actions, self.settings.eval_episodes
+            return final_score(self._evaluator, actions, least, budget, self._log.say)
 
     def _summarize(self, status: str, **extra: Any) -> None:
         self.summary = {
             "status": status,
             "steps": self.agent.steps,
             "seconds": round(self._seconds(), 3),
-            "eval_mean": self.best.score,
+            "eval_mean": None,
             "best_step": self.best.step,
+            "best_validation": self.best.score,
+            "longest_episode": longest_episode(self._loop),
+            "eval_env": self._extras.eval_env is not None,
             "updates": self._loop.policy.totals.updates,
             "reward_scale": self._loop.learner.scales.reward_scale or 1.0,
             "gamma": getattr(self.agent.alg, "gamma", None),

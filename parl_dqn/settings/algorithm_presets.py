@@ -62,6 +62,8 @@ OFFLINE: dict[str, Any] = {
 OVERLAYS = {"rollouts": PQN, "dataset": WITH_DATASET, "offline": OFFLINE, "recurrent": RECURRENT}
 _MINATAR_PQN: dict[str, Any] = {
     "steps": 2_000_000,
+    "convs": ((16, 3, 1),),
+    "hidden": (128,),
     "q_lambda": 0.65,
     "epochs": 2,
     "lr": 2e-3,
@@ -73,6 +75,7 @@ _MINATAR_PQN: dict[str, Any] = {
 _FREEWAY_PQN: dict[str, Any] = {
     # With longer returns or less exploring, a chicken that stays at home can forget the way.
     "q_lambda": 0.5,
+    "center_images": False,
     "epsilon_end": 0.1,
     "epsilon_decay_steps": 200_000,
     "rollout_steps": 64,
@@ -102,7 +105,6 @@ BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
     # Double Q-learning takes a fifth of the time there, and Pong is learnt as soon without it.
     "atari": {"per": {"double": False}, "rollouts": _ATARI_PQN},
     "minatar": {"rollouts": _MINATAR_PQN},
-    "minatar-breakout": {"rollouts": _MINATAR_PQN | {"convs": ((16, 3, 1),), "hidden": (128,)}},
     "minatar-freeway": {"rollouts": _MINATAR_PQN | _FREEWAY_PQN},
 }
 

@@ -1,5 +1,6 @@
 """Settings as YAML."""
 
+from collections.abc import Collection
 from typing import Any
 
 from parl_dqn._common.errors import InputError
@@ -14,8 +15,8 @@ VERSION = 3
 MAX_BYTES = 64 * 1024
 
 
-def read_settings(path: PathLike) -> dict[str, Any]:
-    """The settings that the file names, checked."""
+def read_settings(path: PathLike, beside: Collection[str] = ()) -> dict[str, Any]:
+    """The settings that the file names, checked; and those of the keys `beside` that it has."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -25,10 +26,12 @@ def read_settings(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} is larger than the {MAX_BYTES // 1024} KiB that settings may be")
     if not data.strip():
         raise InputError(f"{path} is empty")
-    return parse_settings(data, path)
+    return parse_settings(data, path, beside)
 
 
-def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
+def parse_settings(
+    data: str | bytes, path: PathLike, beside: Collection[str] = ()
+) -> dict[str, Any]:
     parsed = parse_yaml(data, path)
     if not isinstance(parsed, dict | None):
         raise InputError(f"{path} must have lines of the form 'name: value'")
@@ -36,7 +39,7 @@ def parse_settings(data: str | bytes, path: PathLike) -> dict[str, Any]:
     require_version(path, version := values.pop("format_version", VERSION), VERSION)
     values = upgrade_settings(values, version, lambda: parse_yaml(data, path, dates=True))
     try:
-        validate(values)
+        validate({name: value for name, value in values.items() if name not in beside})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return values

@@ -1,7 +1,9 @@
 """Settings as command-line flags."""
 
 import argparse
-from collections.abc import Iterable
+import re
+import sys
+from collections.abc import Collection, Iterable
 from typing import Any, NoReturn, get_args, get_origin
 
 from parl_dqn._common.errors import InputError, suggestion
@@ -22,7 +24,11 @@ class Parser(argparse.ArgumentParser):
         raise InputError(message)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        parsed, unknown = super().parse_known_args(args, namespace)
+        words = list(sys.argv[1:] if args is None else args)
+        for place in reversed(range(len(words) - 1)):  # or -makespan would be taken for a flag
+            if words[place] == "--metric" and re.match(r"-\w", words[place + 1]):
+                words[place : place + 2] = [f"--metric={words[place + 1]}"]
+        parsed, unknown = super().parse_known_args(words, namespace)
         if unknown:
             word = unknown[0].partition("=")[0]
             other = ELSEWHERE.get(word[2:].replace("-", "_"))
@@ -70,9 +76,9 @@ def _default_of(field: Any) -> str:
     return f" (default: {field.default})"
 
 
-def given_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """The file's settings with the flags on top."""
-    values = read_settings(args.config) if getattr(args, "config", None) else {}
+def given_settings(args: argparse.Namespace, beside: Collection[str] = ()) -> dict[str, Any]:
+    """The file's settings with the flags on top. The file may also have the keys `beside`."""
+    values = read_settings(args.config, beside) if getattr(args, "config", None) else {}
     for name, field in Settings.model_fields.items():
         value = getattr(args, name, None)
         if value is None:

@@ -31,7 +31,7 @@ def inherited(own: Settings) -> dict[str, Any]:
             warnings.warn(
                 f"init_from: this is another env, so it is not given {dropped}", stacklevel=1
             )
-        values["env_args"] = {}
+        values["env_args"] = values["eval_env_args"] = {}
     if is_env_object(own.env):  # it is taken as it is
         values.update(wrappers=(), history=1)
     if "algo" in own.model_fields_set and own.algo != values["algo"]:
@@ -45,7 +45,7 @@ def inherited(own: Settings) -> dict[str, Any]:
                 warnings.warn(
                     "init_from: PQN may be unstable on a network without layer_norm", stacklevel=1
                 )
-    task = {name: values[name] for name in ("env", "env_args")}
+    task = {name: values[name] for name in ("env", "env_args", "eval_env_args")}
     if own.dataset or values["dataset"]:  # which brings settings of its own, and CQL
         network = set(_NETWORK)
         if values["algo"] in (("auto", "dqn", "double", "per") if own.dataset else ("cql",)):

@@ -60,26 +60,12 @@ _TAXI: dict[str, Any] = {
     "eval_episodes": 100,
 }
 
-_MINATAR: dict[str, Any] = {
-    **_PLAIN,
-    "steps": 1_000_000,
-    "convs": ((16, 3, 1),),
-    "hidden": (128,),
-    "adam_epsilon": 1.5e-4,
-    "learn_every": 8,
-    "batch_size": 64,
-    "warmup_steps": 5000,
-    "sync_every": 100,
-    "epsilon_end": 0.01,
-    "epsilon_decay_steps": 50_000,
-    "eval_every": 50_000,
-    "eval_episodes": 30,
-    "log_every": 5000,
-}
+_MINATAR = {"steps": 200_000, "eval_every": 25_000, "eval_episodes": 30, "log_every": 5000}
 _MINATAR_GAMES: dict[str, dict[str, Any]] = {
-    "asterix": {"n_step": 1},
-    "freeway": {"center_images": False, "epsilon_end": 0.03, "eval_episodes": 5},
-    "seaquest": {"n_step": 1},
+    "asterix": {},
+    "breakout": {"steps": 100_000},
+    "freeway": {"eval_every": 50_000, "eval_episodes": 5},  # an episode has 2,500 steps
+    "seaquest": {},
     "spaceinvaders": {},
 }
 
@@ -115,11 +101,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "CartPole-v1": {
         **_PLAIN,
-        # How soon a seed gets there varies widely, so the run goes on until it has, with enough
-        # episodes that a policy which falls now and then does not pass.
+        # How soon a seed gets there varies widely, so the run goes on until it has.
         "steps": 100_000,
         "stop_return": 500,
-        "eval_episodes": 40,
+        "eval_episodes": 20,
         "hidden": (64, 64),
         "gamma": 0.995,
         # A fall is some 30 steps in the making, and with Huber its rare, large errors count less.
@@ -231,7 +216,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "minatar": _MINATAR,
     **{f"minatar-{game}": {**_MINATAR, **changes} for game, changes in _MINATAR_GAMES.items()},
-    "minatar-breakout": {"eval_every": 25_000, "eval_episodes": 30, "log_every": 5000},
     "game": _GAME,
     **{name: {**_GAME, **changes} for name, changes in _GAMES.items()},
     # Its images hold numbers up to 10, but declare bounds of 255.
@@ -248,23 +232,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # Only by its name, since it changes what the environment shows: 12 numbers, and no lidar.
     "flappy-bird": {
-        **_PLAIN,
         "env_args": {"use_lidar": False},
-        "dueling": True,
-        "hidden": (128, 128, 128),
-        "n_step": 5,
         "steps": 400_000,
-        "algo": "per",
-        "gamma": 0.97,
-        "loss": "mse",
-        "lr": 1e-3,
-        "lr_end": 2e-5,
-        "sync_every": 100,
-        "memory_size": 400_000,
-        # One flap too many is fatal, so a bird that acts much at random never meets a pipe.
-        "epsilon_start": 0.1,
-        "epsilon_end": 0.0005,
-        "epsilon_decay_steps": 100_000,
         "eval_every": 50_000,
         "eval_episodes": 8,
         "eval_max_steps": 5000,  # a good bird flies for ever
@@ -355,11 +324,12 @@ class PresetFound(InputError):
         return f"the defaults are for one player; for self-play, set preset to {self.args[0]}"
 
 
-def with_preset(work: Callable[[Settings], Any], given: Mapping[str, Any]) -> Any:
+def with_preset(work: Callable[[Mapping[str, Any]], Any], given: Mapping[str, Any]) -> Any:
+    """`work` builds an agent from the given settings, before it changes anything."""
     try:
-        return work(resolve(given))
+        return work(given)
     except PresetFound as found:
-        return work(resolve({**given, "preset": found.args[0]}))
+        return work({**given, "preset": found.args[0]})
 
 
 def game_preset(name: str) -> str:

@@ -477,6 +477,9 @@ class Settings(pydantic.BaseModel):
         "run",
         needs="fit",
     )
+    eval_env_args: dict[str, Any] = _about(
+        {}, "go over env_args in those evaluations, as for other instances", "run", needs="run"
+    )
     eval_episodes: Annotated[Count, Field(le=2**20)] = _about(
         10, "episodes in an evaluation", "run", needs="fit"
     )
@@ -485,13 +488,13 @@ class Settings(pydantic.BaseModel):
     )
     eval_max_steps: Count | None = _about(
         None,
-        "step cap of an evaluation episode (default: the environment's, or else 10,000)",
+        "step cap of an evaluation episode (default: the environment's, or else 10,000 or more)",
         "run",
         needs="run",
     )
     stop_return: Real | None = _about(
         None,
-        "stop once an evaluation reaches this",
+        "stop once an evaluation reaches this, and new episodes confirm it",
         "run",
         needs="run",
         inherited="never",

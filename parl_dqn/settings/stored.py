@@ -23,6 +23,15 @@ def storable(settings: Settings) -> Settings:
     return settings.model_copy(update=secrets.hide_secrets(values))
 
 
+def unstored(settings: Settings) -> dict[str, Any]:
+    """Those that a run's folder does not have in full, to hand them over again."""
+    return {name: value for name, value in settings if _lacks_something(value)}
+
+
+def _lacks_something(value: Any) -> bool:
+    return holds_objects(value) or secrets.NOTE in _texts(secrets.hide_secrets(value))
+
+
 def holds_objects(value: Any) -> bool:
     return any(map(NOTE.fullmatch, _texts(secrets.hide_secrets(_stored(value, False)))))
 

@@ -18,6 +18,18 @@ def entries(infos: Any, key: str) -> tuple[Any, Any] | None:
     return (rows, [infos[row][key] for row in rows]) if rows else None
 
 
+def info_of(infos: Any, row: int) -> dict[str, Any]:
+    """As that environment gave it."""
+    if not isinstance(infos, dict):
+        return infos[row]
+    return {
+        key: info_of(values, row) if isinstance(values, dict) else values[row]
+        for key, values in infos.items()
+        if not (str(key).startswith("_") and key[1:] in infos)
+        if f"_{key}" not in infos or infos[f"_{key}"][row]
+    }
+
+
 def final_obs(infos: Any, row: int) -> Any:
     return infos["final_obs"][row] if isinstance(infos, dict) else infos[row]["final_obs"]
 

@@ -130,6 +130,7 @@ class PlainSource(EnvSource):
             self._tracked, self.saw_an_end = None, True
             if self.info_log:
                 self.info_log.end(index, counts=tracker is self.tracker)
+            self.tell_of_end(tracker, index, info)
 
     def _more(self, index: int, raw: Any, info: Any, terminal: bool) -> Rows:
         more = {

@@ -1,5 +1,6 @@
 """The seam between an agent and whatever makes its steps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Source:
     has_lives: bool | None = None  # whether any step has had info["lives"], if that is known
     frames_window = 0  # among how many of the latest frames a shared one may lie, at the least
     info_log: InfoLog | None = None
+    on_episode: Callable[[float, dict[str, Any]], Any] | None = None  # gets its score and last info
 
     def __init__(self, task: Task, state_size: int, envs: int = 1) -> None:
         self.task, self.state_size, self.envs = task, state_size, envs
@@ -48,6 +50,11 @@ class Source:
     def advance(self, policy: Any) -> None:
         """Puts steps in the queue, or else returns soon, so that a run can be stopped."""
         raise NotImplementedError
+
+    def tell_of_end(self, tracker: Tracker, env: int, info: Any) -> None:
+        """At once, so that the next action can depend on it. A replay has another tracker."""
+        if self.on_episode and tracker is self.tracker:
+            self.on_episode(float(tracker.episodes["score"][env]), dict(info))
 
     def catch_up(self) -> None:
         """Does a moment's work toward where a checkpoint left it."""

@@ -15,7 +15,7 @@ from parl_dqn.env.task import Task
 from parl_dqn.memory.checks import as_column
 from parl_dqn.memory.record import COLUMNS, Rows, select
 from parl_dqn.sources.env_source import EnvSource
-from parl_dqn.sources.infos import entries, final_infos, final_obs
+from parl_dqn.sources.infos import entries, final_infos, final_obs, info_of
 from parl_dqn.sources.plain import PlainSource
 from parl_dqn.sources.recording import MOST_REPLAYED_AT_ONCE, Recording
 from parl_dqn.sources.tracker import Act, Tracker
@@ -97,6 +97,8 @@ class VectorSource(EnvSource):
         reward = as_column("the reward", reward, count).astype(float)
         stepped = actions if len(live) == count else actions[live]
         tracker.record_all(live, stepped, (reward, terminal, ended, next_obs), next_more)
+        for row in live[ended[live]].tolist() if self.on_episode else ():
+            self.tell_of_end(tracker, row, info_of(final_infos(infos), row))
         if self._mode is not AutoresetMode.NEXT_STEP and ended.any():
             if self._mode is AutoresetMode.DISABLED:
                 self._raw, infos = self.env.reset(options={"reset_mask": ended.copy()})

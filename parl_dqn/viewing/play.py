@@ -1,4 +1,4 @@
-"""Watching a run's policy, in a window or as a GIF."""
+"""Watching a run's policy, in a window, as a GIF, or by its last frame."""
 
 import math
 import os
@@ -8,14 +8,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from parl_dqn._common import replacing
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike, atomic_write
 from parl_dqn._common.own_files import require_replaceable
-from parl_dqn.agents.evaluation import Evaluation
 from parl_dqn.env.make import is_atari
 from parl_dqn.env.task import NoEnv
+from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.runs.factory import load_agent
 from parl_dqn.runs.folder import RunFolder
 
@@ -24,7 +25,7 @@ _DEFAULT_FPS = 15
 _GIF_STEPS = 1000
 _GIF_FRAMES = 1000
 _GIF_FPS = 30
-_GIF_COMMENT = b"parl_dqn play"
+_COMMENT = b"parl_dqn play"
 _GIF_SIDES = (160, 400)  # the least and the most pixels on the longer side
 _WINDOW_SIDES = (400, 1000)
 
@@ -33,6 +34,7 @@ def play(
     run_dir: PathLike,
     gif: PathLike | None = None,
     *,
+    png: PathLike | None = None,
     weights: str = "best",
     episodes: int = 1,
     seed: int | None = None,
@@ -47,8 +49,11 @@ def play(
     `against` has its `opponent` and `opening`. It returns None if the window is closed first.
     """
     settings = RunFolder(run_dir).read_settings()
-    if gif is not None and Path(gif).suffix.lower() != ".gif":
-        raise InputError(f"{gif} must end in .gif")
+    for path, suffix in ((gif, ".gif"), (png, ".png")):
+        if path is not None and Path(path).suffix.lower() != suffix:
+            raise InputError(f"{path} must end in {suffix}")
+    if gif is not None and png is not None:
+        raise InputError("a GIF may end before its episode does, so ask for --png by itself")
     if max_steps is None:
         max_steps = settings.eval_max_steps
         if gif is not None:
@@ -56,7 +61,7 @@ def play(
     epsilon = settings.eval_epsilon if epsilon is None else epsilon
     # pygame otherwise greets, and complains of a missing sound card or display.
     quiet = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy"}
-    if gif is not None:
+    if gif or png:
         quiet["SDL_VIDEODRIVER"] = "dummy"
 
     env_args = {**settings.env_args, **(env_args or {})}
@@ -65,7 +70,8 @@ def play(
     agent.env.close()  # first, since a simulator may allow only one instance
     rendering, fps = _rendering_env(agent)
     with replacing.environment(quiet), rendering:
-        screen = _Window(str(agent.settings.env), fps) if gif is None else _Gif(gif, fps)
+        title = str(agent.settings.env)
+        screen = _Gif(gif, fps) if gif else _LastFrame(png) if png else _Window(title, fps)
         try:
             shown = _Shown(rendering, screen)
             result = agent.evaluate(
@@ -92,7 +98,7 @@ def _rendering_env(agent: Any) -> tuple[gymnasium.Env, float]:
 
 
 class _Shown(gymnasium.Wrapper):
-    def __init__(self, env: gymnasium.Env, screen: "_Gif | _Window") -> None:
+    def __init__(self, env: gymnasium.Env, screen: "_Gif | _LastFrame | _Window") -> None:
         super().__init__(env)
         self._screen = screen
 
@@ -132,7 +138,7 @@ class _Gif:
 
     def __init__(self, path: PathLike, fps: float) -> None:
         self._path = Path(path).expanduser()
-        require_replaceable(self._path, "a GIF", lambda data: _GIF_COMMENT in data)
+        require_replaceable(self._path, "a GIF", lambda data: _COMMENT in data)
         self._stride = math.ceil(fps / _GIF_FPS)
         self._milliseconds = round(1000 * self._stride / fps, -1)  # a GIF counts in hundredths
         self._frames: list[Image.Image] = []
@@ -151,7 +157,7 @@ class _Gif:
         if self._skipped is not None:  # how it ended is worth seeing
             self._keep(self._skipped)
         first, *rest = self._frames
-        options = {"duration": self._milliseconds, "loop": 0, "comment": _GIF_COMMENT}
+        options = {"duration": self._milliseconds, "loop": 0, "comment": _COMMENT}
         with atomic_write(self._path) as file:
             first.save(file, "GIF", save_all=True, append_images=rest, **options)
 
@@ -159,6 +165,22 @@ class _Gif:
         small = _fitted(image, *_GIF_SIDES)
         self._frames.append(small.quantize(64, Image.Quantize.MAXCOVERAGE))
         self._skipped = None
+
+
+class _LastFrame:
+    """At full size, as for a finished schedule."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path).expanduser()
+        require_replaceable(self._path, "a picture", lambda data: _COMMENT in data)
+
+    def show(self, image: Image.Image) -> None:
+        self._image = image
+
+    def finish(self) -> None:
+        (notes := PngInfo()).add_text("Software", _COMMENT)
+        with atomic_write(self._path) as file:
+            self._image.save(file, "PNG", pnginfo=notes)
 
 
 class _WindowClosed(Exception):

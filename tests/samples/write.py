@@ -7,18 +7,27 @@ import json
 import shutil
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 
-from parl_dqn import CNN, PERDQN, DQNAgent, Proportional, ReplayMemory, SharedFrames, load_agent
+from parl_dqn import (
+    CNN,
+    PERDQN,
+    DQNAgent,
+    Proportional,
+    ReplayMemory,
+    SharedFrames,
+    load_agent,
+    sweep,
+)
 from parl_dqn.cli import main
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.file import settings_text
-from parl_dqn.sweeps.kept_presets import keep_presets
-from parl_dqn.sweeps.plan import plan_trials
-from parl_dqn.sweeps.trial import run_trial
+from parl_dqn.studies.held_out import HeldOut
+from parl_dqn.studies.kept_presets import keep_presets
+from parl_dqn.studies.plan import Trial, plan_trials
+from parl_dqn.studies.trial import run_trial
 
 RUN = (
     "train CartPole-v1 --steps 120 --hidden 4 --warmup-steps 20 --memory-size 50 --batch-size 4 "
@@ -70,11 +79,22 @@ def write_sweep(path):
     keep_presets(path, {trial.settings.preset: trial.preset})
 
 
+def write_study(path):
+    """With only the files that a report reads."""
+    settings = {"steps": 40, "eval_every": 20, "eval_episodes": 2, "visualdl": False}
+    options = {"baselines": {"Random": "random"}, "seeds": 2, "episodes": 3, "metric": "-cost"}
+    rows = sweep("scored_envs:Parcels", path, **options, **settings).rows
+    for pattern in ("*.npz", "*.log", ".lock", "sweep*", "presets.json", "summary.json"):
+        for file in path.rglob(pattern):
+            file.unlink()
+    (path / "rows.json").write_text(json.dumps(rows))
+
+
 def write(folder):
     folder.mkdir()
     main([*RUN.split(), "--out", str(folder / "run")])
     run = RunFolder(folder / "run")
-    run_trial(SimpleNamespace(path=run.path, folder=run, settings=run.read_settings()), episodes=2)
+    run_trial(Trial("", run.read_settings(), run.path, None), HeldOut(2))
     for name in (".lock", "train.log", "output.log"):
         (folder / "run" / name).unlink(missing_ok=True)
     facts = {w: q_values(load_agent(folder / "run", w), RUN_OBS) for w in ("best", "last")}
@@ -84,6 +104,7 @@ def write(folder):
 
     write_run_with_actors(folder / "actors_run")
     write_sweep(folder / "sweep")
+    write_study(folder / "study")
 
     agent = frames_agent()
     agent.fit(38, progress=False)

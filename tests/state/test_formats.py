@@ -9,7 +9,6 @@ import shutil
 import sys
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -19,14 +18,15 @@ from samples import agents, clipped, own_envs, transitions
 from samples.arguments import ARGUMENTS
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
-from parl_dqn import DQNAgent, InputError, ReplayMemory, load_agent
+from parl_dqn import DQNAgent, InputError, ReplayMemory, load_agent, report
 from parl_dqn.agents.checkpoint import agent_state
+from parl_dqn.runs.code_file import read_code
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
 from parl_dqn.runs.training import Run
+from parl_dqn.runs.validations import validation_info
 from parl_dqn.state.archive import read_archive
-from parl_dqn.sweeps.plan import plan_trials
-from parl_dqn.sweeps.trial import stored_scores
+from parl_dqn.studies.plan import plan_trials
 
 V1 = Path(__file__).parents[1] / "samples/v1"
 V2, V3 = V1.with_name("v2"), V1.with_name("v3")
@@ -60,13 +60,27 @@ def test_a_run_folder_opens(run):
     assert [row["step"] for row in read_metrics(run / "metrics.csv")] == [50, 100, 120]
 
 
-def test_a_sweeps_scores_open(run):
-    trial = SimpleNamespace(
-        path=run, folder=RunFolder(run), settings=RunFolder(run).read_settings()
+@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
+def test_an_earlier_sweep_gives_a_report(version, tmp_path):
+    for name in ("double_n_step=3", "per"):
+        shutil.copytree(version / "run", tmp_path / name / "seed0")
+    stored = json.loads((version / "run/scores.json").read_text())
+    (tmp_path / "sweep.md").write_text(
+        "CartPole-v1, return over 2 new episodes: interquartile mean of the runs "
+        "[95% bootstrap interval]\n\n| variant |\n"
     )
-    stored = json.loads((run / "scores.json").read_text())
-    scores = stored_scores(trial, episodes=2)
-    assert (scores.best, scores.last) == (stored["best"], stored["last"])
+    first, second = report(tmp_path).rows
+    assert (first["label"], first["mean"]) == ("double n_step=3", stored["best"])
+    assert (second["last"], second["difference"], second["won"]) == (stored["last"], 0, None)
+    assert "episodes of its own" in (tmp_path / "sweep.md").read_text()
+
+
+def test_the_sample_of_a_study_gives_its_report(tmp_path):
+    folder = V3 / "study"
+    expected = json.loads((folder / "rows.json").read_text())
+    assert report(folder, tmp_path).rows == [pytest.approx(row) for row in expected]
+    run = RunFolder(folder / "auto/seed0")
+    assert "Parcels.step" in read_code(run)[1] and [*validation_info(run, "cost")] == [20, 40]
 
 
 @pytest.mark.parametrize("env", ["Acrobot-v1", "MountainCar-v0", "LunarLander-v3"])

@@ -12,7 +12,8 @@ from PIL import Image
 from parl_dqn.agents.history import History
 from parl_dqn.cli import main
 from parl_dqn.runs.metrics import COLUMNS
-from parl_dqn.viewing.plot import plot_runs, save_figure
+from parl_dqn.viewing.figures import save_figure
+from parl_dqn.viewing.plot import plot_runs
 
 
 def write_run(folder, returns, **settings):

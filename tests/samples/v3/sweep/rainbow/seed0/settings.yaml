@@ -72,6 +72,7 @@ action_repeat: 4
 sticky_actions: null
 unskip_atari: true
 eval_every: 10000
+eval_env_args: {}
 eval_episodes: 30
 eval_epsilon: 0.0
 eval_max_steps: null

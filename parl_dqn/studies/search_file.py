@@ -6,10 +6,11 @@ from pathlib import Path
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
+from parl_dqn._common.shell import option
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import first_difference, validate
 from parl_dqn.state.archive import require_version
-from parl_dqn.sweeps.search import Candidate, Space
+from parl_dqn.studies.search import Candidate, Space
 
 NAME, VERSION = "search.json", 1
 
@@ -22,6 +23,7 @@ class Search:
     varied: Space  # the part of the space that the user gave
     space: Space
     trials: list[Candidate]
+    metric: str = "return"
 
     def write(self, out: Path) -> None:
         write_text(out / NAME, json.dumps({"format_version": VERSION, **asdict(self)}, indent=2))
@@ -38,7 +40,9 @@ class Search:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
         if difference:
-            raise InputError(f"{out} holds a search with {difference}; choose another --out")
+            raise InputError(
+                f"{out} holds a search with {difference}; choose another {option('out')}"
+            )
         # In today's form, which also holds no secret.
         stored.settings = settings_text(validate(parse_settings(stored.settings, path)))
         return stored
@@ -49,7 +53,8 @@ class Search:
             "steps": (old.steps, now.steps),
             "stop_return": (old.stop_return, now.stop_return),
             "episodes": (self.episodes, new.episodes),
-            "--vary": (self.varied, new.varied),
+            "metric": (self.metric, new.metric),
+            option("vary"): (self.varied, new.varied),
             **{name: ("searched", "fixed") for name in self.space if name in new.fixed},
         }
         others = (f"{name} {a}, not {b}" for name, (a, b) in pairs.items() if a != b)

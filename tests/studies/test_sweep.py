@@ -17,9 +17,8 @@ from parl_dqn import InputError, load_agent
 from parl_dqn._common.failures import Failure
 from parl_dqn._common.workers import LocalWorkers
 from parl_dqn.settings.presets import PRESETS, resolve
-from parl_dqn.sweeps.plan import parse_seeds, parse_varied, plan_trials
-from parl_dqn.sweeps.table import bootstrap_interval, interquartile_mean, markdown_table
-from parl_dqn.sweeps.trial import Scores
+from parl_dqn.studies.choices import checked_seeds, typed_values
+from parl_dqn.studies.plan import plan_trials
 
 BASE = [word for word in SMALL if word not in ("--algo", "per")]
 OWN_ALGORITHMS = """
@@ -55,7 +54,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_process(home, monkeypatch):
-    monkeypatch.setattr("parl_dqn.sweeps.sweep.LocalWorkers", InThisProcess)
+    monkeypatch.setattr("parl_dqn.studies.sweep.LocalWorkers", InThisProcess)
 
 
 def sweep(flags):
@@ -63,7 +62,10 @@ def sweep(flags):
 
 
 def table(text):
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in text.split("\n\n")[1].splitlines()
+    ]
     return {row[0]: row[1:] for row in [row for row in rows if row][2:]}
 
 
@@ -76,7 +78,7 @@ def scores(run):
     [
         "harder_envs:Cue --recurrent --sequence-length 4",
         "harder_envs:Knobs",
-        "toy_games:Nim --preset game",
+        "toy_games:Nim",
         "CartPole-v1 --dataset steps.npz --offline",
     ],
 )
@@ -93,66 +95,12 @@ def test_a_run_of_any_kind_is_that_of_train(home, in_process, task):
     assert outcome(run) == outcome(home / "alone") and scores(run)["episodes"] == 2
 
 
-def test_the_interquartile_mean_drops_a_quarter_at_each_end():
-    assert interquartile_mean([1000, 2, -50, 3, 7]) == 4
-    assert interquartile_mean([8, 1, 2, 3, 4, 5, 100, -9]) == 3.5
-    assert interquartile_mean([1, 2, 9]) == 4
-
-
-def test_the_interval_is_that_of_the_exact_bootstrap():
-    # Of five draws, k ~ Binomial(5, 0.2) are the outlier, and the middle three hold k - 1 of them.
-    # P(k >= 3) = 5.8% and P(k >= 4) = 0.7%, so the 97.5th percentile is at k = 3.
-    assert bootstrap_interval([0, 0, 30, 0, 0]) == (0, 20)
-    values = [3.0, 1.5, 9.0, 4.0, 4.5, 7.0]
-    assert bootstrap_interval(values) == bootstrap_interval(values[::-1])
-
-
-def test_the_table_counts_failed_runs_and_gives_one_run_no_interval():
-    runs = [Scores(best, -best, 1, 1, seconds=best + 1) for best in (0, 0, 30, 0, 0)]
-    text = markdown_table({"a": [*runs, None], "b": runs[2:3], "c": [None]})
-    assert table(text) == {
-        "a": ["5 of 6", "0.00 [0.00, 20.0]", "0.00", "0.00 [-20.0, 0.00]", "-30.0", "1"],
-        "b": ["1", "30.0", "30.0", "-30.0", "-30.0", "31"],
-        "c": ["0 of 1", "-", "-", "-", "-", "-"],
-    }
-
-
-@pytest.mark.parametrize(
-    ("scores", "shown"),
-    [
-        ((0.004, 0.0004), ["0.0040", "0.00040"]),
-        ((0.991, 0.994), ["0.991", "0.994"]),
-        ((500.01, 500.04), ["500.01", "500.04"]),
-        ((0.3, 0.1 + 0.2), ["0.30", "0.30"]),
-        ((3e-9, float("nan")), ["3.0e-09", "nan"]),
-    ],
-)
-def test_the_digits_tell_rows_apart(scores, shown):
-    text = markdown_table({name: [Scores(x, x, 1, 1, 1)] for name, x in zip("ab", scores)})
-    assert [row[1] for row in table(text).values()] == shown
-
-
-@pytest.mark.parametrize(
-    ("name", "written"),
-    [
-        ("dqn n_step=3 hidden=[8, 8]", "dqn n_step=3 hidden=[8, 8]"),
-        (r"envs\wrap.py:Shape", r"envs\wrap.py:Shape"),
-        ("*x* _y_ `z`", r"\*x\* \_y\_ \`z\`"),
-        ("<b>[a](b) $1$", r"\<b>[a]\(b) \$1\$"),
-        ("a\nb\\|c", r"a\nb\\\|c"),
-    ],
-)
-def test_a_name_stays_text_in_the_table(name, written):
-    _, _, row = markdown_table({name: [None]}).splitlines()
-    assert row.startswith(f"| {written} ")
-
-
 def test_variants_never_share_a_folder(tmp_path):
     with pytest.raises(InputError, match="would share a folder"):
         plan_trials({"env": "E"}, [], {"env_args.map": ["a b", "a_b"]}, [0], tmp_path)
 
 
-@pytest.mark.parametrize("name", ["sweep.md", "sweep.png"])
+@pytest.mark.parametrize("name", ["sweep.md", "sweep.csv", "sweep.tex", "sweep.png"])
 def test_a_users_own_report_is_not_replaced(in_process, home, capsys, name):
     (home / "out").mkdir()
     (home / "out" / name).write_text("mine")
@@ -172,8 +120,8 @@ def test_notes_under_the_table_are_not_lost(in_process, home):
 def test_the_grid_has_each_combination_once_on_top_of_the_preset():
     varied = [["lr", "1e-3", "0.001", "2e-3"], ["hidden", "8,8"], ["replay-args.alpha", "0.5"]]
     given = {"env": "CartPole-v1", "replay_args": {"beta": 1}}
-    seeds = parse_seeds(["3-4,9", "4"])
-    trials = plan_trials(given, ["dqn", "DDQN", "double"], parse_varied(varied), seeds, Path("o"))
+    seeds = checked_seeds(["3-4,9", "4"])
+    trials = plan_trials(given, ["dqn", "DDQN", "double"], typed_values(varied), seeds, Path("o"))
     assert [(t.settings.seed, t.settings.algo, t.settings.lr) for t in trials] == [
         (seed, algo, lr) for seed in (3, 4, 9) for algo in ("dqn", "double") for lr in (1e-3, 2e-3)
     ]
@@ -231,9 +179,9 @@ def test_a_sweep_is_ordinary_runs_with_their_table_and_picture(in_process, home,
     assert outcome(home / "out/per/seed2") == outcome(home / "alone")
 
     runs = [home / "out/per/seed1", home / "out/per/seed2"]
-    for which, column in (("best", 1), ("last", 3)):
+    for which, column in (("best", 1), ("last", -3)):
         agents = [load_agent(run, which) for run in runs]
-        means = [agent.evaluate(agent.env, 3, seed=agent.seed).mean for agent in agents]
+        means = [agent.evaluate(agent.env, 3).mean for agent in agents]
         assert [scores(run)[which] for run in runs] == means
         shown = table(saved)["per"][column].split()[0]
         assert float(shown) == pytest.approx(np.mean(means), abs=0.051)
@@ -377,7 +325,7 @@ def test_a_worker_prints_through_streams_of_its_own_in_any_language(tmp_path, mo
     """A Windows console's streams fail once their descriptors lead elsewhere."""
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     code = (
-        "import pathlib, sys; from parl_dqn.sweeps.trial import _output_into\n"
+        "import pathlib, sys; from parl_dqn.studies.trial import _output_into\n"
         "assert sys.stdout is not sys.__stdout__ and sys.stderr is not sys.__stderr__\n"
         f"with _output_into(pathlib.Path({str(tmp_path / 'log')!r})):\n"
         "    print('出'); print('错', file=sys.stderr)"
@@ -401,7 +349,7 @@ def test_sweep_plot_and_export_work_in_a_folder_with_a_space_and_chinese(tmp_pat
         command = [sys.executable, "-m", "parl_dqn", *words]
         result = subprocess.run(command, cwd=here, capture_output=True)
         assert result.returncode == 0, result.stderr
-    assert (out / "sweep.md").read_text("utf-8").startswith("小车.py:CartPoleEnv, return")
+    assert (out / "sweep.md").read_text("utf-8").startswith("小车.py:CartPoleEnv: Return")
     assert {"sweep.png", "plot.png", "策略.pdiparams"} <= {path.name for path in out.iterdir()}
     assert [*tmp_path.iterdir()] == [here]  # and none with a misspelt name
 

@@ -9,10 +9,11 @@ import pytest
 from ray_support import command, own_task, two_nodes
 from run_support import InThisProcess, cli, contents, summary, weights
 
+from parl_dqn import Evaluation
 from parl_dqn._common.workers import LocalWorkers
 from parl_dqn.settings.presets import PRESETS, resolve
-from parl_dqn.sweeps import search, trial
-from parl_dqn.sweeps.search import Candidate, search_space, suggest
+from parl_dqn.studies import search, trial
+from parl_dqn.studies.search import Candidate, search_space, suggest
 
 pytest.importorskip("optuna")
 
@@ -28,8 +29,8 @@ TASK = (
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("parl_dqn.sweeps.sweep.LocalWorkers", InThisProcess)
-    monkeypatch.setattr("parl_dqn.sweeps.tune.GROUP", 4)
+    monkeypatch.setattr("parl_dqn.studies.sweep.LocalWorkers", InThisProcess)
+    monkeypatch.setattr("parl_dqn.studies.tune.GROUP", 4)
     (tmp_path / "start.yaml").write_text("lr: 1e-6\n")
     return tmp_path
 
@@ -105,8 +106,8 @@ def test_a_trial_whose_worker_is_killed_is_not_held_to_have_failed(home, monkeyp
     (home / "mortal.py").write_text(MORTAL)
     flags = "--trials 1 --algo mortal.py:Mortal --workers 1 --backend paddle"
     assert tune(flags, "unbroken") == 0
-    monkeypatch.setattr("parl_dqn.sweeps.sweep.LocalWorkers", LocalWorkers)
-    monkeypatch.setattr("parl_dqn.sweeps.tune._TRIES", 2)
+    monkeypatch.setattr("parl_dqn.studies.sweep.LocalWorkers", LocalWorkers)
+    monkeypatch.setattr("parl_dqn.studies.tune._TRIES", 2)
     for number in range(3):
         (home / f"death{number}").touch()
     assert tune(flags) == 1
@@ -126,7 +127,7 @@ def test_a_search_writes_no_secret_and_goes_on_with_it(home, capsys):
 
 
 def test_small_scores_are_told_with_their_digits(home, monkeypatch, capsys):
-    monkeypatch.setattr(trial, "_score", lambda *_: 0.00041)
+    monkeypatch.setattr(trial, "_score", lambda *_: Evaluation([0.00041]))
     assert tune("--trials 1") == 0
     assert "trial 0, step 100: 0.00041 with" in capsys.readouterr().err
 

@@ -1,29 +1,47 @@
 """Tuning: groups of trials train in stages, and after each stage the worse half is pruned."""
 
+import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
-from parl_dqn._common.errors import InputError, import_extra
+from parl_dqn._common.errors import InputError, RunFailed, import_extra
 from parl_dqn._common.failures import Failure
 from parl_dqn._common.files import write_text
 from parl_dqn._common.own_files import require_replaceable
-from parl_dqn._common.signals import STOPS, Stopped, deferred
+from parl_dqn._common.shell import option
 from parl_dqn._common.workers import Workers
+from parl_dqn.evaluation.episodes import seed_for
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.presets import current_preset, resolve
 from parl_dqn.settings.schema import Settings, first_difference, validate
-from parl_dqn.sweeps.kept_presets import keep_presets, read_presets
-from parl_dqn.sweeps.plan import Trial, require_fitting_folder, with_choice
-from parl_dqn.sweeps.search import Candidate, search_space, suggest
-from parl_dqn.sweeps.search_file import Search
-from parl_dqn.sweeps.sweep import check_each_variant, require_sweep_folder, say, stopped, sweep
-from parl_dqn.sweeps.trial import OUTPUT_NAME, Scores, run_trial
+from parl_dqn.settings.stored import holds_objects, storable
+from parl_dqn.studies.choices import Varied, typed_value, with_choice
+from parl_dqn.studies.held_out import HeldOut
+from parl_dqn.studies.kept_presets import keep_presets, read_presets
+from parl_dqn.studies.plan import Trial, plan_baselines, require_fitting_folder, spec_of
+from parl_dqn.studies.report import Report
+from parl_dqn.studies.scores import Scores
+from parl_dqn.studies.search import Candidate, search_space, suggest
+from parl_dqn.studies.search_file import Search
+from parl_dqn.studies.sweep import (
+    Judging,
+    check_each_variant,
+    identified,
+    keyed,
+    require_same_code,
+    require_sweep_folder,
+    run_sweep,
+    say,
+    take_up_folder,
+)
+from parl_dqn.studies.trial import OUTPUT_NAME, run_trial
 
 BEST_NAME = "best.yaml"
 GROUP = 8
@@ -39,22 +57,30 @@ class Tuning:
         self,
         given: Mapping[str, Any],
         fixed: Collection[str],
-        varied: Mapping[str, Sequence[str]],
+        varied: Varied,
         episodes: int,
         out: Path,
+        judging: Judging,
+        baselines: Mapping[str, Any],
     ) -> None:
         import_extra("optuna", "tune")
         require_sweep_folder(out)
-        self._given, self._out = given, out
+        self._given, self._out, self._judging, self._baselines = given, out, judging, baselines
+        self._known: dict[str, Any] = {}  # the digests of its code
         name = str(resolve(given).preset)
         self._presets = {name: read_presets(out).get(name) or current_preset(name)}
         self._preset, self._start = self._presets[name], resolve(given, self._presets[name])
-        space = search_space(self._start, fixed, varied)
+        # Neither the test's episodes, nor those that pick a trial's best weights.
+        self._held_out = HeldOut(episodes, self._start.eval_env_args, seed=seed_for("tuning"))
+        texts = {name: [_as_typed(name, x) for x in values] for name, values in varied.items()}
+        space = search_space(self._start, fixed, texts)
         if not space:
-            raise InputError("every setting that tune searches is fixed; name others with --vary")
+            raise InputError(
+                f"every setting that tune searches is fixed; name others with {option('vary')}"
+            )
         own = {name: space[name] for name in varied}
         new = Search(settings_text(self._start), episodes, sorted(fixed), own, space, [])
-        self._search = new.as_stored_in(out)
+        self._search = replace(new, metric=str(judging.metric)).as_stored_in(out)
         self._require_room_for_best()
 
     def trials_to_check(self) -> list[Trial]:
@@ -62,31 +88,30 @@ class Tuning:
         choices = [
             {name: value} for name, values in self._search.varied.items() for value in values
         ]
-        return [
-            self._trial(_text(choice), choice, self._out / "unused") for choice in ({}, *choices)
-        ]
+        trials = [self._trial(_text(c), c, self._out / "unused") for c in ({}, *choices)]
+        return [*trials, *self._baseline_trials([])]
 
-    def run(self, trials: int, group: int, workers: Workers) -> int:
-        """The exit code, as a sweep's. It closes `workers`."""
-        search = self._search
-        try:
-            with deferred(*STOPS, raising=True), closing(workers):
-                check_each_variant(self.trials_to_check(), workers)
-                with RunFolder(self._out).locked():
-                    self._search = search = search.as_stored_in(self._out)
-                    keep_presets(self._out, self._presets)
-                    say(f"{trials} trials in {self._out}, searching {', '.join(search.space)}")
-                    while self._running() or len(search.trials) < trials:
-                        if not self._running():
-                            self._add_group(min(group, trials - len(search.trials)))
-                        if not self._do_stage(workers):
-                            return 1
-                    if not self._complete():
-                        say("no trial reached the end; try more with a larger --trials")
-                        return 1
-                    return self._score_winner(workers)
-        except Stopped as stop:
-            return stopped(stop)
+    def _baseline_trials(self, runs: list[Trial]) -> list[Trial]:
+        planned = plan_baselines(self._given, self._baselines, {}, self._out / "fresh", runs)
+        return [replace(trial, **self._known) for trial in planned]
+
+    def run(self, trials: int, group: int, workers: Workers) -> tuple[dict[str, Any], Report]:
+        """The winner's values of the searched settings, and the report of its fresh runs."""
+        (first,) = identified([self._trial("trial 0", {}, self._out / "trial0")], workers)
+        self._known = {"code": first.code, "env_digest": first.env_digest}
+        require_same_code(first)
+        check_each_variant(self.trials_to_check(), workers, self._judging)
+        with RunFolder(self._out).locked():
+            self._search = search = self._search.as_stored_in(self._out)
+            keep_presets(self._out, self._presets)
+            say(f"{trials} trials in {self._out}, searching {', '.join(search.space)}")
+            while self._running() or len(search.trials) < trials:
+                if not self._running():
+                    self._add_group(min(group, trials - len(search.trials)))
+                self._do_stage(workers)
+            if not self._complete():
+                raise RunFailed(f"no trial reached the end; raise {option('trials')}")
+            return self._score_winner(workers)
 
     def _running(self) -> dict[int, Candidate]:
         return {n: one for n, one in enumerate(self._search.trials) if one.state == "running"}
@@ -98,8 +123,8 @@ class Tuning:
         search.trials += first + new
         search.write(self._out)
 
-    def _do_stage(self, workers: Workers) -> bool:
-        """Whether the search can go on. A stage is stored whole or not at all."""
+    def _do_stage(self, workers: Workers) -> None:
+        """A stage is stored whole or not at all."""
         running = self._running()
         stage = min(len(one.scores) for one in running.values())
         steps, runs = math.ceil(_STAGES[stage] * self._start.steps), dict[Path, Candidate]()
@@ -107,35 +132,37 @@ class Tuning:
         for number, one in running.items():
             path = self._out / f"trial{number}"
             trials.append(self._trial(f"trial {number}", one.choice, path, steps=steps))
-            require_fitting_folder(trials[-1])
+            for step in (require_fitting_folder, require_same_code, take_up_folder):
+                step(trials[-1])
             runs[path] = one
-        for trial, result in self._results(trials, workers):
+        for trial, result in self._results(keyed(trials, self._held_out), workers):
             one = runs[trial.path]
             if isinstance(result, Failure):
                 one.state = "running" if _was_killed(result) else "failed"
                 told = f"failed: {result.cause}; see {trial.path / OUTPUT_NAME}"
             else:  # the last weights count too, so that a lucky moment does not win
-                one.scores.append((result.best + result.last) / 2)
-                told = f"{one.scores[-1]:.6g} with {_text(one.choice)}"
+                metric, played = self._judging.metric, (result.best, result.last)
+                score = fmean(fmean(metric.of(x, trial.variant)) for x in played)
+                one.scores.append(metric.sign * score)
+                told = f"{score:.6g} with {_text(one.choice)}"
             say(f"{trial.variant}, step {steps:,}: {told}")
         if any(len(one.scores) == stage for one in self._running().values()):
-            say(f"a trial's process ended {_TRIES} times; the same command tries it again")
-            return False
+            raise RunFailed(
+                f"a trial's process ended {_TRIES} times; the same command tries it again"
+            )
         if not any(one.scores for one in self._search.trials):
-            say("every trial failed; the same command tries them again")
-            return False
+            raise RunFailed("every trial failed; the same command tries them again")
         self._prune(stage)
         self._search.write(self._out)
         for path, one in runs.items():
             if one.state == "pruned":  # it holds the replay memory
                 RunFolder(path).checkpoint.unlink(missing_ok=True)
-        return True
 
     def _results(
         self, trials: list[Trial], workers: Workers
     ) -> Iterator[tuple[Trial, Scores | Failure]]:
         """Being killed says nothing about a trial's settings, so it resumes."""
-        run = partial(run_trial, episodes=self._search.episodes)
+        run = partial(run_trial, test=self._held_out)
         for tries in range(1, _TRIES + 1):
             waiting, trials = trials, []
             for trial, result in workers.map(run, waiting):
@@ -158,7 +185,7 @@ class Tuning:
     def _complete(self) -> list[int]:
         return [n for n, one in enumerate(self._search.trials) if one.state == "complete"]
 
-    def _score_winner(self, workers: Workers) -> int:
+    def _score_winner(self, workers: Workers) -> tuple[dict[str, Any], Report]:
         """Beside the start, and on other seeds: the score that made it win flatters it."""
         candidates, out = self._search.trials, self._out
         winner = max(self._complete(), key=lambda number: candidates[number].scores[::-1])
@@ -177,7 +204,11 @@ class Tuning:
             for seed in range(self._start.seed + 1, self._start.seed + 1 + _FRESH_SEEDS)
             for number in sorted({0, winner})
         ]
-        return sweep(trials, out / "fresh", workers, self._search.episodes)
+        trials += self._baseline_trials(trials)
+        settings = self._settings(candidates[winner].choice)
+        searched = dict.fromkeys(name.partition(".")[0] for name in candidates[winner].choice)
+        best = {name: getattr(settings, name) for name in searched}
+        return best, run_sweep(trials, out / "fresh", workers, self._judging)
 
     def _require_room_for_best(self) -> None:
         def is_a_winners(data: bytes) -> bool:
@@ -185,20 +216,37 @@ class Tuning:
                 stored = validate(parse_settings(data, BEST_NAME))
                 winners = (self._settings(self._search.trials[n].choice) for n in self._complete())
                 return any(
-                    w.steps == stored.steps and not first_difference(stored, w) for w in winners
+                    w.steps == stored.steps and not first_difference(stored, storable(w))
+                    for w in winners
                 )
             return False
 
         require_replaceable(self._out / BEST_NAME, "the best settings of this search", is_a_winners)
 
     def _settings(self, choice: Mapping[str, str]) -> Settings:
-        return resolve(with_choice(self._given, choice), self._preset)
+        values = {name: typed_value(name, text) for name, text in choice.items()}
+        return resolve(with_choice(self._given, values), self._preset)
 
     def _trial(self, name: str, choice: Mapping[str, str], path: Path, **changes: int) -> Trial:
         """Schedules are laid out before `steps` changes, so each stage goes on from the last."""
         settings = self._settings(choice)
         update = {"threads": settings.threads or 1, **changes}
-        return Trial(name, settings.model_copy(update=update), path, self._preset)
+        settings, spec = settings.model_copy(update=update), spec_of(settings.env)
+        return Trial(name, settings, path, self._preset, spec=spec, **self._known)
+
+
+def _as_typed(name: str, value: Any) -> str:
+    """As search.json keeps it."""
+    if holds_objects(value):
+        raise InputError(
+            f"tune searches numbers and texts, and {name} has other values; sweep them"
+        )
+    text = getattr(value, "text", str(value))
+    if "." not in name or (
+        isinstance(value, str | int | float) and typed_value(name, text) == value
+    ):
+        return text
+    return json.dumps(value, default=str)
 
 
 def _was_killed(result: Scores | Failure) -> bool:

@@ -1,0 +1,50 @@
+"""Does our variant beat DQN and two rules, on job shops that it has never seen?"""
+
+import numpy as np
+import paddle
+from job_shop import NEXT_TIME, WORK_LEFT, JobShop
+
+import parl_dqn
+from parl_dqn import best_legal, pick
+
+
+def shortest_first(obs: np.ndarray, mask: np.ndarray) -> int:
+    return np.where(mask, obs[:, NEXT_TIME], np.inf).argmin()
+
+
+def most_work_first(obs: np.ndarray, mask: np.ndarray) -> int:
+    return np.where(mask, obs[:, WORK_LEFT], -np.inf).argmax()
+
+
+class Cautious(parl_dqn.DQN):
+    """Trusts the lower of the two networks' values of the next action."""
+
+    def td_target(self, batch: parl_dqn.Batch) -> paddle.Tensor:
+        online, target = self.model(batch.next_obs), self.target_model(batch.next_obs)
+        action = best_legal(online, batch.next_mask)
+        value = paddle.minimum(pick(online, action), pick(target, action))
+        return batch.reward + batch.discount * value
+
+
+study = parl_dqn.sweep(
+    JobShop,
+    "runs/job-shop",
+    variants={
+        "DQN": {"algo": "dqn"},
+        "Double": {"algo": "double"},
+        "Dueling": {"algo": "dqn", "dueling": True},
+        "PER": {"algo": "per"},
+        "Cautious (ours)": {"algo": Cautious},
+    },
+    baselines={"SPT": shortest_first, "MWKR": most_work_first},
+    reference="MWKR",
+    metric="-makespan",  # a key of info; the minus says that less is better
+    seeds=[0, 1, 2],
+    env_args={"instances": "train.csv"},
+    eval_env_args={"instances": "validation.csv"},  # these pick each run's best weights
+    eval_episodes=40,
+    test_env_args={"instances": "test.csv"},
+    cases=[{"instance": number} for number in range(100)],  # each is played once
+)
+
+parl_dqn.report(study, "runs/job-shop/paper", format="pdf", ylabel="Makespan")

@@ -1,0 +1,107 @@
+"""`evaluate`: an agent, a run and a rule all play the same episodes."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from parl_dqn._common.errors import InputError
+from parl_dqn._common.importing import find_named
+from parl_dqn._common.shell import called_from
+from parl_dqn.env.actions import actions_of
+from parl_dqn.env.inner_wrappers import add_inner_wrappers
+from parl_dqn.env.layers import single_env_in
+from parl_dqn.env.make import is_env_object
+from parl_dqn.env.named import env_from
+from parl_dqn.env.statistics import EnvStatistics
+from parl_dqn.env.streams import global_streams_kept
+from parl_dqn.evaluation.episodes import episodes_of
+from parl_dqn.evaluation.players import RANDOM, Match, Rule
+from parl_dqn.evaluation.playing import play_episodes, step_cap
+from parl_dqn.evaluation.result import Evaluation
+from parl_dqn.runs.folder import RunFolder
+from parl_dqn.settings.schema import NOTE
+from parl_dqn.settings.stored import storable, unstored
+
+
+@called_from("python")
+def evaluate(
+    policy: Any,
+    env: Any,
+    episodes: int = 10,
+    *,
+    seed: int | None = None,
+    cases: Iterable[Any] | None = None,
+    epsilon: float = 0.0,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Scores a policy. Calls with the same `seed` and `cases` play the same episodes.
+
+    Args:
+        policy: An agent; a run or its folder, for its best weights; "random"; or a rule, which is a
+            function from `(obs, mask)` to an action, or its name as "file.py:function".
+        env: An environment, an id, a class or a function. For an agent or a run, its own name
+            stands for its own task, with its arguments and wrappers.
+        episodes: How many.
+        seed: Picks the episodes. Without one, they are the test episodes, as in `parl-dqn eval`.
+        cases: The `options` of one `reset` each. Each is played once, in place of `episodes`.
+        epsilon: The probability of a random action.
+        max_steps: Where an episode is cut, as in `DQNAgent.evaluate`.
+    """
+    options = {"seed": seed, "cases": cases, "epsilon": epsilon, "max_steps": max_steps}
+    if hasattr(policy, "training_loop"):
+        return policy.evaluate(env, episodes, **options)
+    if is_run(policy):
+        with closing((agent := _agent_of(policy, env)).env):
+            own = isinstance(env, str) or callable(env)
+            own = own and storable(agent.settings).env == _name_of(agent, env)
+            return agent.evaluate(agent.env if own else env, episodes, **options)
+    rule, played = rule_from(policy), episodes_of(seed, episodes, cases)
+    with ExitStack() as stack, global_streams_kept():
+        made = add_inner_wrappers(env_from(env))
+        if not is_env_object(env):
+            stack.callback(made.close)
+        if single_env_in(made) is not made:
+            raise InputError("evaluation needs a single environment, not a vector environment")
+        player = RANDOM if rule is None else Rule(rule, actions_of(made.action_space))
+        stack.enter_context(EnvStatistics(made).frozen(None))
+        return play_episodes(made, Match(player, epsilon), played, step_cap(made, max_steps))
+
+
+def is_run(policy: Any) -> bool:
+    named = isinstance(policy, str) and policy != "random" and os.path.isdir(RunFolder(policy).root)
+    return named or isinstance(policy, os.PathLike)
+
+
+def rule_from(policy: Any) -> Any:
+    """The function; None for random play."""
+    if isinstance(policy, str) and policy.strip().lower() == "random":
+        return None
+    if isinstance(policy, str) and policy.rpartition(":")[2].isidentifier() and ":" in policy:
+        policy = find_named("policy", policy)
+    if isinstance(policy, type) or not callable(policy):
+        raise InputError(
+            f'a policy is an agent, a run folder, "random" or a function of (obs, mask), '
+            f"not {policy!r:.80}"
+        )
+    return policy
+
+
+def _name_of(agent: Any, env: Any) -> Any:
+    return storable(agent.settings.model_copy(update={"env": env})).env
+
+
+def _agent_of(run: Any, env: Any) -> Any:
+    """What `train` gave still has the objects that its folder lacks."""
+    from parl_dqn.runs.factory import load_agent
+
+    given = unstored(run.agent.settings) if hasattr(run, "agent") else {}
+    stored = RunFolder(run).read_settings().env
+    if (
+        is_env_object(given.get("env"))
+        or stored is None
+        or ("env" not in given and NOTE.fullmatch(stored))
+    ):
+        as_it_is = {"env_args": {}, "wrappers": (), "history": 1} if is_env_object(env) else {}
+        given |= {"env": env, **as_it_is}
+    return load_agent(run, **given)
