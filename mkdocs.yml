@@ -33,11 +33,14 @@ nav:
       - how-dqn-works.md
       - runs.md
       - seeing.md
+  - Write it up:
+      - thesis.md
+      - scores.md
+      - sweeps.md
   - Solve my problem:
       - environments.md
       - defaults.md
       - does-not-learn.md
-      - sweeps.md
       - pixels.md
       - recurrence.md
       - branching.md
@@ -66,3 +69,4 @@ nav:
       - zh/how-dqn-works.md
       - zh/environments.md
       - zh/does-not-learn.md
+      - zh/thesis.md

@@ -43,6 +43,7 @@ def blocks_of(page):
 
 
 def shorten_agents():
+    import parl_dqn as package
     from parl_dqn import DQNAgent
 
     fit, evaluate = DQNAgent.fit, DQNAgent.evaluate
@@ -56,6 +57,13 @@ def shorten_agents():
         return evaluate(agent, env, min(episodes, 2), **{**options, "max_steps": 20})
 
     DQNAgent.fit, DQNAgent.evaluate = short_fit, short_evaluate
+    for name in ("sweep", "tune"):
+        setattr(package, name, functools.partial(short_study, getattr(package, name)))
+
+
+def short_study(command, *args, **options):
+    options |= {"steps": 200, "warmup_steps": 100, "eval_episodes": 1, "episodes": 2}
+    return command(*args, **options | ({"seeds": 2} if "seeds" in options else {"trials": 2}))
 
 
 def parl_dqn(command, *words):
@@ -116,12 +124,13 @@ def run_command(line):
 def run_page(page):
     from run_support import InThisProcess
 
-    from parl_dqn.studies import sweep
+    from parl_dqn.studies import report, sweep
 
     os.environ["SDL_VIDEODRIVER"], builtins.input = "dummy", lambda prompt: "q"
     sys.path.insert(0, os.getcwd())
     sweep.LocalWorkers = InThisProcess
     shorten_agents()
+    report.can_show_chinese = lambda: True  # with or without a font
     names = {"__name__": "__main__"}
     for language, text in blocks_of(page):
         if language == "python":

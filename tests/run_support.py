@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import os
 import sys
+from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
 import parl_dqn
+from parl_dqn import Evaluation
 from parl_dqn._common.workers import attempt
 from parl_dqn.cli import main
 
@@ -56,6 +58,17 @@ def summary(run):
 def weights(run, which="last"):
     with np.load(run / f"{which}.npz") as archive:
         return [archive[name].tobytes() for name in archive.files if name != "manifest.json"]
+
+
+@contextmanager
+def best_at(step):
+    """Evaluations score by how near they are to that step."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "parl_dqn.runs.training.Run._play_validation",
+            lambda run: Evaluation([-abs(run.agent.steps - step)], [1], [False]),
+        )
+        yield
 
 
 def rows(run):

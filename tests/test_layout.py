@@ -51,7 +51,8 @@ def reaches(module, library):
 
 
 @pytest.mark.parametrize(
-    "name", ["memory", "env", "sources", "datasets", "state", "settings", "migrations"]
+    "name",
+    ["memory", "env", "sources", "datasets", "evaluation", "state", "settings", "migrations"],
 )
 def test_experience_and_its_files_need_no_paddle(name):
     modules = [module for module in TREES if folder(module) == f"parl_dqn.{name}"]

@@ -21,21 +21,21 @@ class AgentPlayer(Player):
     """It goes by `predict`, which may be a user's."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop = loop
+        self.loop = loop
 
     def begin(self) -> None:
-        if self._loop.state is not None:
-            self._loop.state[:] = 0
+        if self.loop.state is not None:
+            self.loop.state[:] = 0
 
     def act(self, obs: Any, mask: Any) -> Any:
-        return self._loop.ask(self._loop.agent.predict, obs, mask)
+        return self.loop.ask(self.loop.agent.predict, obs, mask)
 
     def watch(self, obs: Any, mask: Any) -> None:
-        if self._loop.state is not None:  # a recurrent model must see every observation
+        if self.loop.state is not None:  # a recurrent model must see every observation
             self.act(obs, mask)
 
     def hear(self, action: Any, reward: Any) -> None:
-        self._loop.show_reward(action, reward)
+        self.loop.show_reward(action, reward)
 
 
 class _Rival(Player):

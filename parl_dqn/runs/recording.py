@@ -12,7 +12,9 @@ from parl_dqn.evaluation.episodes import seed_for
 from parl_dqn.evaluation.result import Evaluation
 
 
-def record(agent: DQNAgent, out: PathLike, episodes: int, seed: int, **options: Any) -> Evaluation:
+def record(
+    agent: DQNAgent, out: PathLike, episodes: int, seed: int = 0, **options: Any
+) -> Evaluation:
     """`options` are those of `evaluate`. Whatever the seed, no evaluation has these episodes."""
     if is_game(agent.env):
         raise InputError("a dataset does not say whose turn it is, so a game cannot be recorded")

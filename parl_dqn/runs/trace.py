@@ -61,7 +61,7 @@ class _Tracing(AgentPlayer):
         super().watch(obs, mask)
 
     def _look(self, obs: Any, mask: Any) -> None:
-        q = self._loop.q_values(obs, mask)
+        q = self.loop.q_values(obs, mask)
         self._seen = _columns("obs", obs) | {
             f"q_{n}": "" if value == -np.inf else value for n, value in enumerate(q)
         }

@@ -153,17 +153,23 @@ def test_a_file_that_cannot_go_along_is_refused(tmp_path, capsys, name, size, ca
 def test_the_requirements_are_the_packages_own_without_paddle_and_plots():
     own = {line for line in requires("parl_dqn") if "extra ==" not in line}
     assert {*REQUIREMENTS} == {
-        n for n in own if not n.startswith(("paddle", "matplotlib", "pillow"))
+        n for n in own if not n.startswith(("paddle", "matplotlib", "pillow", "cloudpickle"))
     }
 
 
 def test_a_task_for_a_gpu_and_a_game_can_be_written_anywhere(tmp_path):
     pytest.importorskip("ale_py")
-    flags = "--device", "gpu", "--require", "scipy>=1.11"
+    flags = "--device", "gpu", "--require", "simpy>=4"
     assert cli("aistudio", "ALE/Pong-v5", "--out", tmp_path, *flags) == 0
     assert yaml.safe_load((tmp_path / "settings.yaml").read_text())["device"] == "gpu"
-    ale, scipy = (tmp_path / "requirements.txt").read_text().split()[-2:]
-    assert ale.startswith("ale-py") and scipy == "scipy>=1.11"
+    ale, own = (tmp_path / "requirements.txt").read_text().split()[-2:]
+    assert ale.startswith("ale-py") and own == "simpy>=4"
+
+
+def test_a_game_that_a_class_makes_gets_the_preset_of_games(tmp_path):
+    pytest.importorskip("pettingzoo")
+    assert cli("aistudio", "toy_games:Nim", "--out", tmp_path) == 0
+    assert yaml.safe_load((tmp_path / "settings.yaml").read_text())["preset"] == "game"
 
 
 def test_the_scripts_have_linuxs_line_ends_wherever_they_were_checked_out(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from toy_envs import Counter
 import parl_dqn
 from parl_dqn import CQL, DQN, MLP, DQNAgent, InputError, Proportional, RankBased, ReplayMemory
 from parl_dqn.agents.feedback import feedback_for
+from parl_dqn.evaluation.episodes import seed_for
 
 
 def write(path, **changes):
@@ -173,7 +174,7 @@ def test_observations_of_any_kind_come_back_unchanged(tmp_path, env):
     agent.predict = lambda obs, *mask: (
         seen.append(agent.training_loop.task.encoder(obs)) or own(obs, *mask)
     )
-    agent.evaluate(agent.env, 3, seed=1)
+    agent.evaluate(agent.env, 3, seed=seed_for("recording", 1))
     loaded = parl_dqn.make_agent(None, dataset=tmp_path / "data", offline=True, n_step=1)
     np.testing.assert_array_equal(everything(loaded.memory).obs, seen)
 

@@ -42,7 +42,7 @@ def constant_q(*values):
 
 
 def test_every_example_is_under_15_lines():
-    assert len(PARTS) == 7
+    assert len(PARTS) == 8
     assert max(len([line for line in part.splitlines() if line]) for part in PARTS) < 15
 
 

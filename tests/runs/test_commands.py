@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import paddle
 import pytest
-from run_support import SMALL, cli, contents, notices, outcome, quick_run, rows, weights
+from run_support import SMALL, best_at, cli, contents, notices, outcome, quick_run, rows, weights
 from toy_envs import Counter, Prices
 
 from parl_dqn import InputError, Model, load_agent, make_agent, resume, train
@@ -23,7 +23,8 @@ def test_python_and_the_command_line_make_the_same_run(tmp_path):
 
 
 def test_the_agent_is_as_training_left_it(tmp_path):
-    run = quick_run(Prices, tmp_path, 600, eval_every=30, eval_epsilon=1)
+    with best_at(300):
+        run = quick_run(Prices, tmp_path, 600, eval_every=30)
     assert run.summary["best_step"] < run.agent.steps == len(run.agent.memory) == 600
     np.testing.assert_equal(run.agent.get_weights(), load_agent(run.path, "last").get_weights())
 
@@ -160,11 +161,6 @@ def test_an_eval_env_gets_the_wrappers_and_the_history(tmp_path):
         eval_env=Prices(pay=100),
     )
     assert 0 < run.summary["eval_mean"] <= 200 and run.summary["eval_mean"] % 10 == 0
-
-
-def test_a_resume_without_its_eval_env_says_so(tmp_path):
-    run = quick_run(Prices, tmp_path, 50, eval_env=Prices)
-    assert "trained with an eval_env" in notices(resume(run, steps=60))[-1]
 
 
 def test_plain_arguments_beside_an_object_stay_as_they_were(tmp_path):

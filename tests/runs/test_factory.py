@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import paddle
 import pytest
-from run_support import train, weights
+from run_support import best_at, train, weights
 
 from parl_dqn import (
     DQN,
@@ -92,7 +92,8 @@ def test_what_cannot_be_built_is_refused_with_its_cause(env, settings, cause):
 def run(tmp_path_factory):
     run = tmp_path_factory.mktemp("run")
     plain = "--no-layer-norm", "--no-normalize-obs", "--no-scale-values"
-    train(run, "--eval-every", 50, "--eval-epsilon", 1, *plain)
+    with best_at(300):
+        train(run, "--eval-every", 50, *plain)
     assert weights(run, "best") != weights(run, "last")
     return run
 

@@ -155,8 +155,8 @@ def test_the_best_weights_outlast_a_resume_from_an_earlier_checkpoint(tmp_path_f
 
 def test_best_weights_from_after_the_checkpoint_do_not_end_the_run_early(tmp_path):
     killed_after_its_checkpoint(tmp_path)
-    goal = summary(tmp_path)["eval_mean"]
-    assert resume(tmp_path, stop_return=goal).summary["steps"] == 400
+    assert summary(tmp_path)["best_step"] == 400
+    assert resume(tmp_path, stop_return=-1e9).summary["steps"] == 200  # the next evaluation
 
 
 @pytest.mark.parametrize("name", ["checkpoint.npz", "best.npz", "metrics.csv"])

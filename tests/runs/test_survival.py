@@ -115,7 +115,7 @@ def test_an_environment_that_fails_in_an_evaluation_loses_no_training(
     tmp_path, unbroken, monkeypatch
 ):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("parl_dqn.runs.evaluator._Interruptible.step", lambda *_: 1 / 0)
+        patch.setattr("parl_dqn.runs.evaluator._Watched.step", lambda *_: 1 / 0)
         train(tmp_path)
     assert (summary(tmp_path)["status"], summary(tmp_path)["steps"]) == ("failed", 250)
     assert cli("resume", tmp_path) == 0

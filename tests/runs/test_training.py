@@ -6,7 +6,18 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
-from run_support import FIXED_BETA, ROW_STEPS, cli, contents, outcome, rows, summary, train, weights
+from run_support import (
+    FIXED_BETA,
+    ROW_STEPS,
+    best_at,
+    cli,
+    contents,
+    outcome,
+    rows,
+    summary,
+    train,
+    weights,
+)
 
 import parl_dqn
 from parl_dqn.settings.presets import resolve
@@ -49,8 +60,8 @@ def test_the_metrics_are_means_over_each_period(unbroken):
 
 def test_the_best_weights_are_those_of_the_best_evaluation(tmp_path):
     run, until_best = tmp_path / "run", tmp_path / "until best"
-    # So that the scores are luck, on any machine.
-    train(run, "--eval-every", 50, "--eval-epsilon", 1, *FIXED_BETA)
+    with best_at(300):
+        train(run, "--eval-every", 50, *FIXED_BETA)
     _, step = max((float(row["eval_return"]), int(row["step"])) for row in rows(run))
     assert summary(run)["best_step"] == step < 600
     train(until_best, "--steps", step, *FIXED_BETA)

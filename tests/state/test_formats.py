@@ -99,7 +99,8 @@ def test_a_run_folder_resumes(version, tmp_path):
     for run, steps in ((whole, 160), (parts, 121), (parts, 160)):
         assert cli("resume", run, "--steps", steps) == 0
     assert (summary(whole)["status"], summary(whole)["updates"]) == ("finished", 36)
-    assert rows(whole)[:3] == rows(version / "run") and len(rows(whole)) == 5
+    earlier = [{**row, "mean_td_error": ""} for row in rows(version / "run")]
+    assert rows(whole)[:3] == earlier and len(rows(whole)) == 5
     assert weights(whole) == weights(parts) != weights(version / "run")
     assert "notice" not in (whole / "train.log").read_text()
 

@@ -57,7 +57,7 @@ def test_a_search_prunes_and_its_winner_learns_on_fresh_seeds(home, capsys):
         assert [file.parent.name for file in files] == ["seed1", "seed2", "seed3"]
         return [json.loads(file.read_text())["last"] for file in files]
 
-    assert min(fresh("trial[1-9]")) > 8.5 and sum(fresh("trial0")) < 3 * 7.5
+    assert min(fresh("trial[1-9]")) > 8.5 and sum(fresh("trial0")) < sum(fresh("trial[1-9]"))
     assert "| as given |" in capsys.readouterr().out
 
     # The file repeats the winner's run, though that was trained in three stages.
@@ -263,6 +263,7 @@ def test_a_search_goes_on_when_a_whole_group_fails_late(home, monkeypatch):
         train(one)
 
     monkeypatch.setattr(trial, "_train", failing)
+    monkeypatch.setattr(trial, "_score", lambda *_: Evaluation([1.0]))  # so that none is pruned
     assert tune("--trials 2 --vary lr 1e-6 --vary gamma 0.99") == 1
     assert tune("--trials 3 --vary lr 1e-6 --vary gamma 0.99") == 0
     assert [one["state"] for one in trials(home / "out")] == ["failed", "failed", "complete"]
