@@ -5,6 +5,11 @@ import unicodedata
 
 # What Markdown could read as markup. An underscore within a word, as in n_step, is none.
 _MARKUP = re.compile(r"[*`|<~$&]|\\(?![^\W_])|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])")
+_SIGNS = {
+    **{"≤": "leq", "≥": "geq", "≈": "approx", "≠": "neq", "∞": "infty", "∈": "in", "∼": "sim"},
+    **{"√": "surd", "∑": "Sigma", "∆": "Delta", "∇": "nabla", "∂": "partial", "∗": "ast"},
+    **{"ϵ": "epsilon", "ϕ": "phi", "ς": "varsigma", "ε": "varepsilon", "φ": "varphi"},
+}
 _LATEX = {
     **{sign: "\\" + sign for sign in "{}$&#%_"},
     **{sign: f"{{{sign}}}" for sign in "[*'"},  # a row must not begin with one, nor '' be a quote
@@ -17,10 +22,9 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
     "-": "-{}",  # two would become a dash
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
     "−": "$-$",
-    "Δ": r"$\Delta$",
+    "′": "$'$",
+    **{sign: f"$\\{name}$" for sign, name in _SIGNS.items()},
 }
 
 
@@ -42,9 +46,10 @@ def latex_cell(text: str) -> str:
 
 
 def _greek(letter: str) -> str:
-    """pdfLaTeX has them only in mathematics."""
-    if not "α" <= letter <= "ω" or letter in "ος":
+    """pdfLaTeX has them only in mathematics, and not those that look like Latin ones."""
+    if letter in (latin := dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo"))):
+        return latin[letter]
+    if not ("α" <= letter <= "ω" or "Α" <= letter <= "Ω"):
         return letter
-    name = unicodedata.name(letter).split()[-1].lower()
-    name = {"lamda": "lambda", "epsilon": "varepsilon"}.get(name, name)
-    return f"$\\{name}$"
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.capitalize() if letter.isupper() else name.lower()}$"

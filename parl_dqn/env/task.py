@@ -125,7 +125,8 @@ class Task:
             arguments = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs}
             arguments.pop("render_mode", None)
         with global_streams_kept():
-            return make_named(name, arguments)
+            first_info(env := make_named(name, arguments))  # as a recipe does
+        return env
 
     def checked_for_playing(self, env: Any) -> Any:
         if isinstance(env, VectorEnv):

@@ -3,9 +3,11 @@
 Only what is reached counts, so another class in the same file may change freely. Nor do comments.
 """
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
+import random
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,7 +30,8 @@ from parl_dqn.settings.stored import holds_objects
 Digests = dict[str, str]  # by the name of a function, or of a value
 
 _VALUE = "the value of "  # running the code may change these, and never a function
-_DEEPEST = 8
+_DEEPEST = 12
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random  # often unseeded
 _INSIDE = {
     partial: ("func", "args", "keywords"),
     property: ("fget", "fset"),
@@ -75,6 +78,7 @@ class _Walk:
     def __init__(self) -> None:
         self.digests: Digests = {}
         self._seen: dict[int, Any] = {}  # which keeps each alive, so that no id recurs
+        self._texts: dict[tuple[int, int], tuple[Any, str]] = {}  # by id and depth, likewise
 
     def note(self, name: str, value: Any, if_users: bool = False) -> None:
         count, text = len(self._seen), self._text(hide_secrets({name: value})[name], 0)
@@ -89,9 +93,18 @@ class _Walk:
 
     def _text(self, value: Any, depth: int) -> str:
         """The same in every process. Code stands by its name, and gets entries of its own."""
-        inner = partial(self._text, depth=depth + 1)
-        if value is None or isinstance(value, int | float | str | bytes | range | Enum | PurePath):
+        if isinstance(value, Enum):
+            return self._text(type(value), depth) + f"{value.name}" + self._text(value.value, depth)
+        if value is None or isinstance(value, _GENERATORS):  # a space makes its own on first use
+            return "None"
+        if isinstance(value, int | float | str | bytes | range | PurePath):
             return repr(value)
+        if (key := (id(value), depth)) not in self._texts:
+            self._texts[key] = value, self._new_text(value, depth)
+        return self._texts[key][1]
+
+    def _new_text(self, value: Any, depth: int) -> str:
+        inner = partial(self._text, depth=depth + 1)
         if isinstance(value, type | FunctionType):
             if id(value) not in self._seen and is_users_class(value):  # type: ignore[arg-type]
                 self._seen[id(value)] = value
@@ -103,7 +116,7 @@ class _Walk:
         if depth == _DEEPEST:
             return ""
         if isinstance(value, dict):
-            return repr([(inner(k), inner(v)) for k, v in hide_secrets(value).items()])
+            return _hashed(repr([(inner(k), inner(v)) for k, v in hide_secrets(value).items()]))
         if isinstance(value, list | tuple | set | frozenset | np.ndarray):
             texts = [*map(inner, value.flat if isinstance(value, np.ndarray) else value)]
             return _hashed(repr(sorted(texts) if isinstance(value, set | frozenset) else texts))
@@ -111,10 +124,7 @@ class _Walk:
             return inner([getattr(value, name) for name in _INSIDE[type(value)]])
         if type(value).__module__.startswith("pandas") and hasattr(value, "to_csv"):
             return _hashed(value.to_csv())
-        attributes = getattr(value, "__dict__", {})
-        if is_users_class(type(value)) or type(value).__name__.endswith("Namespace"):
-            return inner([type(value), dict(attributes)])
-        return type(value).__name__ + inner(attributes.get("__wrapped__"))
+        return _hashed(repr([*map(inner, (type(value), *_contents(value)))]))
 
     def _class(self, kind: type) -> None:
         methods = sorted(n for n, v in vars(kind).items() if isinstance(v, FunctionType))
@@ -122,6 +132,9 @@ class _Walk:
         for name, value in vars(kind).items():
             if isinstance(value, FunctionType) or not name.startswith(("__", "_abc_")):
                 self.note(f"{kind.__qualname__}.{name}", value)
+        for name, field in vars(kind).get("__dataclass_fields__", {}).items():
+            if callable(field.default_factory):
+                self.note(f"{kind.__qualname__}.{name}", field.default_factory)
 
     def _function(self, function: FunctionType) -> None:
         code, title = function.__code__, function.__qualname__
@@ -136,12 +149,12 @@ class _Walk:
                 if name != "__class__":
                     self.note(name, cell.cell_contents)
         names = {name for op, name in steps if op.startswith("LOAD_") and isinstance(name, str)}
-        written = {name for op, name in steps if op == "STORE_GLOBAL"}  # state, and no setting
-        for name in sorted({name for op, name in steps if op == "LOAD_GLOBAL"} - written):
+        for name in sorted({name for op, name in steps if op == "LOAD_GLOBAL"}):
             if name in function.__globals__:
                 self._global(name, function.__globals__[name], names)
-        for name in (name for op, name in steps if op == "IMPORT_NAME"):
-            self._imported_late(name)
+        for (_, level), (op, name) in zip(steps, steps[2:]):
+            if op == "IMPORT_NAME":
+                self._imported_late((function.__module__ if level else name).partition(".")[0])
 
     def _global(self, name: str, value: Any, names: set[str]) -> None:
         if not isinstance(value, ModuleType):
@@ -151,12 +164,35 @@ class _Walk:
                 self._global(member, vars(value)[member], names - {member})
 
     def _imported_late(self, name: str) -> None:
-        """Importing would run it, so its whole file counts."""
-        with suppress(ImportError, ValueError, AttributeError, OSError, TypeError):
-            if name.partition(".")[0] not in (*sys.stdlib_module_names, "parl_dqn"):
-                path = Path(importlib.util.find_spec(name).origin).resolve()  # type: ignore
-                if not is_installed(path):
-                    self._keep(name, b"\n".join(path.read_bytes().splitlines()))
+        """Importing would run it, so its whole file or package counts."""
+        with suppress(ImportError, ValueError, OSError):
+            is_ours = name in (*sys.stdlib_module_names, "parl_dqn")
+            if is_ours or (spec := importlib.util.find_spec(name)) is None:
+                return
+            for place in map(Path, spec.submodule_search_locations or [spec.origin or "-"]):
+                if not is_installed(place.resolve()):
+                    for path in place.rglob("*.py") if place.is_dir() else [place]:
+                        self._keep(name, b"\n".join(path.read_bytes().splitlines()))
+
+
+def _contents(value: Any) -> list[Any]:
+    """What pickle would save of an object, without what it has cached."""
+    attributes = getattr(value, "__dict__", {})
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        saved = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(saved, str):  # a library's function, which may wrap one of the user's
+            return [saved, attributes.get("__wrapped__")]
+        parts = [*saved[1:3], *(list(items or ()) for items in saved[3:5])]
+    except Exception:  # such as a file or a lock
+        parts = [dict(attributes)] * is_users_class(type(value))
+    cached = {n for n in attributes if isinstance(getattr(type(value), n, None), cached_property)}
+    return [
+        {name: x for name, x in part.items() if name not in cached} if type(part) is dict else part
+        for part in parts
+    ]
 
 
 def _defaults_of(function: FunctionType) -> dict[str, Any]:

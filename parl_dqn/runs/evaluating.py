@@ -9,6 +9,7 @@ from parl_dqn._common.errors import InputError
 from parl_dqn._common.importing import find_named
 from parl_dqn._common.shell import called_from
 from parl_dqn.env.actions import actions_of
+from parl_dqn.env.first_look import first_info
 from parl_dqn.env.inner_wrappers import add_inner_wrappers
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.make import is_env_object
@@ -27,7 +28,7 @@ from parl_dqn.settings.stored import storable, unstored
 @called_from("python")
 def evaluate(
     policy: Any,
-    env: Any,
+    env: Any = None,
     episodes: int = 10,
     *,
     seed: int | None = None,
@@ -40,8 +41,8 @@ def evaluate(
     Args:
         policy: An agent; a run or its folder, for its best weights; "random"; or a rule, which is a
             function from `(obs, mask)` to an action, or its name as "file.py:function".
-        env: An environment, an id, a class or a function. For an agent or a run, its own name
-            stands for its own task, with its arguments and wrappers.
+        env: An environment, an id, a class or a function. Without one, an agent or a run plays
+            its own task, with its arguments and wrappers.
         episodes: How many.
         seed: Picks the episodes. Without one, they are the test episodes, as in `parl-dqn eval`.
         cases: The `options` of one `reset` each. Each is played once, in place of `episodes`.
@@ -50,17 +51,20 @@ def evaluate(
     """
     options = {"seed": seed, "cases": cases, "epsilon": epsilon, "max_steps": max_steps}
     if hasattr(policy, "training_loop"):
-        return policy.evaluate(env, episodes, **options)
+        return policy.evaluate(_env_for(policy, env), episodes, **options)
     if is_run(policy):
         with closing((agent := _agent_of(policy, env)).env):
-            own = isinstance(env, str) or callable(env)
-            own = own and storable(agent.settings).env == _name_of(agent, env)
-            return agent.evaluate(agent.env if own else env, episodes, **options)
+            played_in = _env_for(agent, env)
+            is_own = env is None or _is_own_name(agent, env)
+            return agent.evaluate(agent.env if is_own else played_in, episodes, **options)
+    if env is None:
+        raise InputError("evaluate needs an environment for a rule, or for random play")
     rule, played = rule_from(policy), episodes_of(seed, episodes, cases)
     with ExitStack() as stack, global_streams_kept():
         made = add_inner_wrappers(env_from(env))
         if not is_env_object(env):
             stack.callback(made.close)
+            first_info(made)  # as for a run, so that instances that come in order are the same
         if single_env_in(made) is not made:
             raise InputError("evaluation needs a single environment, not a vector environment")
         player = RANDOM if rule is None else Rule(rule, actions_of(made.action_space))
@@ -87,8 +91,24 @@ def rule_from(policy: Any) -> Any:
     return policy
 
 
-def _name_of(agent: Any, env: Any) -> Any:
-    return storable(agent.settings.model_copy(update={"env": env})).env
+def _is_own_name(agent: Any, env: Any) -> bool:
+    if is_env_object(env):
+        return False
+    settings = agent.settings
+    return storable(settings).env == storable(settings.model_copy(update={"env": env})).env
+
+
+def _env_for(agent: Any, env: Any) -> Any:
+    """A name must not be one task for an agent, and another for the rule beside it."""
+    settings = agent.settings
+    if env is None:
+        return agent.env if settings.env is None else settings.env
+    if (settings.env_args or settings.wrappers) and _is_own_name(agent, env):
+        raise InputError(
+            "this policy was trained with env_args or wrappers, which a rule would not get from "
+            "that name; pass an environment that you have made, or none for the policy's own task"
+        )
+    return env
 
 
 def _agent_of(run: Any, env: Any) -> Any:
@@ -97,7 +117,7 @@ def _agent_of(run: Any, env: Any) -> Any:
 
     given = unstored(run.agent.settings) if hasattr(run, "agent") else {}
     stored = RunFolder(run).read_settings().env
-    if (
+    if env is not None and (
         is_env_object(given.get("env"))
         or stored is None
         or ("env" not in given and NOTE.fullmatch(stored))

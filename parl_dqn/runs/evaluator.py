@@ -78,7 +78,8 @@ class Evaluator:
     def _make(self) -> None:
         with global_streams_kept():
             env = self._loop.task.checked_for_playing(self._recipe.make())
-            if is_users_layer(env.unwrapped) and not is_env_object(self._recipe.env):
+            is_remade = self._wears_out  # and then a further reset would skip an instance
+            if is_users_layer(env.unwrapped) and not (is_remade or is_env_object(self._recipe.env)):
                 self._wears_out = not _starts_alike(innermost(env))
         self._own = env
 

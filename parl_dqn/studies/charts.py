@@ -16,6 +16,7 @@ from parl_dqn.runs.folder import RunFolder
 from parl_dqn.runs.metrics import read_metrics
 from parl_dqn.runs.validations import validation_info
 from parl_dqn.studies.comparison import Comparison, Result
+from parl_dqn.studies.differences import short_numbers
 from parl_dqn.studies.metric import Metric
 from parl_dqn.viewing.figures import Curve, add_legend, curve_of, draw_band, set_plain_text
 
@@ -54,6 +55,9 @@ class Charts:
     def _scored(self) -> list[Result]:
         return [result for result in self.comparison.results if result.runs]
 
+    def _has_seeds(self) -> bool:
+        return any(len(result.runs) > 1 for result in self._scored())
+
     def _learning(self, in_validation: bool) -> Figure | None:
         variants = [result for result in self._scored() if not result.row.is_baseline]
         metric, name, words = self.comparison.metric, self.metric, self.words
@@ -80,7 +84,7 @@ class Charts:
                 style = _baseline_style(number) | {"marker": ""}
                 ax.axhline(float(np.mean(metric.of(played, result.row.label))), **style)
                 lines.append((style, result.row.label))
-        note = words["bands"]
+        note = words["bands" if self._has_seeds() else "one seed"]
         note = words["smoothed"].format(note, self.smooth) if self.smooth > 1 else note
         return self._finished(ax, [(style, self.label(text)) for style, text in lines], note)
 
@@ -99,7 +103,8 @@ class Charts:
         places = _lay_out(ax, values)
         series: dict[tuple[bool, str], list[Result]] = {}
         for result in self._scored():
-            others = (f"{n}={x}" for n, x in result.row.choice.items() if n != setting)
+            choice = self.comparison.shown_choice(result.row)
+            others = (f"{self.label(n)}={x}" for n, x in choice.items() if n != setting)
             name = " ".join([self.label(result.row.name), *others])
             series.setdefault((result.row.is_baseline, name), []).append(result)
         lines, counts = [], {False: 0, True: 0}
@@ -119,7 +124,7 @@ class Charts:
                 margins = [score.margin() for score in y]
                 ax.errorbar(x, [s.value for s in y], margins, capsize=3, elinewidth=0.8, **style)
             lines.append((style, name))
-        return self._finished(ax, lines, self.words["bars"])
+        return self._finished(ax, lines, self.words["bars" if self._has_seeds() else "one seed"])
 
     def _axes(self, xlabel: str, ylabel: str) -> Axes:
         ax = Figure((6.4, 4.6), layout="constrained").add_subplot()
@@ -177,5 +182,8 @@ def _lay_out(ax: Axes, values: list[str]) -> dict[str, float]:
         ax.set_xscale("log")
         ax.minorticks_off()
     ax.set_xticks(places)
-    ax.set_xticklabels(values, parse_math=False, fontfamily=font_families())
+    texts = [*short_numbers(values).values()]
+    is_crowded = len(texts) * max(map(len, texts)) > 55
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if is_crowded else {}
+    ax.set_xticklabels(texts, parse_math=False, fontfamily=font_families(), **slant)
     return dict(zip(values, places.tolist()))

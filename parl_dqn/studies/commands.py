@@ -81,6 +81,7 @@ def sweep(
     if algos and "algo" in varied:
         raise InputError(f"{option('vary')} cannot take algo beside {option('algos')}")
     names = algos.replace(",", " ").split() if isinstance(algos, str) else algos or ()
+    names = names if isinstance(names, Iterable) else [names]
     names = [*varied.pop("algo", names)] if not variants else names
     for name in (*varied, *["algo"] * bool(names)):
         if choices.is_set(name, settings):

@@ -1,5 +1,6 @@
 """The numbers of a report: each row's score, and how it stands against the reference."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.evaluation.statistics import Estimate, difference_of, mean_of
+from parl_dqn.studies.differences import short_numbers, task_differences
 from parl_dqn.studies.metric import Metric
 from parl_dqn.studies.scores import Scores, read_scores
 from parl_dqn.studies.study_file import Row, Study
@@ -23,6 +25,7 @@ class Result:
     other_weights: Estimate | None = None  # the last, if the table is of the best
     cut: int = 0  # episodes that met the step cap
     is_reference: bool = False
+    other_task: str = ""  # the settings by which its rewards may not be the reference's
     difference: Estimate | None = None
     won: float | None = None
     tied: float | None = None
@@ -40,6 +43,13 @@ class Comparison:
     def episodes(self) -> int:
         return max(result.table.shape[-1] for result in self.results)
 
+    def shown_choice(self, row: Row) -> dict[str, str]:
+        choices = [result.row.choice for result in self.results]
+        return {
+            name: short_numbers({choice[name] for choice in choices if name in choice})[text]
+            for name, text in row.choice.items()
+        }
+
 
 def compare(
     out: Path, study: Study, metric: Metric, weights: str, reference: str | None
@@ -50,7 +60,7 @@ def compare(
     if not results:
         raise InputError(f"{out} has no runs yet; repeat its sweep")
     require_reference(reference, [result.row for result in results])
-    results = [_against(r, _reference_of(r, results, reference), metric) for r in results]
+    results = [_against(r, _reference_of(r, results, reference), metric, study) for r in results]
     left_out = [row.label for row in rows if row.test != study.test]
     return Comparison(study, metric, weights, results, left_out)
 
@@ -67,14 +77,17 @@ def _result(out: Path, row: Row, metric: Metric, weights: str) -> Result:
     runs = {path: scores for path, scores in found.items() if scores and scores.key == row.key}
     if not runs:
         return Result(row, runs, np.zeros(0))
-    table, other = (
-        np.array([metric.of(getattr(scores, which), row.label) for scores in runs.values()])
-        for which in (weights, "last" if weights == "best" else "best")
-    )
+
+    def table_of(which: str) -> np.ndarray:
+        return np.array([metric.of(getattr(scores, which), row.label) for scores in runs.values()])
+
+    table, other = table_of(weights), None
+    with suppress(InputError):  # a column on the side may stay empty
+        other = mean_of(table_of("last" if weights == "best" else "best"))
     cut = sum(sum(getattr(scores, weights).capped) for scores in runs.values())
     if row.is_baseline:
         return Result(row, runs, table[0], mean_of(table[0]), cut=cut)
-    return Result(row, runs, table, mean_of(table), mean_of(other), cut)
+    return Result(row, runs, table, mean_of(table), other, cut)
 
 
 def _reference_of(result: Result, results: list[Result], label: str | None) -> Result:
@@ -84,9 +97,12 @@ def _reference_of(result: Result, results: list[Result], label: str | None) -> R
     return next((r for r in (*alike, *named) if r.runs), named[0])
 
 
-def _against(result: Result, reference: Result, metric: Metric) -> Result:
+def _against(result: Result, reference: Result, metric: Metric, study: Study) -> Result:
     if result is reference or not (result.runs and reference.runs):
         return replace(result, is_reference=result is reference)
+    names = task_differences(result.row.settings, reference.row.settings, study.test_env_args)
+    if names and not metric.is_named:  # a shaped reward would win by its bonus
+        return replace(result, other_task=", ".join(names))
     result = replace(result, difference=difference_of(result.table, reference.table))
     if result.row.key is None:  # they did not play the same episodes
         return result

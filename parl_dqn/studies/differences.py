@@ -1,6 +1,7 @@
 """What sets the rows of a table apart, from each other and from their papers."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from parl_dqn.settings.algorithm_presets import RAINBOW
@@ -63,6 +64,23 @@ def differences(rows: Sequence[Texts]) -> list[dict[str, str]]:
     names = dict.fromkeys(name for row in rows for name in row)
     differing = [name for name in names if len({value(row, name) for row in rows} - {None}) > 1]
     return [{n: x for n in differing if (x := value(row, n)) is not None} for row in rows]
+
+
+def task_differences(own: Texts, other: Texts, test_env_args: Sequence[str]) -> list[str]:
+    """The settings that may give two rows other rewards in the test."""
+    names = [name for name in {**own, **other} if name.startswith(("env_args.", "wrappers"))]
+    overridden = {f"env_args.{key}" for key in test_env_args}
+    return [name for name in names if name not in overridden and own.get(name) != other.get(name)]
+
+
+def short_numbers(texts: Collection[str]) -> dict[str, str]:
+    """Long fractions, as from np.logspace, with the fewest digits that tell them apart."""
+    long = {text for text in texts if re.fullmatch(r"-?\d+\.\d{8,}(e[-+]\d+)?", text)}
+    for digits in range(3, 17):
+        short = {text: f"{float(text):.{digits}g}" if text in long else text for text in texts}
+        if len(set(short.values())) == len(short):
+            return short
+    return {text: text for text in texts}
 
 
 def departures(row: Texts) -> dict[str, str]:

@@ -31,5 +31,5 @@ def _stamps(value: Any) -> Iterator[tuple[str, int, int]]:
             yield from _stamps(item)
     elif isinstance(value, str | Path) and os.path.exists(value):
         path = Path(value)
-        for file in filter(Path.is_file, sorted(path.iterdir()) if path.is_dir() else [path]):
-            yield file.name, file.stat().st_size, file.stat().st_mtime_ns
+        for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
+            yield file.relative_to(path).as_posix(), file.stat().st_size, file.stat().st_mtime_ns

@@ -1,7 +1,7 @@
 """The number by which policies are compared."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from parl_dqn._common.errors import InputError, suggestion
 from parl_dqn.evaluation.result import Evaluation
@@ -11,6 +11,7 @@ from parl_dqn.evaluation.result import Evaluation
 class Metric:
     key: str = "return"
     sign: int = 1  # -1 where less is better
+    is_named: bool = field(default=False, compare=False)  # by the user
 
     @classmethod
     def named(cls, text: object) -> "Metric":
@@ -20,7 +21,7 @@ class Metric:
         if not isinstance(text, str) or not text.strip(" -−"):
             raise InputError(f"metric must be a key of info, such as -makespan, not {text!r}")
         key = text.strip().lstrip("-−")
-        return cls(key.strip(), 1 if key == text.strip() else -1)
+        return cls(key.strip(), 1 if key == text.strip() else -1, is_named=True)
 
     def __str__(self) -> str:
         return "-" * (self.sign < 0) + self.key

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,6 +94,8 @@ def report(
     x = one_of("x", str(x).lower().removesuffix("s"), ("step", "episode"))
     weights, smooth = one_of("weights", weights, ("best", "last")), whole_number("smooth", smooth)
     words = words_in(checked_language(lang))
+    if not isinstance(labels, Mapping | None):
+        raise InputError('labels must be a dict, such as {"per": "Prioritized"}')
     if (study := read_study(folder)) is None:
         raise InputError(f"{folder} is not the folder of a sweep")
     chosen = Metric.named(study.metric if metric is None else metric)
@@ -134,15 +137,19 @@ def _labels(comparison: Comparison, given: Mapping[str, str]) -> dict[str, str]:
     for text in given.keys() - known.keys():
         hint = suggestion(text, known) or f"; there are {', '.join(known)}"
         raise InputError(f"labels: no row has the label {text}{hint}")
-    return {
+    shown = {
         row.label: " ".join(
             [
                 given.get(row.name, row.name),
-                *(f"{given.get(n, n)}={x}" for n, x in row.choice.items()),
+                *(f"{given.get(n, n)}={x}" for n, x in comparison.shown_choice(row).items()),
             ]
         )
         for row in rows
     } | given
+    for text, count in Counter(shown[row.label] for row in rows).items():
+        if count > 1:
+            raise InputError(f"labels: {count} rows would be called {text}")
+    return shown
 
 
 def require_room_for_tables(out: Path) -> None:

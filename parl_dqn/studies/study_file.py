@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from parl_dqn._common.errors import InputError
@@ -28,6 +28,7 @@ class Row:
     is_baseline: bool = False
     key: str | None = None  # that of its scores, while they are up to date
     test: str | None = None  # rows can be compared if this is equal
+    code: str | None = None  # a digest of the user's
 
     @property
     def task_choice(self) -> dict[str, str]:
@@ -40,7 +41,8 @@ class Study:
     rows: list[Row]
     test: str | None = None  # that of the latest sweep
     has_cases: bool = False
-    metric: str = "return"
+    test_env_args: list[str] = field(default_factory=list)  # their names
+    metric: str | None = None
     reference: str | None = None
 
     def write(self, out: Path) -> None:
@@ -59,10 +61,20 @@ def read_study(out: Path) -> Study | None:
         raise InputError(f"cannot read {path}: {error}; delete it, and repeat the sweep") from None
 
 
-def joined_rows(earlier: Sequence[Row], new: Sequence[Row]) -> list[Row]:
-    """The new ones in their order, after those of the earlier ones that they do not replace."""
+def joined_rows(earlier: Sequence[Row], new: Sequence[Row], out: Path) -> list[Row]:
+    """The new ones, in their order, take the places of those that they replace, and then follow."""
     taken = {row.label for row in new} | {_top(row) for row in new}
-    return [*(row for row in earlier if not {row.label, _top(row)} & taken), *new]
+    before = {row.label: row for row in earlier}
+    waiting = (_with_seeds_of(before.get(row.label, row), row, out) for row in new)
+    placed = [next(waiting, None) if {row.label, _top(row)} & taken else row for row in earlier]
+    return [*filter(None, placed), *waiting]
+
+
+def _with_seeds_of(earlier: Row, row: Row, out: Path) -> Row:
+    if replace(earlier, folders=row.folders) != row:
+        return row
+    kept = [folder for folder in earlier.folders if (out / folder).is_dir()]
+    return replace(row, folders=[*dict.fromkeys([*kept, *row.folders])])
 
 
 def _top(row: Row) -> str:

@@ -29,6 +29,7 @@ from parl_dqn.studies.kept_presets import keep_presets
 from parl_dqn.studies.metric import Metric
 from parl_dqn.studies.plan import Trial, require_fitting_folder
 from parl_dqn.studies.report import Report, report, require_room_for_tables
+from parl_dqn.studies.scores import NAME as SCORES_NAME
 from parl_dqn.studies.scores import Scores
 from parl_dqn.studies.study_file import Row, Study, joined_rows, read_study
 from parl_dqn.studies.trial import (
@@ -38,6 +39,7 @@ from parl_dqn.studies.trial import (
     import_own_code,
     run_baseline,
     run_trial,
+    scores_again,
     stored_scores,
 )
 from parl_dqn.viewing.figures import require_replaceable_plot
@@ -95,15 +97,21 @@ def run_sweep(trials: Sequence[Trial], out: Path, workers: Workers, judging: Jud
         require_same_code(trial)
     _study_with(trials, out, judging)
     left = [trial for trial in runs if stored_scores(trial) is None]
+    to_do = {trial.path for trial in left}
     baselines = [trial for trial in trials if trial.policy is not None]
     check_each_variant([*left, *baselines], workers, judging)
 
     with RunFolder(out).locked():
+        if is_stale := _are_stale([run for run in runs if run.path not in to_do], workers, judging):
+            say("a finished run now scores otherwise, as after an edit to data; all play again")
+            left = runs
         say(f"{len(runs)} runs in {out}, {len(left)} of them left to do")
         keep_presets(out, {str(trial.settings.preset): trial.preset for trial in runs})
         for trial in runs:
             take_up_folder(trial)
-        _study_with(trials, out, judging).write(out)
+        _study_with(trials, out, judging, is_stale).write(out)
+        for trial in runs if is_stale else ():
+            (trial.path / SCORES_NAME).unlink(missing_ok=True)
         failures = []
         results = workers.map(partial(run_trial, test=judging.test), left)
         for done, (trial, outcome) in enumerate(results, len(runs) - len(left) + 1):
@@ -153,7 +161,8 @@ def require_same_code(trial: Trial) -> None:
         folder = trial.path.parent if trial.path.name.startswith("seed") else trial.path
         raise InputError(
             f"{trial.path} was trained with other code, as {edited[0]} has changed; choose another "
-            f"{option('out')}, or delete {folder} to train it again"
+            f"{option('out')}, or delete {folder} to train it again. If that cannot change the "
+            f"result, delete the {trial.folder.code.name} of its runs"
         )
 
 
@@ -178,6 +187,11 @@ def check_each_variant(trials: Sequence[Trial], workers: Workers, judging: Judgi
             say(f"{trial.variant}: {line}")
 
 
+def _are_stale(finished: Sequence[Trial], workers: Workers, judging: Judging) -> bool:
+    again = partial(scores_again, test=judging.test, metric=judging.metric)
+    return False in [outcome for _, outcome in workers.map(again, _one_of_each(finished))]
+
+
 def _one_of_each(trials: Sequence[Trial]) -> list[Trial]:
     return [*{trial.variant: trial for trial in trials}.values()]
 
@@ -196,21 +210,24 @@ def _longest_episode(runs: Sequence[Trial]) -> int:
     return max(lengths)
 
 
-def _study_with(trials: Sequence[Trial], out: Path, judging: Judging) -> Study:
+def _study_with(trials: Sequence[Trial], out: Path, judging: Judging, stale: bool = False) -> Study:
+    """With `stale`, the earlier rows were scored on other data."""
     rows: dict[str, Row] = {}
     for trial in trials:
         if trial.variant not in rows:
             is_baseline = trial.policy is not None
             settings, name = setting_texts(trial.settings, is_baseline), trial.name or trial.variant
-            facts = dict(trial.choice), is_baseline, trial.key, trial.test
-            rows[trial.variant] = Row(trial.variant, [], settings, name, *facts)
+            own = dict(trial.choice), is_baseline, trial.key, trial.test, digest_of(trial.code)
+            rows[trial.variant] = Row(trial.variant, [], settings, name, *own)
         rows[trial.variant].folders.append(trial.path.relative_to(out).as_posix())
     earlier, first = read_study(out), trials[0]
-    joined = joined_rows(earlier.rows if earlier else (), [*rows.values()])
+    kept = [replace(row, test=None) if stale else row for row in earlier.rows] if earlier else []
+    joined = joined_rows(kept, [*rows.values()], out)
     require_reference(judging.reference, [row for row in joined if row.test == first.test])
     env = str(storable(first.settings).env).removeprefix("__main__:")
-    has_cases = judging.test.cases is not None
-    return Study(env, joined, first.test, has_cases, str(judging.metric), judging.reference)
+    test, metric = judging.test, str(judging.metric) if judging.metric.is_named else None
+    facts = test.cases is not None, [*test.env_args], metric, judging.reference
+    return Study(env, joined, first.test, *facts)
 
 
 def _describe(outcome: Scores | Failure, metric: Metric) -> str:

@@ -83,8 +83,9 @@ class Table:
             body += [r"\par\medskip", *_tabular(r"lp{0.65\linewidth}", settings, numbers=False)]
         notes = " ".join(map(latex_cell, self._notes()))
         body += [r"\par\medskip", rf"\parbox{{0.9\linewidth}}{{{notes}}}", r"\end{table}", ""]
-        is_chinese = any(_width(line) > len(line) for line in body)
-        return "\n".join([r"% Compile with XeLaTeX and \usepackage{ctex}."] * is_chinese + body)
+        if any(_width(line) > len(line) for line in body):
+            body.insert(0, r"% Compile with XeLaTeX and \usepackage{ctex}.")
+        return "\n".join(body)
 
     def _caption(self) -> str:
         comparison, words = self._comparison, self._words
@@ -142,6 +143,8 @@ class Table:
             if parts := _listed(departures(result.row.settings)):
                 departing.setdefault(parts, []).append(self._label(result))
         notes += [words["departs"].format(", ".join(who), what) for what, who in departing.items()]
+        apart = [result for result in results if result.other_task]
+        notes += [words["other task"].format(self._label(r), r.other_task) for r in apart]
         notes += [words["cut"].format(self._label(r), r.cut) for r in results if r.cut]
         if left_out := self._comparison.left_out:
             notes.append(words["left out"].format(", ".join(left_out)))

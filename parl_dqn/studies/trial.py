@@ -111,6 +111,16 @@ def run_baseline(trial: Trial, test: HeldOut, longest_episode: int) -> Scores:
     return result
 
 
+def scores_again(trial: Trial, test: HeldOut, metric: Metric) -> bool:
+    """Whether a finished run scores as it did. Nothing else tells of an edit to the data."""
+    trial.register_env()
+    with _output_into(trial.path / OUTPUT_NAME):
+        now, stored = _score(trial, "best", test), read_scores(trial.path)
+    return stored is not None and all(
+        own.of(now, str(trial)) == own.of(stored.best, str(trial)) for own in (Metric(), metric)
+    )
+
+
 def stored_scores(trial: Trial) -> Scores | None:
     """None if the trial has work left."""
     stored = read_scores(trial.path)

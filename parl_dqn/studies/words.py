@@ -39,6 +39,12 @@ _WORDS = {
         "{}: departs from the plain algorithm by {}.",
         "{}：与原算法不同之处为 {}。",
     ),
+    "other task": (
+        "{}: not compared, as its rewards may differ from the reference's by {}. Name a metric "
+        "from info, or the metric return if the rewards are the same.",
+        "{}：未作比较，因为它的 {} 与参照不同，奖励可能也不同。请指定 info 中的某个指标；"
+        "若奖励相同，可指定指标 return。",
+    ),
     "cut": (
         "{}: {} episodes were cut at the step cap.",
         "{}：有 {} 个回合在步数上限处被截断。",
@@ -53,6 +59,7 @@ _WORDS = {
     "in training": ("{} in training", "{}（训练）"),
     "in the test": ("{} in the test", "{}（测试）"),
     "bands": ("Mean and range of the seeds", "各随机种子的均值和范围"),
+    "one seed": ("One run each", "各训练一次"),
     "smoothed": ("{}, smoothed by a moving mean of {} points", "{}，经 {} 点滑动平均"),
     "bars": ("Means with 95% intervals", "均值及 95% 置信区间"),
 }

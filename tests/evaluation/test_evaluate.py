@@ -80,8 +80,12 @@ def test_a_run_is_scored_by_its_best_weights_on_its_own_task(tmp_path):
         run = train(env, tmp_path / str(number), env_args={"toll": 100}, **SMALL)
         agent = load_agent(run, env=env)
         for policy in (run, run.path, str(run.path)):
-            assert evaluate(policy, env, 4) == agent.evaluate(env, 4)
-            assert evaluate(policy, env).mean < -100 < evaluate(policy, Parcels()).mean
+            assert evaluate(policy, Parcels()).mean > -100
+            with pytest.raises(InputError, match="which a rule would not get"):
+                evaluate(policy, env)
+        for policy in (run, agent, *[run.path] * (env is not Local)):
+            assert evaluate(policy, episodes=4) == agent.evaluate(env, 4)
+        assert evaluate(run).mean < -100
 
 
 def test_q_values_are_those_that_it_acts_by_and_leave_the_state_alone():

@@ -59,6 +59,7 @@ def digests(source):
         ("Config(0.25)", "Config()", "CONFIG"),
         ("x**power", "x*power", "helper"),
         ("power=2", "power=3", "helper"),
+        ("calls = 0", "calls = 5", "calls"),
         ("bonus = 1", "bonus = 2", "Base.bonus"),
         ("return 4", "return 5", "Base.size"),
         ("class Env(Base)", "class Env(Parcels)", "Env"),
@@ -74,13 +75,90 @@ def test_an_edit_to_what_is_reached_is_named(old, new, named):
         ("bonus = 7", "bonus = 8"),
         ("}, 1,", "}, 9,"),
         ("hunter2", "hunter3"),
-        ("calls = 0", "calls = 5"),
         ("A task.", "Another."),
         ("        global", '        """Words."""\n\n        # more words\n        global'),
     ],
 )
 def test_other_edits_do_not_count(old, new):
     assert old in SOURCE and digests(SOURCE) == digests(SOURCE.replace(old, new))
+
+
+VALUE = """
+import collections, dataclasses, datetime, enum, functools, logging, sys, threading
+import gymnasium, numpy as np, scipy.stats
+from scored_envs import Parcels
+
+@dataclasses.dataclass(slots=True)
+class Slots:
+    rate: float
+    sizes: list = dataclasses.field(default_factory=lambda: [3])
+
+    def __post_init__(self):
+        self.sizes = None
+
+class Kind(enum.Enum):
+    A = 1
+
+    def price(self):
+        return 7
+
+class Lazy:
+    def __init__(self):
+        self.lock, self.me = threading.Lock(), [self] * 50
+
+    @functools.cached_property
+    def size(self):
+        return 2
+
+X = %s
+
+class Env(Parcels):
+    def step(self, action):
+        return X
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "old", "new"),
+    [
+        ("scipy.stats.poisson(4)", "(4)", "(5)"),
+        ("gymnasium.spaces.Box(0, 9)", "9", "8"),
+        ("collections.deque([9])", "9", "8"),
+        ("datetime.timedelta(9)", "9", "8"),
+        ("np.vectorize(lambda x: x + 9)", "9", "8"),
+        ("np.sin", "np.sin", "np.cos"),
+        ("Slots(9)", "9", "8"),
+        ("Slots", "[3]", "[4]"),
+        ("Kind.A", "return 7", "return 8"),
+    ],
+)
+def test_what_an_object_holds_counts(value, old, new):
+    source = VALUE % value
+    assert digests(source) == digests(source) != digests(source.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("value", "use"),
+    [
+        ("gymnasium.spaces.Box(0, 9)", "X.sample()"),
+        ("scipy.stats.poisson(4)", "X.rvs()"),
+        ("np.random.default_rng()", "X.random()"),
+        ("logging.getLogger('mine'), sys.stderr", "X[0].debug('')"),
+        ("Lazy()", "X.size"),
+    ],
+)
+def test_using_an_object_is_no_edit(value, use):
+    assert digests(VALUE % value) == digests(VALUE % value + use) != {}
+
+
+def test_a_package_that_a_method_imports_counts(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "late_package").mkdir()
+    source, found = VALUE.replace("return X", "from late_package import pay") % 0, []
+    for text in ("PAY = 1", "PAY = 2"):
+        (tmp_path / "late_package/pay.py").write_text(text)
+        found.append(digests(source))
+    assert edits(*found) == ["late_package"]
 
 
 def test_installed_code_has_no_digest():

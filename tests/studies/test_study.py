@@ -10,16 +10,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 from run_support import InThisProcess, cli, contents
-from scored_envs import Parcels, by_the_sign
+from scored_envs import InOrder, Parcels, by_the_sign
 
 from parl_dqn import InputError, evaluate, plot, report, sweep, train, tune
 from parl_dqn._common import fonts
 from parl_dqn.studies import report as report_module
+from parl_dqn.studies.scores import read_scores
 from parl_dqn.studies.table import digits_that_tell_apart
 
 SMALL = {"steps": 200, "warmup_steps": 40, "hidden": 8, "eval_every": 50, "eval_episodes": 3}
 SMALL |= {"visualdl": False, "log_every": 50, "seeds": 2}
-ODD = ["=1+1", "a_b & 50% $x^2$ #1", "[x] *y* <b>|`c`", r"\input{z} ~ε--“q”", "_first", "CON"]
+ODD = [
+    "=1+1",
+    "a_b & 50% $x^2$ #1",
+    "[x] *y* <b>|`c`",
+    r"\input{z} ~ε--“q” ΣΛΑϵ≈∞±×→",
+    "_first",
+    "CON",
+]
 CASES = [{"luck": n} for n in range(6)]
 
 
@@ -69,7 +77,7 @@ def legend(figure):
 def test_the_table_is_of_the_runs_on_each_case_against_the_rule_on_the_same_task(study):
     rows = by_label(study)
     runs = sorted((study.path / "Long_env_args.toll=20").iterdir())
-    costs = np.array([evaluate(run, Parcels, cases=CASES).info["cost"] for run in runs])
+    costs = np.array([evaluate(run, cases=CASES).info["cost"] for run in runs])
     rule, row = np.arange(6) + 20, rows["Long env_args.toll=20"]
     assert (
         rows["Sign env_args.toll=20"]["mean"] == 22.5
@@ -188,6 +196,74 @@ def test_a_changed_file_of_instances_is_scored_again():
         Path("a.csv").write_text(luck)
         means.append(sweep(FromFile, "out", cases=[{"file": "a.csv"}], **SMALL).rows[0]["mean"])
     assert means[0] - means[1] == 99
+
+
+def test_data_that_the_environment_finds_by_itself_is_never_mixed_with_its_earlier_form():
+    class FromFile(Parcels):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed, options={"luck": float(Path("a.csv").read_text())})
+
+    Path("a.csv").write_text("1")
+    before = by_label(sweep(FromFile, "out", algos=["dqn", "per"], episodes=3, **SMALL))
+    Path("a.csv").write_text("100")
+    after = sweep(FromFile, "out", algos=["dqn"], episodes=3, **SMALL)
+    assert before["dqn"]["mean"] - after.rows[0]["mean"] == pytest.approx(99)
+    assert len(after.rows) == 1 and "another test: per" in after.text
+
+
+def test_repeating_a_part_keeps_the_other_seeds_and_the_order():
+    options = SMALL | {"episodes": 2}
+    whole = sweep(Parcels, "out", algos=["dqn", "per"], **options)
+    assert sweep(Parcels, "out", algos=["dqn"], **options | {"seeds": [1]}).rows == whole.rows
+    more = sweep(Parcels, "out", algos=["dqn"], **options | {"seeds": [2]})
+    other = sweep(Parcels, "out", algos=["dqn"], **options | {"seeds": [3], "lr": 0.1})
+    assert [[row["runs"] for row in x.rows] for x in (more, other)] == [[3, 2], [1, 2]]
+
+
+def test_a_bonus_in_the_reward_wins_no_comparison():
+    options = SMALL | {"episodes": 3, "variants": {"A": {}, "B": {"env_args": {"toll": -9}}}}
+    shaped = sweep(Parcels, "out", **options)
+    assert shaped.rows[1]["p"] is shaped.rows[1]["won"] is None
+    assert "B: not compared, as its rewards may differ" in shaped.text
+    assert report(shaped, metric="return").rows[1]["difference"] > 5
+    fair = sweep(Parcels, "out", test_env_args={"toll": 0}, **options)
+    assert abs(fair.rows[1]["difference"]) < 3
+
+
+def test_instances_that_come_in_order_are_the_same_for_all():
+    def luck(result):  # the rest of a cost is 0 to 5
+        return [cost // 10 for cost in result.info["cost"]]
+
+    class Tens(InOrder):
+        def step(self, action):
+            self.luck = 10 * self.number
+            return super().step(action)
+
+    out = sweep(Tens, "out", baselines={"R": by_the_sign}, episodes=3, **SMALL).path
+    run = train(Tens, "run", steps=50, visualdl=False, eval_episodes=3)
+    played = [read_scores(path.parent).best for path in out.rglob("scores.json")]
+    played += [evaluate(policy, Tens, 3) for policy in (run, run.agent, by_the_sign)]
+    played += [run.agent.evaluate(lambda: Tens(), 3)]
+    assert len(played) == 7 and len({tuple(luck(result)) for result in played}) == 1
+    assert run.summary["eval_mean"] == evaluate(run, episodes=run.summary["eval_episodes"]).mean
+
+
+def test_long_fractions_are_shown_short(figures):
+    rates = [1e-3, 10**-3.5, 10**-3.5 + 1e-7]
+    result = sweep(Parcels, "out", vary={"lr": rates}, episodes=2, **SMALL | {"seeds": 1})
+    short = ["0.001", "0.0003162", "0.0003163"]
+    assert [*by_label(result)] == [f"auto lr={text}" for text in short]
+    assert [text.get_text() for text in figures["sweep-lr"].axes[0].get_xticklabels()] == short
+    assert figures["sweep-lr"].legends[0].get_title().get_text() == "One run each"
+    assert [float(row["lr"]) for row in result.rows] == rates
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"), [(["A"], "must be a dict"), ({"Long": "DQN"}, "2 rows would be called")]
+)
+def test_labels_that_cannot_be_used_are_refused(study, labels, cause):
+    with pytest.raises(InputError, match=cause):
+        report(study, "out", labels=labels)
 
 
 def test_a_run_or_an_agent_may_be_a_baseline():
