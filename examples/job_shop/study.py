@@ -47,4 +47,4 @@ study = parl_dqn.sweep(
     cases=[{"instance": number} for number in range(100)],  # each is played once
 )
 
-parl_dqn.report(study, "runs/job-shop/paper", format="pdf", ylabel="Makespan")
+parl_dqn.report(study, "runs/job-shop/paper", format="pdf", title="Job shop", ylabel="Makespan")

@@ -77,7 +77,8 @@ class Table:
         """For \\input. It needs no package, but for Chinese."""
         scores, settings = self._scores(wide=False), self._settings()
         body = [r"\begin{table}[htbp]", r"\centering\footnotesize"]
-        body += [rf"\caption{{{latex_cell(self._caption())}}}", r"\setlength{\tabcolsep}{4pt}"]
+        body += [rf"\caption{{{latex_cell(self._caption())}}}", r"\smallskip"]
+        body += [r"\setlength{\tabcolsep}{4pt}"]
         body += _tabular("l" + "r" * (len(scores[0]) - 1), scores, numbers=True)
         if settings:
             body += [r"\par\medskip", *_tabular(r"lp{0.65\linewidth}", settings, numbers=False)]

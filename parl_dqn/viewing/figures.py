@@ -92,6 +92,7 @@ def save_figure(figure: Figure, path: PathLike, dpi: int = 120) -> None:
         raise InputError(f"{path} must end in one of .{', .'.join(FORMATS)}")
     require_replaceable_plot(path)
     logging.getLogger("fontTools").setLevel(logging.WARNING)  # Paddle has all libraries log more
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # of a font's odd weight
     with atomic_write(path) as file, rc_context(_AS_TEXT), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .*(CJK|FULLWIDTH|IDEOGRAPHIC)")  # told once, above
         figure.savefig(file, format=format, dpi=dpi, metadata={"Creator": _CREATOR})

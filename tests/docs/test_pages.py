@@ -75,3 +75,11 @@ def test_a_chinese_page_has_the_code_and_the_sections_of_its_english_one(page):
 def test_the_chinese_readme_begins_with_the_same_code():
     english, chinese = (page_runner.blocks_of(ROOT / f"README{end}.md") for end in ("", "_cn"))
     assert chinese[: len(english)] == english
+
+
+@pytest.mark.parametrize("name", ["thesis.md", "zh/thesis.md"])
+def test_the_thesis_page_quotes_its_example(name):
+    quoted = next(
+        text for kind, text in page_runner.blocks_of(ROOT / "docs" / name) if kind == "text"
+    )
+    assert quoted in (ROOT / "examples/job_shop/study.py").read_text("utf-8")
