@@ -11,12 +11,12 @@ from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.arrays import require_like
 from parl_dqn._common.errors import InputError
+from parl_dqn._paddle.private import accumulators_of, scheduler_of
 from parl_dqn.algorithms.noise import Noise
 from parl_dqn.algorithms.optimizers import LearningRate
 from parl_dqn.algorithms.value_scaling import ValueScaling
 from parl_dqn.core.algorithm import models_of, optimizers_of
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import accumulators_of, scheduler_of
 from parl_dqn.models.joined import require_joined_weights
 from parl_dqn.state.attributes import load_plain_attributes, plain_attributes
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn.core.paddle_private import cpu_generator
+from parl_dqn._paddle.private import cpu_generator
 
 
 def _paddle_state() -> tuple[Any, ...]:

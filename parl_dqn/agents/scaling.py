@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 from parl_dqn._common.means import muted
 from parl_dqn._common.ownership import is_builtin
+from parl_dqn._paddle.private import accumulators_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.core.algorithm import models_of, optimizers_of
-from parl_dqn.core.paddle_private import accumulators_of
 from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.env.statistics import Moments, pooled
 from parl_dqn.memory import ReplayMemory

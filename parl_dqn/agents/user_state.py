@@ -12,6 +12,7 @@ from paddle.optimizer.lr import LRScheduler
 
 from parl_dqn._common.modules import is_users_class
 from parl_dqn._common.ownership import is_builtin
+from parl_dqn._paddle.private import scheduler_of
 from parl_dqn.agents.algorithm_state import (
     load_optimizer_state,
     model_for,
@@ -19,7 +20,6 @@ from parl_dqn.agents.algorithm_state import (
     saved_parts,
 )
 from parl_dqn.core.model import get_weights
-from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.env.statistics import offers_state
 from parl_dqn.state.attributes import named_attributes, plain_attributes
 from parl_dqn.state.contents import KEPT, Contents

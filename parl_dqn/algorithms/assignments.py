@@ -7,8 +7,8 @@ import paddle
 
 from parl_dqn._common.errors import InputError, number_in
 from parl_dqn._common.ownership import is_builtin
+from parl_dqn._paddle.private import scheduler_of
 from parl_dqn.algorithms.optimizers import CurrentRate
-from parl_dqn.core.paddle_private import scheduler_of
 
 READ_ONCE = frozenset({"lr_end", "lr_decay_updates", "adam_epsilon", "branches"})  # by __init__
 READ_BY_AGENT = frozenset({"prioritized", "rollout_steps", "atoms", "cosines"})  # when it is built

@@ -12,6 +12,8 @@ from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
+from parl_dqn._paddle.private import refresh_rate
+from parl_dqn._paddle.tensors import as_tensor, on_host
 from parl_dqn.algorithms.checks import finite_loss
 from parl_dqn.algorithms.optimizers import optimizer_step
 from parl_dqn.algorithms.predicting import predict_array, predict_tensor
@@ -25,8 +27,6 @@ from parl_dqn.compiler.frontend.updates import NativeUpdate, Update
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
-from parl_dqn.core.paddle_private import refresh_rate
-from parl_dqn.core.tensors import as_tensor, on_host
 from parl_dqn.memory.record import Rows, select
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of

@@ -14,6 +14,8 @@ from parl_dqn._common.errors import (
     whole_number,
 )
 from parl_dqn._common.ownership import is_builtin
+from parl_dqn._paddle.private import scheduler_of
+from parl_dqn._paddle.tensors import as_tensor
 from parl_dqn.algorithms.assignments import (
     READ_BY_AGENT,
     READ_ONCE,
@@ -37,9 +39,7 @@ from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, 
 from parl_dqn.algorithms.update import batch_loss, gradient_step, targets_and_errors
 from parl_dqn.algorithms.value_scaling import ValueScaling
 from parl_dqn.core import Algorithm
-from parl_dqn.core.paddle_private import scheduler_of
 from parl_dqn.core.registration import require_registered
-from parl_dqn.core.tensors import as_tensor
 from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input

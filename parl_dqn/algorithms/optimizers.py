@@ -14,7 +14,7 @@ from parl_dqn._common.errors import (
     positive_number,
     whole_number,
 )
-from parl_dqn.core.paddle_private import parameters_of, scheduler_of
+from parl_dqn._paddle.private import parameters_of, scheduler_of
 
 
 def build_optimizer(

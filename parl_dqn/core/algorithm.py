@@ -8,8 +8,8 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.means import Means, mean_to_log
+from parl_dqn._paddle.private import make_picklable, parameters_of, rate_cache_of
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import make_picklable, parameters_of, rate_cache_of
 
 
 class Algorithm:

@@ -10,7 +10,7 @@ from paddle import nn
 
 from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, number_in, positive_number
-from parl_dqn.core.paddle_private import layers_of
+from parl_dqn._paddle.private import layers_of
 
 NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its weights
 _BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm

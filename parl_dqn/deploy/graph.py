@@ -14,10 +14,10 @@ from gymnasium.spaces import flatdim
 from gymnasium.vector import VectorObservationWrapper
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._paddle.private import with_named_outputs
 from parl_dqn.agents.policy import Policy
 from parl_dqn.algorithms import DQN
 from parl_dqn.core import Algorithm
-from parl_dqn.core.paddle_private import with_named_outputs
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.masks import KEY, holds_mask
 from parl_dqn.env.spaces import ObservationEncoder

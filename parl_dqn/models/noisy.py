@@ -9,7 +9,7 @@ from paddle.nn.functional import linear
 
 from parl_dqn._common.errors import number_in, whole_number
 from parl_dqn._common.ownership import is_builtin
-from parl_dqn.core.tensors import on_host
+from parl_dqn._paddle.tensors import on_host
 
 
 class NoisyLinear(nn.Layer):

@@ -7,8 +7,8 @@ import paddle
 import pytest
 
 from parl_dqn import DQN, MLP
+from parl_dqn._paddle.private import accumulators_of
 from parl_dqn.core.model import get_weights, set_weights
-from parl_dqn.core.paddle_private import accumulators_of
 
 both_backends = pytest.mark.parametrize("backend", ["paddle", "fused"])
 

@@ -8,7 +8,7 @@ from paddle import nn
 from paddle.optimizer import SGD, Adam, AdamW, Momentum, RMSProp
 
 from parl_dqn import DQN, make_agent
-from parl_dqn.core.paddle_private import accumulators_of
+from parl_dqn._paddle.private import accumulators_of
 
 OPTIMIZERS = {
     "adam": partial(Adam, epsilon=1e-2, beta1=0.8),

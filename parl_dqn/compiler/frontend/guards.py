@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import counter_of_changes
 from parl_dqn.compiler.frontend.guard_kernels import (
     ATTRIBUTE,
     CODE,
@@ -22,7 +23,6 @@ from parl_dqn.compiler.frontend.guard_kernels import (
     TYPE,
     reads_hold,
 )
-from parl_dqn.core.paddle_private import counter_of_changes
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
 NUMBERS = int, float, np.float32, np.float64, np.int32, np.int64

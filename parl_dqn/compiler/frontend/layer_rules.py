@@ -8,13 +8,13 @@ import numpy as np
 from paddle import nn
 
 from parl_dqn._common.means import column_name
+from parl_dqn._paddle import private
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
 from parl_dqn.compiler.frontend.guards import Live
 from parl_dqn.compiler.frontend.recording import Traced
 from parl_dqn.compiler.frontend.tensor_rules import apply
 from parl_dqn.compiler.frontend.tracer import Manager, Tracer, rule
 from parl_dqn.compiler.graph import Unsupported
-from parl_dqn.core import paddle_private as private
 from parl_dqn.core.algorithm import Algorithm
 from parl_dqn.core.model import evaluating
 

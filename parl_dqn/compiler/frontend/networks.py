@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import parameters_of
+from parl_dqn._paddle.tensors import as_tensor, on_host
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
@@ -18,8 +20,6 @@ from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.updates import CompiledUpdate, gradients_of
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.ops.memory import Output
-from parl_dqn.core.paddle_private import parameters_of
-from parl_dqn.core.tensors import as_tensor, on_host
 
 
 def _forward(model: paddle.nn.Layer, obs: Any) -> paddle.Tensor:

@@ -12,13 +12,13 @@ from paddle import nn
 from paddle.optimizer import SGD, Adam, AdamW, Momentum, RMSProp
 
 from parl_dqn._common.ownership import is_unpatched
+from parl_dqn._paddle import private
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, ITEM
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.graph import Node, Unsupported
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops import optimizers as formulas
 from parl_dqn.compiler.ops.memory import Within
-from parl_dqn.core import paddle_private as private
 
 # The number that each weight's next gradient hook will get, unless someone else adds one first.
 _next_hook: dict[int, Iterator[int]] = {}

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.tensors import memory_of, on_host
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE
 from parl_dqn.compiler.frontend.guards import Guards, Live, form_of
 from parl_dqn.compiler.graph import Node, Unsupported
 from parl_dqn.compiler.ops.arithmetic import detach
 from parl_dqn.compiler.ops.memory import Input, Stored, constant, exact
 from parl_dqn.compiler.views import Buffer, Shape
-from parl_dqn.core.tensors import memory_of, on_host
 
 DTYPES = {
     name: getattr(paddle, name)

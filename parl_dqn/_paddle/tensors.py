@@ -7,7 +7,7 @@ import math
 import numpy as np
 import paddle
 
-from parl_dqn.core.paddle_private import holder_of
+from parl_dqn._paddle.private import holder_of
 
 
 def on_host(tensor: paddle.Tensor) -> bool:

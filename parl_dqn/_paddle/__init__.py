@@ -1,0 +1,1 @@
+"""What the package needs of Paddle beyond its public functions."""
