@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         pick,
     )
     from parl_dqn.algorithms.parl_adapter import as_parl_algorithm
+    from parl_dqn.backends.explaining import explain
     from parl_dqn.compiler.cpu.threads import set_num_threads
     from parl_dqn.core import Agent, Algorithm, Model
     from parl_dqn.deploy.export import export_policy
@@ -61,6 +62,7 @@ _HOMES = {
     "algorithms": "C51 CQL DDQN DQN IQN PERDQN PQN QRDQN Batch DoubleDQN MunchausenDQN",
     "algorithms.ops": "best_legal pick",
     "algorithms.parl_adapter": "as_parl_algorithm",
+    "backends.explaining": "explain",
     "core": "Agent Algorithm Model",
     "compiler.cpu.threads": "set_num_threads",
     "deploy.export": "export_policy",

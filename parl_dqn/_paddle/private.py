@@ -1,22 +1,23 @@
 """What Paddle offers only under private names."""
 
-from collections.abc import Callable, Sequence
-from itertools import repeat
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, repeat
 from typing import Any
 
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
+KERNELS = paddle._C_ops
 MEMBER_TABLES = "_parameters", "_sub_layers", "_buffers"
 FORWARD_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 CONV_OPTIONS = (
     *("_padding_mode", "_stride", "_updated_padding", "_padding_algorithm", "_dilation"),
     *("_groups", "_data_format"),
 )
-BATCH_NORM_ARGUMENTS = (
-    *("_mean", "_variance", "weight", "bias", "training", "_momentum", "_epsilon"),
-    *("_data_format", "_use_global_stats"),
-)
+
+# The number that each weight's next gradient hook will get, unless someone else adds one first.
+_next_hook: dict[int, Iterator[int]] = {}
 
 
 def counter_of_changes(tensor: paddle.Tensor) -> Callable[[], int]:
@@ -29,6 +30,20 @@ def holder_of(tensor: paddle.Tensor) -> paddle.Tensor:
     holder = paddle.Tensor()
     tensor._share_buffer_to(holder)
     return holder
+
+
+def move_into(tensor: paddle.Tensor, holder: paddle.Tensor) -> None:
+    if tensor.data_ptr() != holder.data_ptr():
+        holder._share_buffer_to(tensor)
+
+
+def has_memory(tensor: paddle.Tensor) -> bool:
+    return bool(tensor._is_initialized())
+
+
+def unsaved_buffers(layer: paddle.nn.Layer) -> set[str]:
+    """The names of those that are not in its `state_dict`, as a plain tensor attribute is not."""
+    return layer._non_persistable_buffer_names_set
 
 
 def named(option: str) -> str:
@@ -51,11 +66,22 @@ def has_hooks_with_keywords(layer: paddle.nn.Layer) -> bool:
     return any(vars(layer).get(f"{name}_with_kwargs_flag") for name in FORWARD_HOOKS)
 
 
-def take_hook_numbers(tensors: Sequence[paddle.Tensor]) -> list[int]:
-    """Adds a gradient hook to each and removes it again. A tensor numbers them from 0."""
-    numbers = [*map(paddle.Tensor._register_grad_hook, tensors, repeat(print))]
-    all(map(paddle.Tensor._remove_grad_hook, tensors, numbers))  # each gives True
-    return numbers
+class HookWatch:
+    """A call says whether any of the weights has had a gradient hook.
+
+    Paddle does not list a tensor's hooks, but it numbers them; so this adds one and removes it.
+    """
+
+    def __init__(self, weights: Sequence[paddle.Tensor]) -> None:
+        for weight in (weight for weight in weights if id(weight) not in _next_hook):
+            _next_hook[id(weight)] = count()
+            weakref.finalize(weight, _next_hook.pop, id(weight))
+        self._weights, self._counters = weights, [_next_hook[id(weight)] for weight in weights]
+
+    def __call__(self) -> bool:
+        numbers = [*map(paddle.Tensor._register_grad_hook, self._weights, repeat(print))]
+        all(map(paddle.Tensor._remove_grad_hook, self._weights, numbers))  # each gives True
+        return numbers != [*map(next, self._counters)]
 
 
 def accumulator_tables(optimizer: paddle.optimizer.Optimizer) -> dict[str, dict[str, Any]]:
@@ -113,6 +139,12 @@ def accumulators_of(optimizer: paddle.optimizer.Optimizer) -> list[dict[str, pad
     if optimizer.helper is None:  # Paddle makes it at the first step
         optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)
     block = paddle.base.framework.default_main_program().global_block()
-    optimizer._create_accumulators(block, [p for p in parameters if not p.stop_gradient])
+    groups = optimizer._param_groups
+    for group in groups if type(groups[0]) is dict else [{"params": groups}]:
+        learning = [p for p in group["params"] if not p.stop_gradient]
+        # A group's own betas are where its powers begin.
+        optimizer._create_accumulators(
+            block, group | {"params": learning} if len(group) > 1 else learning
+        )
     tables = optimizer._accumulators.items()
     return [{kind: table[p.name] for kind, table in tables if p.name in table} for p in parameters]

@@ -14,7 +14,8 @@ from parl_dqn._common.stateful import takes_state
 from parl_dqn.algorithms.batch import for_hooks
 from parl_dqn.algorithms.dqn import DQN
 from parl_dqn.algorithms.noise import is_noisy
-from parl_dqn.algorithms.predicting import predict_array
+from parl_dqn.backends.predicting import predict_array, predict_tensor
+from parl_dqn.core.compiling import backend_of, compilation_of
 from parl_dqn.core.model import evaluating
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import to_model_input
@@ -93,8 +94,9 @@ class Adapter:
     def q_values(self, obs: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
         """[B, A]. A recurrent model's `state` is moved on in place; without one, it is zeros."""
         if self.backend is None:
-            with evaluating(self.alg.model):
-                return predict_array(self.alg, obs)
+            plans = compilation_of(self.alg)
+            q = plans.function(predict_tensor)(obs) if plans else None
+            return predict_array(self.alg, obs) if q is None else q
         if not (size := self.state_size):
             return self.backend.forward(obs)
         state = np.zeros((len(obs), size), np.float32) if state is None else state
@@ -141,7 +143,7 @@ class Adapter:
         return np.asarray(self.alg.last_priority)
 
     def describe_backend(self) -> str:
-        return self.backend.announce() if self.backend else getattr(self.alg, "backend", "paddle")
+        return self.backend.announce() if self.backend else backend_of(self.alg)
 
     def first_priorities(self, rows: Rows) -> np.ndarray:
         """For transitions not yet learnt from: by a DQN's own hooks, else the plain |TD error|."""

@@ -12,7 +12,7 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.batch import Batch
-from parl_dqn.algorithms.stand_ins import StandIn
+from parl_dqn.core.stand_ins import StandIn
 from parl_dqn.env.branch_groups import BranchGroup
 
 _NO_ACTION = -1e9  # the value of the places that pad a branch to the width of its group

@@ -1,12 +1,10 @@
 """Checks on what hooks return. Paddle would broadcast a wrong shape without a word."""
 
-import math
 from typing import Any
 
-import numpy as np
 import paddle
 
-from parl_dqn._common.errors import Diverged, InputError
+from parl_dqn._common.errors import InputError
 
 
 def returned(hook: str, value: Any, *shape: int | None) -> paddle.Tensor:
@@ -54,15 +52,3 @@ def returned_pair(result: Any, size: int) -> tuple[paddle.Tensor, paddle.Tensor]
     if loss.stop_gradient:
         raise InputError("td_loss returned a loss that does not depend on `out`, so none is learnt")
     return loss, priority
-
-
-def finite_loss(loss: Any, priorities: Any) -> tuple[float, np.ndarray]:
-    value, priority = loss.item(), np.asarray(priorities)
-    if not math.isfinite(value):
-        raise Diverged(
-            f"the loss is {value}, so no update was made; a hook gave a NaN or an infinite value, "
-            "or training diverged (try a lower lr, loss='huber' or max_grad_norm)"
-        )
-    if not np.isfinite(priority).all():
-        raise Diverged("the priority from td_loss holds a NaN or an infinite value")
-    return value, priority

@@ -23,7 +23,6 @@ from parl_dqn.algorithms.assignments import (
     set_rate,
     too_late,
 )
-from parl_dqn.algorithms.backend import Backend
 from parl_dqn.algorithms.batch import Batch, checked_rows
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.heads import require_head_for
@@ -35,11 +34,15 @@ from parl_dqn.algorithms.optimizers import (
     build_optimizer,
     require_steppable,
 )
-from parl_dqn.algorithms.predicting import on_backend, q_of_batch, q_of_either, q_of_one
-from parl_dqn.algorithms.update import batch_loss, gradient_step, targets_and_errors
+from parl_dqn.algorithms.predicting import q_of_batch, q_of_either, q_of_one
+from parl_dqn.algorithms.unrolling import predict_in_state
+from parl_dqn.algorithms.update import batch_loss, targets_and_errors
 from parl_dqn.algorithms.value_scaling import ValueScaling
+from parl_dqn.backends.backend import Backend, compiled_within
+from parl_dqn.backends.predicting import compiled
 from parl_dqn.core import Algorithm
 from parl_dqn.core.registration import require_registered
+from parl_dqn.core.stepping import checked_step
 from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import Shapes, single_shape, to_model_input
@@ -129,7 +132,7 @@ class DQN(Algorithm):
         if head := head_of(model):
             self.value_scaling = ValueScaling(head.value_output, self.gamma)
         self.layer_noise = Noise(self) if random_layers(model) else None
-        self.update_backend = Backend(self, backend, batch_loss, gradient_step)
+        self.update_backend = Backend(self, backend, batch_loss, predict_in_state)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A change takes effect at the next update, or is refused."""
@@ -189,7 +192,7 @@ class DQN(Algorithm):
         error = pick(self.q_values(out), batch.action) - returned("td_target", target, len(batch))
         return LOSSES[self.loss](error), error.abs()
 
-    @on_backend
+    @compiled
     def predict(self, obs: Any) -> paddle.Tensor:
         """The Q-values: [B, A] for a batch, and [A] for one observation.
 
@@ -214,6 +217,7 @@ class DQN(Algorithm):
         noise = self.layer_noise
         return noise.exploring(self.predict, obs) if noise else self.predict(obs)
 
+    @compiled_within
     def learn(
         self,
         obs: Any,
@@ -259,6 +263,13 @@ class DQN(Algorithm):
             seen = self.update_backend.compute_at_once(targets_and_errors, rows)
             self.value_scaling.follow(self, seen[rows["weight"] > 0], rows["reward"])
         return self.finish_update(*(noise.learning(update, rows) if noise else update(rows)))
+
+    def minimize_loss(self, rows: Rows) -> tuple[float, np.ndarray]:
+        """The update itself. Returns the loss and the priorities, from before it."""
+        loss, priorities = batch_loss(self, rows)  # by td_target and td_loss
+        self.optimizer.clear_grad(set_to_zero=False)
+        loss.backward()
+        return checked_step(self.optimizer, self.max_grad_norm, loss, priorities)
 
     def finish_update(self, loss: float, priority: np.ndarray) -> float:
         object.__setattr__(self, "last_priority", priority)  # our own checks are slow

@@ -11,7 +11,7 @@ import paddle
 
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.branching import for_each_branch as repeated
-from parl_dqn.algorithms.stand_ins import StandIn, standing_in
+from parl_dqn.core.stand_ins import StandIn, standing_in
 
 
 class HorizonBatch(Batch):

@@ -1,20 +1,18 @@
 """Building an algorithm's optimizer, and moving its learning rate."""
 
-import math
 from typing import Any
 
 import paddle
 from paddle.optimizer.lr import LRScheduler, ReduceOnPlateau
 
 from parl_dqn._common.errors import (
-    Diverged,
     InputError,
     number_in,
     one_of,
     positive_number,
     whole_number,
 )
-from parl_dqn._paddle.private import parameters_of, scheduler_of
+from parl_dqn._paddle.private import scheduler_of
 
 
 def build_optimizer(
@@ -37,36 +35,6 @@ def build_optimizer(
     return paddle.optimizer.RMSProp(
         lr, rho=0.95, epsilon=0.01 / 32**2, centered=True, parameters=parameters
     )
-
-
-@paddle.no_grad()
-def gradient_norm(optimizer: paddle.optimizer.Optimizer) -> paddle.Tensor:
-    gradients = _gradients(optimizer)
-    if not gradients:
-        raise InputError("the optimizer holds none of the parameters that the loss depends on")
-    return paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt()
-
-
-@paddle.no_grad()
-def clip_gradients(
-    optimizer: paddle.optimizer.Optimizer, norm: float, max_norm: float | None
-) -> None:
-    """Brings their joint `norm` down to `max_norm`, and refuses any that are not finite."""
-    if not math.isfinite(norm):
-        raise Diverged("the gradient is NaN or infinite, so no update was made")
-    if max_norm is not None and norm > max_norm:
-        for gradient in _gradients(optimizer):
-            gradient.scale_(max_norm / norm)
-
-
-def optimizer_step(optimizer: paddle.optimizer.Optimizer, max_norm: float | None) -> None:
-    clip_gradients(optimizer, gradient_norm(optimizer).item(), max_norm)
-    optimizer.step()
-    optimizer.clear_grad(set_to_zero=False)
-
-
-def _gradients(optimizer: paddle.optimizer.Optimizer) -> list[paddle.Tensor]:
-    return [grad for weight in parameters_of(optimizer) if (grad := weight.grad) is not None]
 
 
 def require_steppable(scheduler: object) -> None:

@@ -14,8 +14,8 @@ from parl_dqn.algorithms.branching import (
 )
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.horizons import for_each_horizon
-from parl_dqn.algorithms.stand_ins import standing_in
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
+from parl_dqn.core.stand_ins import standing_in
 from parl_dqn.env.branch_groups import BranchGroup
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.inputs import require_batch_for, to_model_input

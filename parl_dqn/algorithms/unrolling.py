@@ -10,8 +10,8 @@ import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.batch import Batch
-from parl_dqn.algorithms.stand_ins import StandIn, standing_in
 from parl_dqn.core.model import evaluating
+from parl_dqn.core.stand_ins import StandIn, standing_in
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.recurrent import stepped, unrolled
 

@@ -1,18 +1,16 @@
-"""One update of a DQN: its hooks' targets and losses, and the optimizer's step."""
+"""A batch's loss, from a DQN's hooks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import paddle
 
 from parl_dqn.algorithms.batch import Batch
-from parl_dqn.algorithms.checks import finite_loss, returned_pair, returned_target
+from parl_dqn.algorithms.checks import returned_pair, returned_target
 from parl_dqn.algorithms.ops import best_legal, pick
-from parl_dqn.algorithms.optimizers import clip_gradients, gradient_norm
 from parl_dqn.algorithms.samples import BranchSamples, Samples
-from parl_dqn.algorithms.stand_ins import standing_in
 from parl_dqn.core.model import evaluating
+from parl_dqn.core.stand_ins import standing_in
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.recurrent import head_of
 
@@ -68,24 +66,6 @@ def targets_and_errors(alg: Any, rows: Rows) -> paddle.Tensor:
     with paddle.no_grad(), evaluating(alg.model):
         both = _on_all_horizons(lambda *given: samples_of(*given).run(_plain_errors), alg, rows)
     return paddle.stack(list(both), axis=1)
-
-
-@paddle.enable_grad()
-def gradient_step(alg: Any, rows: Rows) -> tuple[float, np.ndarray]:
-    """One update. Returns the loss and the priorities, from before it."""
-    loss, priorities = batch_loss(alg, rows)
-    alg.optimizer.clear_grad(set_to_zero=False)
-    try:
-        loss.backward()
-        parts = loss, gradient_norm(alg.optimizer), priorities
-        # One read for the three, since each read waits for a GPU.
-        numbers = paddle.concat([x.detach().astype("float32").reshape([-1]) for x in parts]).numpy()
-        result = finite_loss(numbers[0], numbers[2:])
-        clip_gradients(alg.optimizer, float(numbers[1]), alg.max_grad_norm)
-        alg.optimizer.step()
-    finally:
-        alg.optimizer.clear_grad(set_to_zero=False)
-    return result
 
 
 def samples_of(alg: Any, rows: Rows, full_output: bool = True) -> Samples:

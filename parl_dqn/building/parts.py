@@ -13,6 +13,7 @@ from parl_dqn.agents.learners import learner_for
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.building.networks import build_model
 from parl_dqn.compiler.cpu.threads import set_num_threads
+from parl_dqn.core import Algorithm
 from parl_dqn.env.task import Task
 from parl_dqn.memory import Proportional, RankBased, Uniform
 from parl_dqn.models.recurrent import last_network
@@ -102,6 +103,8 @@ def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
     for name in READ_FROM_ANY_ALGORITHM:
         if not hasattr(algorithm, name):
             setattr(algorithm, name, offered[name])
+    if settings.backend == "paddle" and isinstance(algorithm, Algorithm):
+        algorithm.wanted_backend = "paddle"
     return algorithm
 
 

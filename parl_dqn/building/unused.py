@@ -122,6 +122,6 @@ def _not_taken(settings: Settings, agent: Any) -> Iterator[tuple[str, str]]:
     if settings.model not in PARTS["model"]:
         kinds["model"] = find_class("model", settings.model)
     for owner, kind in kinds.items():
-        for name in set(names_with("owner", owner)) - set(READ_FROM_ANY_ALGORITHM):
+        for name in set(names_with("owner", owner)) - {*READ_FROM_ANY_ALGORITHM, "backend"}:
             if name.removeprefix("epsilon_") not in parameters_of(kind):
                 yield name, f"{kind.__name__}.__init__ has no such argument"

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from parl_dqn.compiler.graph import Node, needed_for
 from parl_dqn.compiler.ops.elementwise import Elementwise
 from parl_dqn.compiler.ops.memory import Input, Output, Store
 from parl_dqn.compiler.ops.shapes import Pad
 from parl_dqn.compiler.simplify import simplified
-from parl_dqn.compiler.steps import Builder, Map, Program
-from parl_dqn.compiler.views import Shape, View
+from parl_dqn.compiler.steps import Builder, Map, Program, Step, touched
+from parl_dqn.compiler.views import Buffer, Shape, View
 
 _MOST_IN_A_STEP = 80
 
@@ -40,10 +41,37 @@ def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
             views[node] = node.op.lower(builders[index], node, *(views[arg] for arg in node.args))
     fed = {node.op: view for node, view in views.items() if isinstance(node.op, Input)}
     return Program(
-        [builder.steps for builder in builders],
+        [_reading_old_values(builder.steps) for builder in builders],
         [fed.get(node.op) for node in inputs],  # type: ignore[call-overload]
         [views[root] for part in roots for root in part if isinstance(root.op, Output)],
     )
+
+
+def _reading_old_values(steps: list[Step]) -> list[Step]:
+    """A stored node stands for its old value. One that is read after its store is copied first."""
+    to, copies, written = Builder(), dict[Buffer, Buffer](), set[Buffer]()
+    rest: list[Step] = []
+
+    def old(field: Any) -> Any:
+        if type(field) is tuple:
+            return tuple(map(old, field))
+        if not isinstance(field, View) or field.buffer not in written or field in in_place:
+            return field
+        if (buffer := field.buffer) not in copies:
+            whole = View.dense(buffer, (buffer.size,))
+            copies[buffer] = to.copy(whole, to.new(whole.shape)).buffer
+        return field._replace(buffer=copies[buffer])
+
+    for step in steps:
+        stores = [view for view in touched(step)[1] if view.buffer.data is not None]
+        in_place = [view for view in stores if view.buffer not in written]
+        in_place += [view.broadcast(view.shape) for view in in_place]
+        written.update(view.buffer for view in stores)
+        if isinstance(step, Map):
+            rest.append(step._replace(inputs=old(step.inputs)))
+        else:
+            rest.append(type(step)(*map(old, step)))
+    return to.steps + rest
 
 
 def _groups(order: list[Node], users: dict[Node, list[Node]]) -> dict[Node, list[Node]]:

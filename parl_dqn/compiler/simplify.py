@@ -1,51 +1,69 @@
-"""Rewriting a finished graph so that it does less."""
+"""Rewriting a finished graph so that it does less. `REWRITES` has every rule."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from parl_dqn.compiler.graph import Node, needed_for
-from parl_dqn.compiler.ops.elementwise import Elementwise, Same
-from parl_dqn.compiler.ops.images import ImageGradient
+from parl_dqn.compiler.ops import elementwise as e
+from parl_dqn.compiler.ops.convolution import ImageGradient
 from parl_dqn.compiler.ops.products import Linear
 from parl_dqn.compiler.ops.shapes import Slice
 
+# It gets a node, and whether that is the only use of its first argument. None leaves it alone.
+Rewrite = Callable[[Node, bool], Node | None]
+
+
+def without_aliases(node: Node, is_only_use: bool) -> Node | None:
+    return node.args[0] if isinstance(node.op, e.Same) else None
+
+
+def gradient_without_padding(node: Node, is_only_use: bool) -> Node | None:
+    if isinstance(node.op, Slice) and isinstance(source := node.args[0].op, ImageGradient):
+        g, weight = node.args[0].args
+        return source.inside(g, weight, node.op.ranges)
+    return None
+
+
+def bias_in_product(node: Node, is_only_use: bool) -> Node | None:
+    if node.op != e.add or not (op := _plain_product(node, is_only_use)):
+        return None
+    product, bias = node.args
+    return op(*product.args, bias) if len(product.args) == 2 and op.is_bias(product, bias) else None
+
+
+def relu_in_product(node: Node, is_only_use: bool) -> Node | None:
+    op = _plain_product(node, is_only_use) if node.op == e.relu else None
+    return replace(op, relu=True)(*node.args[0].args) if op else None
+
+
+def _plain_product(node: Node, is_only_use: bool) -> Linear | None:
+    op, fits = node.args[0].op, is_only_use and node.args[0].shape == node.shape
+    return op if isinstance(op, Linear) and not op.relu and fits else None
+
+
+# Each row is one pass over the graph.
+REWRITES: tuple[tuple[Rewrite, ...], ...] = (
+    (without_aliases, gradient_without_padding),
+    (bias_in_product, relu_in_product),
+)
+
 
 def simplified(roots: Sequence[Node]) -> list[Node]:
-    """The same values, with each computed once, and a bias and a ReLU inside their product."""
-    seen: dict[object, Node] = {}
-
-    def shared(_: Node, new: Node) -> Node:
-        if isinstance(new.op, Same):
-            return new.args[0]
-        if isinstance(new.op, Slice) and isinstance(source := new.args[0].op, ImageGradient):
-            g, weight = new.args[0].args
-            inside = source.inside(g, weight, new.op.ranges)
-            new = new if inside is None else inside
-        return seen.setdefault((new.op, *(arg.serial for arg in new.args)), new)
-
-    roots = _rewritten(roots, shared)
-    uses = Counter(arg for node in needed_for(roots) for arg in node.args)
-
-    def absorbed(old: Node, new: Node) -> Node:
-        if not isinstance(new.op, Elementwise) or uses[old.args[0]] > 1:
-            return new
-        product, op = new.args[0], new.args[0].op
-        if not isinstance(op, Linear) or op.relu or product.shape != new.shape:
-            return new
-        if new.op.name == "relu":
-            return replace(op, relu=True)(*product.args)
-        if new.op.name == "add" and len(product.args) == 2 and op.is_bias(product, new.args[1]):
-            return op(*product.args, new.args[1])
-        return new
-
-    return _rewritten(roots, absorbed)
+    """The same values. Equal ops on the same arguments also become one node."""
+    for rewrites in REWRITES:
+        roots = _rewritten(roots, rewrites)
+    return list(roots)
 
 
-def _rewritten(roots: Sequence[Node], rule: Callable[[Node, Node], Node]) -> list[Node]:
-    """`rule` gets each node, and its copy on the rewritten arguments."""
-    new: dict[Node, Node] = {}
-    for node in needed_for(roots):
-        args = [new[arg] for arg in node.args]
-        new[node] = rule(node, Node(node.op, args, node.shape, node.dtype))
+def _rewritten(roots: Sequence[Node], rewrites: Sequence[Rewrite]) -> list[Node]:
+    nodes, new, seen = needed_for(roots), dict[Node, Node](), dict[object, Node]()
+    uses = Counter(arg for node in nodes for arg in node.args)
+    for old in nodes:
+        node = Node(old.op, [new[arg] for arg in old.args], old.shape, old.dtype)
+        for rewrite in rewrites if old.args else ():
+            if (better := rewrite(node, uses[old.args[0]] == 1)) is not None:
+                node = better
+                break
+        new[old] = seen.setdefault((node.op, *(arg.serial for arg in node.args)), node)
     return [new[root] for root in roots]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import paddle
 
 from parl_dqn._common.means import Means, mean_to_log
 from parl_dqn._paddle.private import make_picklable, parameters_of, rate_cache_of
+from parl_dqn.core.compiling import CompiledMethod
 from parl_dqn.core.model import get_weights, set_weights
 
 
@@ -21,12 +23,20 @@ class Algorithm:
         model: The network that it trains.
     """
 
+    __slots__ = "__dict__", "__weakref__", "plans"  # the last is then never saved or copied
     model: Any
+    wanted_backend = "auto"  # or "paddle", to leave `learn` as it is written
     logged_means: Means | None = None  # those of the agent that has it
-    built_attributes: tuple[str, ...] = ("model", "logged_means")
+    built_attributes: tuple[str, ...] = ("model", "logged_means", "wanted_backend")
 
     def __init__(self, model: paddle.nn.Layer | None = None) -> None:
         self.model = model
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        learn = vars(cls).get("learn")
+        if type(learn) is FunctionType and not cls.__module__.startswith("parl_dqn."):
+            cls.learn = CompiledMethod(learn)  # type: ignore[method-assign, assignment]
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         """Makes one update from a batch and returns the loss."""

@@ -13,7 +13,7 @@ from parl_dqn._common.errors import InputError, number_in, positive_number
 from parl_dqn._paddle.private import layers_of
 
 NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its weights
-_BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm
+BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm
 
 
 class Model(paddle.nn.Layer):
@@ -100,7 +100,7 @@ def evaluating(model: paddle.nn.Layer) -> AbstractContextManager[None]:
 
 def using_running_statistics(model: paddle.nn.Layer) -> AbstractContextManager[None]:
     """`evaluating`, for the batch-norm layers alone."""
-    return _in_evaluation_mode([x for x in layers_of(model) if isinstance(x, _BATCH_NORMS)])
+    return _in_evaluation_mode([x for x in layers_of(model) if isinstance(x, BATCH_NORMS)])
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from parl_dqn.agents.progress import Progress
 from parl_dqn.agents.scaling import spread_windows
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.building.unused import unused_settings
+from parl_dqn.core.compiling import backend_of
 from parl_dqn.evaluation.episodes import VALIDATION, episodes_of, seed_for
 from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.runs.best import Best
@@ -457,7 +458,7 @@ class Run(Event):
             "updates": self._loop.policy.totals.updates,
             "reward_scale": self._loop.learner.scales.reward_scale or 1.0,
             "gamma": getattr(self.agent.alg, "gamma", None),
-            "backend": getattr(self.agent.alg, "backend", "paddle"),
+            "backend": backend_of(self.agent.alg),
             "parl_dqn": __version__,
             **extra,
         }

@@ -5,9 +5,9 @@ import paddle
 from algorithms.support import assert_close
 
 from parl_dqn.compiler.cpu.plan import Plan
+from parl_dqn.compiler.frontend.autograd_rules import gradients_of
 from parl_dqn.compiler.frontend.tensor_rules import traced_call
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.updates import gradients_of
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.lowering import lower
 from parl_dqn.compiler.ops.memory import Output, constant

@@ -70,6 +70,9 @@ class Math:
     def where(self, condition: Any, then: Any, otherwise: Any) -> Lanes:
         return self.of(self.builder.select(condition, self.vector(then), self.vector(otherwise)))
 
+    def fmod(self, x: Lanes, y: Lanes) -> Lanes:
+        return self.of(self.builder.frem(x.value, y.value))
+
     def exp(self, x: Lanes) -> Lanes:
         """2**n * exp(r), with r within half of ln 2."""
         build = self.builder

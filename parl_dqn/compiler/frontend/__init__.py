@@ -1,5 +1,21 @@
 """From Python and Paddle to graphs, and the decision of when a graph may stand in for them."""
 
-from parl_dqn.compiler.frontend import layer_rules, python_rules
+from parl_dqn.compiler.frontend import (
+    autograd_rules,
+    in_place_rules,
+    layer_rules,
+    library_rules,
+    log_rules,
+    python_rules,
+    random_rules,
+)
 
-__all__ = ["layer_rules", "python_rules"]
+__all__ = [
+    "autograd_rules",
+    "in_place_rules",
+    "layer_rules",
+    "library_rules",
+    "log_rules",
+    "python_rules",
+    "random_rules",
+]

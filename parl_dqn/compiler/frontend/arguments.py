@@ -10,10 +10,16 @@ import paddle
 
 from parl_dqn.compiler.graph import FUNCTIONS, Unsupported
 
+# PyTorch's names, which some of Paddle's functions take in C++, out of a trace's sight.
+_ALIASES = {"dim": "axis", "dims": "axis", "input": "x", "other": "y"}
+
 
 def modelled(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The arguments for ours, with this release's defaults. Any that ours lacks must be unset."""
     theirs, ours = _signatures(name)
+    kwargs = {
+        key if key in theirs.parameters else _ALIASES.get(key, key): x for key, x in kwargs.items()
+    }
     call = theirs.bind(*args, **kwargs)
     call.apply_defaults()
     required, options = [], {}

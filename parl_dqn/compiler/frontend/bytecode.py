@@ -10,6 +10,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Generator
+from importlib.util import resolve_name
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -60,6 +61,7 @@ class Frame:
         self.t, self.function = tracer, function
         self.code: CodeType = tracer.attribute(function, "__code__")
         self.line = self.code.co_firstlineno
+        self.package: str = function.__globals__.get("__name__", "").partition(".")[0]
         self.stack: list[Any] = []
         self.keywords: tuple[str, ...] = ()
         self.slots = self._bound(list(args), dict(kwargs))
@@ -67,6 +69,10 @@ class Frame:
         self.first_argument = args[0] if args else None
         for name in self.code.co_cellvars if _VERSION < (3, 11) else ():
             self._make_cell(name)
+
+    @property
+    def is_paddles(self) -> bool:
+        return self.package in ("paddle", "decorator")
 
     def run(self) -> Generator[Any, None, Any]:
         """Yields what the code yields, and returns what it returns."""
@@ -219,11 +225,15 @@ class Frame:
         if _VERSION >= (3, 11) and i.arg & 1:
             self.stack.insert(len(self.stack) - (_VERSION < (3, 13)), _NULL)
 
+    def STORE_GLOBAL(self, i: Any) -> None:
+        self.t.store_entry(self.function.__globals__, i.argval, self.stack.pop())
+
     def IMPORT_NAME(self, i: Any) -> None:
         level, names = self._pop(2)
-        if level or i.argval not in sys.modules:
-            raise Unsupported(f"it imports {i.argval}")
-        self._push(sys.modules[i.argval if names else i.argval.partition(".")[0]])
+        name = resolve_name("." * level + i.argval, self.function.__globals__.get("__package__"))
+        if name not in sys.modules:
+            raise Unsupported(f"it imports {name}")
+        self._push(sys.modules[name if names else name.partition(".")[0]])
 
     def IMPORT_FROM(self, i: Any) -> None:
         self._push(self.t.attribute(self.stack[-1], i.argval))
@@ -260,6 +270,10 @@ class Frame:
         value, owner, key = self._pop(3)
         self.t.call(self.t.attribute(owner, "__setitem__"), [key, value])
 
+    def STORE_SLICE(self, i: Any) -> None:
+        self._apply(self._slice, 2)
+        self.STORE_SUBSCR(i)
+
     def BINARY_OP(self, i: Any) -> None:
         if (symbol := i.argrepr.removesuffix("=")) not in _BINARY:
             raise Unsupported(f"{symbol} cannot be traced")
@@ -287,6 +301,13 @@ class Frame:
 
     def BUILD_LIST(self, i: Any) -> None:
         self._push(self.t.made(self._pop(i.arg)))
+
+    def BUILD_SET(self, i: Any) -> None:
+        self._push(self.t.made(set(self.t.pinned(self._pop(i.arg)))))
+
+    def SET_UPDATE(self, i: Any) -> None:
+        values = self.t.pinned([*self.t.iterate(self.stack.pop())])
+        self.stack[-i.arg].update(values)
 
     def BUILD_MAP(self, i: Any) -> None:
         flat = self._pop(2 * i.arg)

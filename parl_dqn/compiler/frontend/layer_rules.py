@@ -1,22 +1,27 @@
 """Paddle's layers in a trace. Most need no rule, since their `forward` is traced like any other."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from paddle import nn
 
-from parl_dqn._common.means import column_name
 from parl_dqn._paddle import private
+from parl_dqn.compiler.frontend.effects import Effect
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
-from parl_dqn.compiler.frontend.guards import Live
-from parl_dqn.compiler.frontend.recording import Traced
+from parl_dqn.compiler.frontend.guards import MISSING, in_class
+from parl_dqn.compiler.frontend.in_place_rules import set_value
+from parl_dqn.compiler.frontend.operators import OPERATIONS
 from parl_dqn.compiler.frontend.tensor_rules import apply
-from parl_dqn.compiler.frontend.tracer import Manager, Tracer, rule
-from parl_dqn.compiler.graph import Unsupported
-from parl_dqn.core.algorithm import Algorithm
-from parl_dqn.core.model import evaluating
+from parl_dqn.compiler.frontend.tracer import Tracer, rule
+from parl_dqn.compiler.frontend.values import Traced
+from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.compiler.ops.normalization import batch_norm
+from parl_dqn.compiler.ops.recurrence import recurrent_layers
+
+_WITHOUT_WEIGHTS = nn.Flatten, nn.Dropout, nn.Identity, nn.Unflatten
+_STATELESS_MODULES = nn.ReLU.__module__, nn.MSELoss.__module__, nn.MaxPool2D.__module__
 
 
 @rule(nn.Layer.__call__)
@@ -44,12 +49,60 @@ def _member(t: Tracer, layer: nn.Layer, name: str) -> Any:
     return t.guards.read(ATTRIBUTE, layer, name)  # which must stay MISSING
 
 
-def guard_members(t: Tracer, model: nn.Layer) -> None:
-    """Its layers, weights and buffers must stay the same objects."""
+@rule(nn.Layer.__setattr__)
+def _set_member(t: Tracer, layer: nn.Layer, name: str, value: Any) -> None:
+    """Paddle keeps a tensor among the layer's buffers."""
+    parameters, layers, buffers = (vars(layer)[table] for table in private.MEMBER_TABLES)
+    is_part = isinstance(value, nn.Layer) or hasattr(getattr(value, "source", None), "trainable")
+    if (
+        is_part
+        or name in parameters
+        or name in layers
+        or in_class(type(layer), name) is not MISSING
+    ):
+        raise Unsupported(f"it changes the layer's {name}")
+    if not isinstance(value, Traced) and name not in buffers:
+        t.store_attribute(layer, name, value)
+        return
+    if not isinstance(value, Traced | None):
+        raise Invalid(f"the buffer {name} is given what is not a tensor")
+    containers = vars(layer), buffers, private.unsaved_buffers(layer)
+    apply = partial(nn.Layer.__setattr__, layer, name)
+    t.write_entry(vars(layer), name, Effect(apply, value, partial(buffers.get, name), containers))
+    t.changed.add(id(buffers))
+
+
+def _switch(training: bool, t: Tracer, model: nn.Layer) -> nn.Layer:
+    guard_members(t, model)
     for layer in model.sublayers(include_self=True):
-        for name in private.MEMBER_TABLES:
+        t.store_attribute(layer, "training", training)
+    return model
+
+
+rule(nn.Layer.train)(partial(_switch, True))
+rule(nn.Layer.eval)(partial(_switch, False))
+
+
+def _new_layer(t: Tracer, kind: type, /, *args: Any, **kwargs: Any) -> nn.Layer:
+    """One that makes no weights, as for `nn.ReLU()(x)` and for a slice of a Sequential."""
+    if kind in (nn.Sequential, nn.LayerList):
+        return t.made(kind(*args) if kind is nn.Sequential else kind([*t.iterate(*args)]))
+    if kind in (nn.PReLU, nn.HSigmoidLoss) or not (
+        kind in _WITHOUT_WEIGHTS or kind.__module__ in _STATELESS_MODULES
+    ):
+        raise Unsupported(f"it makes a {kind.__name__}")
+    return t.made(kind(*t.pinned(args), **{key: t.pinned(x) for key, x in kwargs.items()}))
+
+
+OPERATIONS[type] = _new_layer
+
+
+def guard_members(t: Tracer, model: nn.Layer, with_buffers: bool = False) -> None:
+    """Its layers and weights must stay the same objects, and so must the buffers that it saves."""
+    for layer in model.sublayers(include_self=True):
+        for name in private.MEMBER_TABLES[: 2 + with_buffers]:
             table = t.attribute(layer, name)
-            for key in t.guards.keys(table):
+            for key in set(t.guards.keys(table)) - private.unsaved_buffers(layer):
                 t.guards.add(ENTRY, table, key, table[key])
 
 
@@ -65,29 +118,6 @@ for _name in ("parameters", "sublayers", "children"):
         rule(_function)(partial(_listing, _function))
 
 
-@rule(evaluating)
-def _evaluating(t: Tracer, model: nn.Layer) -> Manager:
-    def enter() -> Callable[[], None]:
-        before = t.overrides
-        layers = model.sublayers(include_self=True)
-        t.overrides = before | {(id(layer), "training"): False for layer in layers}
-        return lambda: setattr(t, "overrides", before)
-
-    return Manager(enter)
-
-
-@rule(Algorithm.log)
-def _log(t: Tracer, algorithm: Algorithm, name: str, value: Any) -> None:
-    name = column_name("log", t.pinned(name))
-    mean: Any
-    if isinstance(value, Traced):
-        mean = apply("mean", t, apply("cast", t, value, "float32")).node
-    else:  # in float32, a large count would be rounded
-        number = t.compute(lambda x: float(np.mean(np.asarray(x), dtype=float)), value)
-        mean = number.read if isinstance(number, Live) else lambda: number
-    t.recording.logs.append((algorithm, name, mean))
-
-
 # These call Paddle's internals.
 
 
@@ -95,7 +125,7 @@ def _log(t: Tracer, algorithm: Algorithm, name: str, value: Any) -> None:
 def _convolve(t: Tracer, layer: nn.Layer, x: Any) -> Any:
     mode, *options = (t.attribute(layer, name) for name in private.CONV_OPTIONS)
     if mode != "zeros":
-        raise Unsupported(f"a Conv2D has padding_mode={mode!r}")
+        return t.call_python(inspect.unwrap(nn.Conv2D.forward), [layer, x], {})
     weights = t.attribute(layer, "weight"), t.attribute(layer, "bias")
     stride, padding, method, *rest = options
     padding = padding if method == "EXPLICIT" else method
@@ -108,14 +138,33 @@ def _mse(t: Tracer, layer: nn.Layer, input: Any, label: Any) -> Any:
 
 
 @rule(nn.RNNCellBase.get_initial_states)
-def _first_state(t: Tracer, cell: nn.Layer, batch_ref: Any, shape: Any = None) -> Any:
+def _first_state(
+    t: Tracer, cell: nn.Layer, batch_ref: Any, shape: Any = None, *, batch_dim_idx: int = 0
+) -> Any:
     shape = t.pinned(t.attribute(cell, "state_shape") if shape is None else shape)
     if isinstance(shape[0], int):
-        return apply("zeros", t, [t.length(batch_ref), *shape])
-    return tuple(_first_state(t, cell, batch_ref, part) for part in shape)
+        return apply("zeros", t, [batch_ref.node.shape[batch_dim_idx], *shape])
+    return tuple(_first_state(t, cell, batch_ref, x, batch_dim_idx=batch_dim_idx) for x in shape)
 
 
-@rule(nn.BatchNorm2D.forward)
-def _batch_norm(t: Tracer, layer: nn.Layer, input: Any) -> Any:
-    values = [t.attribute(layer, name, None) for name in private.BATCH_NORM_ARGUMENTS]
-    return apply("nn.functional.batch_norm", t, input, *values)
+@rule(private.KERNELS.rnn)
+def _recur(t: Tracer, x: Any, states: Any, weights: Any, lengths: Any, _: Any, *rest: Any) -> Any:
+    dropout, is_two_way, _, _, layers, mode, _, is_test = t.pinned(rest)
+    if lengths is not None or (dropout and layers > 1 and not is_test):
+        raise Unsupported("it has a sequence_length, or dropout between its layers")
+    given = [x, t.plain(states), t.plain(weights), mode, 1 + is_two_way]
+    out, *lasts = t.recording.apply(recurrent_layers, given, {})
+    return out, None, t.made(lasts)
+
+
+@rule(private.KERNELS.batch_norm)
+def _batch_norm(t: Tracer, x: Any, mean: Any, variance: Any, *rest: Any) -> Any:
+    weight, bias, is_test, momentum, epsilon, layout, by_running, always_learns = rest
+    by_batch = not (t.truth(is_test) or t.truth(by_running))
+    if not (by_batch or t.truth(by_running)) and t.truth(always_learns):
+        raise Unsupported("it goes by the batch in evaluation mode")
+    given = [x, (mean, variance), weight, bias, momentum, epsilon, layout, by_batch]
+    out, *moved = t.recording.apply(batch_norm, t.plain(given), {})
+    for old, new in zip((mean, variance), moved):
+        set_value(t, old, new)
+    return (out,) + (None,) * 5

@@ -5,6 +5,7 @@ import inspect
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType, WrapperDescriptorType
 from typing import Any
@@ -12,9 +13,12 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import has_memory
+from parl_dqn.compiler.frontend.effects import Effect
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY, IN_CLASS
 from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, LiveTensor, form_of, in_class
-from parl_dqn.compiler.frontend.recording import Recording, Traced
+from parl_dqn.compiler.frontend.recording import Recording
+from parl_dqn.compiler.frontend.values import Later, Selection, Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
 # How to trace a function, by its id; and a type's attributes. Each takes the tracer first.
@@ -36,6 +40,8 @@ class Lookup:
     def __init__(self, guards: Guards) -> None:
         self.guards, self.recording = guards, Recording(guards)
         self.overrides: dict[tuple[int, str], Any] = {}  # attributes, while a `with` lasts
+        self.effects: dict[Any, Effect] = {}  # those on an entry, by its table's id and its key
+        self.changed: set[int] = set()  # the ids of containers from outside that an effect changes
         self._made: dict[int, Any] = {}
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
@@ -58,7 +64,7 @@ class Lookup:
         """An object from outside, as the traced code holds it."""
         if isinstance(value, LiveTensor):
             return self.recording.replaced_tensor(value)
-        if isinstance(value, paddle.Tensor):
+        if isinstance(value, paddle.Tensor) and has_memory(value):
             return self.recording.tensor(value)
         if type(value) is np.ndarray:
             self.guards.require(lambda: form_of(value))
@@ -66,13 +72,15 @@ class Lookup:
         return value
 
     def read(self, kind: int, owner: Any, key: Any) -> Any:
+        if kind == ENTRY and (id(owner), key) in self.effects:
+            return self.effects[id(owner), key].value
         fixed = id(owner) in self._made or isinstance(owner, tuple | MethodType)
         return self.taken_in(self.guards.read(kind, owner, key, guarded=not fixed))
 
     def global_value(self, function: FunctionType, name: str) -> Any:
         for table in (function.__globals__, vars(builtins)):
-            if (value := self.guards.read(ENTRY, table, name)) is not MISSING:
-                return self.taken_in(value)
+            if (value := self.read(ENTRY, table, name)) is not MISSING:
+                return value
         raise Invalid(f"{name} is not defined")
 
     def attribute(self, owner: Any, name: str, default: Any = MISSING) -> Any:
@@ -83,12 +91,18 @@ class Lookup:
 
     def _attribute(self, owner: Any, name: str) -> Any:
         kind = type(owner)
-        if kind in (Traced, Live):
+        if kind in (Traced, Live, Later, Selection):
             return ATTRIBUTES[kind](self, owner, name)
         if (id(owner), name) in self.overrides:
             return self.overrides[id(owner), name]
+        if self.has_written(owner, name):
+            return self.effects[id(vars(owner)), name].value
         if isinstance(owner, ModuleType) and name in vars(owner):
             return self.read(ENTRY, vars(owner), name)
+        if isinstance(owner, ModuleType) and owner.__name__ == "parl_dqn":
+            return self.read(ATTRIBUTE, owner, name)  # it imports its names on first use
+        if isinstance(owner, Enum) and name in ("name", "value"):
+            return self.taken_in(getattr(owner, name))
         if isinstance(owner, Super):
             classes = type(owner.owner).__mro__
             found = self._in_classes(classes[classes.index(owner.after) + 1 :], name)
@@ -150,21 +164,62 @@ class Lookup:
             self.require_made(owner, name)
             return vars(owner).setdefault(name, self.call(found.func, [owner]))
         if inspect.ismethoddescriptor(found) and hasattr(found, "__objclass__"):
-            return ATTRIBUTES[object](self, owner, name)
+            return ATTRIBUTES[object](self, owner, found.__name__)
+        if isinstance(getter := in_class(type(found), "__get__"), FunctionType):
+            return self.call(getter, [found, owner, type(owner)])
         if hasattr(type(found), "__get__"):
             raise Unsupported(f"{name} is a {type(found).__name__}")
         return found if found is MISSING else self.taken_in(found)
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        stops = isinstance(owner, Traced) and name == "stop_gradient" and value is True
-        if stops and owner.source is None and not (owner.used and owner.node.learns):
+        if not isinstance(owner, Traced):
+            self.call(self.special(owner, "__setattr__"), [name, value])
+        elif name != "stop_gradient" or value is not True:
+            raise Unsupported(f"it sets a tensor's {name}")
+        elif self.recording.learns(owner):
+            if owner.source is not None or owner.used:
+                raise Unsupported("it stops the gradient of a tensor that is in use")
             owner.node = self.call(self.attribute(owner, "detach"), []).node
-            return
-        self.require_made(owner, f"the attribute {name}")
-        kind = type(owner)
-        if kind.__setattr__ is not object.__setattr__ or type(in_class(kind, name)) is property:
-            raise Unsupported(f"{kind.__name__} sets {name} in its own way")
-        setattr(owner, name, value)
+
+    def store_attribute(self, owner: Any, name: str, value: Any) -> None:
+        """`object.__setattr__`."""
+        if type(found := in_class(type(owner), name)) is property and found.fset:
+            self.call(found.fset, [owner, value])
+        elif self.is_made(owner) and not isinstance(in_class(type(found), "__set__"), FunctionType):
+            object.__setattr__(owner, name, value)
+        elif inspect.isdatadescriptor(found) or not isinstance(_table_of(owner), dict):
+            raise Unsupported(f"it changes the attribute {name}")
+        elif (id(owner), name) in self.overrides:
+            raise Unsupported(f"it changes the attribute {name}, which is set for the time being")
+        else:
+            self.store_entry(vars(owner), name, value)
+
+    def store_entry(self, table: dict[Any, Any], key: Any, value: Any) -> None:
+        apply = partial(table.__setitem__, key)
+        self.write_entry(table, key, Effect(apply, value, partial(table.get, key), [table]))
+
+    def write_entry(self, table: dict[Any, Any], key: Any, effect: Effect) -> None:
+        """From now on the trace reads its value there. The table itself changes after a run."""
+        self.effects[id(table), key] = effect
+        self.changed.add(id(table))
+
+    def add_effect(self, effect: Effect) -> None:
+        self.effects[len(self.effects)] = effect
+        self.changed.update(map(id, effect.containers))
+
+    def has_written(self, owner: Any, name: str) -> bool:
+        return bool(self.changed) and (id(_table_of(owner)), name) in self.effects
+
+    def require_unchanged(self, container: Any) -> None:
+        if id(container) in self.changed:
+            raise Unsupported(f"it reads a {type(container).__name__} that it has changed")
+
+
+def _table_of(owner: Any) -> Any:
+    try:
+        return object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return None
 
 
 def _has(table: Any, name: str, value: Any) -> bool:

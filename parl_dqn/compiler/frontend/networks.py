@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._paddle.private import parameters_of
+from parl_dqn._paddle.private import HookWatch, parameters_of
 from parl_dqn._paddle.tensors import as_tensor, on_host
+from parl_dqn.compiler.frontend.autograd_rules import gradients_of
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
-from parl_dqn.compiler.frontend.tensor_rules import node_of, require_unpatched, traced_call
+from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.updates import CompiledUpdate, gradients_of
+from parl_dqn.compiler.frontend.values import Later, Traced
 from parl_dqn.compiler.graph import Unsupported
 from parl_dqn.compiler.ops.memory import Output
 
@@ -41,16 +42,15 @@ class Networks:
 
     The model's first output with gradients is a leaf to Paddle. Its gradient is then taken on
     through the compiled network, and joins what Paddle sent to the weights by other ways.
-    `step` is the whole update in Paddle.
     """
 
-    def __init__(self, owner: Any, step: Any, unlimited_retraces: bool) -> None:
-        self._owner, self._step = owner, step
+    def __init__(self, owner: Any, unlimited_retraces: bool) -> None:
+        self._owner = owner
         self.setback = ""  # why Paddle ran the model after all, in the last `serving`
         self.find = Traces(self._trace_pass, unlimited_retraces).find_usable
         self._steps = Traces(self._trace_step, unlimited_retraces=True)
         self._functions: dict[int, Function] = {}
-        self._pass: tuple[CompiledUpdate, paddle.Tensor] | None = None
+        self._pass: tuple[_Pass, paddle.Tensor] | None = None
 
     @contextmanager
     def serving(self, models: Sequence[paddle.nn.Layer]) -> Iterator[None]:
@@ -117,45 +117,48 @@ class Networks:
         self._pass = found, leaf
         return leaf.clone()  # which, unlike a leaf, may be changed in place
 
-    def _check(self, found: CompiledUpdate, obs: np.ndarray) -> bool:
+    def _check(self, found: "_Pass", obs: np.ndarray) -> bool:
         def in_paddle(obs: np.ndarray) -> list[Any]:
             out = _forward(self._owner.model, obs)
             seed = paddle.to_tensor(_seed(out.shape))
             gradients = paddle.grad([out], found.weights, [seed], allow_unused=True)
             return [None if x is None else x.numpy() for x in (out, *gradients)]
 
-        return found.check([obs], in_paddle)
+        return found.check([obs], in_paddle, 1)
 
-    def _trace_pass(self, t: Tracer, form: Form) -> CompiledUpdate:
+    def _trace_pass(self, t: Tracer, form: Form) -> "_Pass":
         given = arguments(t, [form])
-        require_unpatched(t, self._step)
-        optimizer = Optimizer(t, self._owner)
+        optimizer = Optimizer(t, t.attribute(self._owner, "optimizer"))
+        optimizer.require_own_methods()
         out = node_of(traced_call(t, _forward, t.attribute(self._owner, "model"), *given), t)
         seed = _seed(out.shape)  # `step` writes the real one over it
         pairs = gradients_of(t, out, t.recording.feed(lambda: seed, out.shape, "float32"))
-        if t.recording.logs:
-            raise Unsupported("the model calls log")
-        if not pairs:
-            raise Unsupported("the model has no weight to train")
-        optimizer.require_plain(
-            [
-                weight
-                for weight in optimizer.weights
-                if t.recording.learns(t.recording.tensor(weight))
-            ]
-            + [w for w, _ in pairs]
-        )
-        compiled = CompiledUpdate(t, [[Output()(out)], [Output(dense=False)(g) for _, g in pairs]])
-        compiled.weights = [weight for weight, _ in pairs]
+        if t.effects or t.recording.changed_tensors():
+            raise Unsupported("the model calls log, or changes what it keeps")
+        weights, held = [weight for weight, _ in pairs], optimizer.weights()
+        if not pairs or set(map(id, weights)) - set(map(id, held)):
+            raise Unsupported("the model has no weight to train, or one that the optimizer lacks")
+        if t.guards.require(HookWatch(held)):
+            raise Unsupported("a parameter has had a gradient hook")
+        t.recording.output(out)
+        results = t.recording.results
+        compiled = _Pass(t, Later(lambda: results), [Output(dense=False)(g) for _, g in pairs])
+        compiled.weights = weights
         return compiled
 
     def _trace_step(self, t: Tracer, keys: tuple[int, ...]) -> Compiled:
-        optimizer = Optimizer(t, self._owner)
-        weights = [{id(weight): weight for weight in optimizer.weights}[key] for key in keys]
-        gradients = {id(w): t.recording.argument(tuple(w.shape), "float32") for w in weights}
-        optimizer.require_plain(weights)
-        norm, stores = optimizer.step(gradients)
-        return Compiled(t, [[norm], stores])
+        optimizer = Optimizer(t, t.attribute(self._owner, "optimizer"))
+        weights = {id(weight): weight for weight in self._weights()}
+        given = {key: t.recording.argument(tuple(weights[key].shape), "float32") for key in keys}
+        for key, weight in weights.items():
+            t.recording.gradients[key] = weight, Traced(given[key]) if key in given else None
+        optimizer.step(t.attribute(self._owner, "max_grad_norm"))
+        t.recording.gradients.clear()
+        return Compiled(t, None)
+
+
+class _Pass(Compiled):
+    weights: list[paddle.Tensor]  # that get a gradient
 
 
 class _Served:

@@ -4,26 +4,40 @@ import functools
 import itertools
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
 import paddle
 
 from parl_dqn._common.ownership import is_builtin
+from parl_dqn.compiler.frontend.effects import Effect
+from parl_dqn.compiler.frontend.guard_kernels import ENTRY
 from parl_dqn.compiler.frontend.guards import MISSING, Live
 from parl_dqn.compiler.frontend.lookup import ATTRIBUTES, Super
-from parl_dqn.compiler.frontend.recording import Traced
+from parl_dqn.compiler.frontend.tensor_rules import array_of, number_of
 from parl_dqn.compiler.frontend.tracer import Rule, Tracer, rule
-from parl_dqn.compiler.graph import Unsupported
+from parl_dqn.compiler.frontend.values import Later, Traced
+from parl_dqn.compiler.graph import Invalid, Unsupported
 
 _NUMPY = """arange argmax argmin array asarray clip concatenate count_nonzero cumsum dot
 eye full full_like linspace max mean min ones ones_like outer prod repeat reshape round split stack
 std sum tile transpose where zeros zeros_like float32 float64 int32 int64"""
-_ARRAY_METHODS = """all any argmax astype clip copy flatten item max mean min ravel reshape std sum
-tolist transpose"""
-_CHANGING_METHODS = "append", "extend", "insert", "pop", "reverse", "update", "__setitem__"
+_ARRAY_METHODS = """all any argmax astype clip copy flatten item max mean min ravel reshape squeeze
+std sum tolist transpose"""
+_CHANGING_METHODS = (
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "reverse",
+    "update",
+    "remove",
+    "__setitem__",
+)
 _A_TENSOR = functools.cache(lambda: paddle.zeros([1]))
 
 for _function in (
@@ -38,6 +52,20 @@ for _function in (
 for _function in (abs, pow, operator.add, operator.sub, operator.mul, operator.truediv):
     _operator = {abs: operator.abs, pow: operator.pow}.get(_function, _function)
     rule(_function)(partial(lambda f, t, *operands: t.operate(f, *operands), _operator))
+
+
+def _converted(function: Any, read: Any, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+    """These take a tensor too."""
+    result = t.compute(
+        function, *(read(t, x) if isinstance(x, Traced) else x for x in args), **kwargs
+    )
+    return Later(result.read, True) if isinstance(result, Later) and read is number_of else result
+
+
+for _function in (float, int):
+    rule(_function)(partial(_converted, _function, number_of))
+for _function in (np.array, np.asarray):
+    rule(_function)(partial(_converted, _function, array_of))
 
 
 def _over_items(function: Callable[..., Any], t: Tracer, *args: Any, **kwargs: Any) -> Any:
@@ -55,6 +83,9 @@ for _function in (max, min, sorted):
 for _function in (zip, itertools.chain, itertools.pairwise):
     rule(_function)(partial(_lazily, _function))
 
+rule(object.__setattr__)(Tracer.store_attribute)
+rule(MethodType)(lambda t, function, owner: MethodType(function, owner))
+rule(set)(lambda t, values=(): t.made(set(t.pinned([*t.iterate(values)]))))
 rule(len)(Tracer.length)
 rule(iter)(Tracer.iterate)
 rule(getattr)(Tracer.attribute)
@@ -100,6 +131,8 @@ def _example(t: Tracer, value: Any) -> Any:
         return _A_TENSOR() if value.source is None else value.source
     if isinstance(value, Live):
         return value.value
+    if isinstance(value, Later):
+        raise Unsupported("Python needs a tensor's value")
     if isinstance(value, paddle.nn.Layer):
         t.attribute(value, "__class__")
     return value
@@ -125,6 +158,12 @@ def _array_attribute(t: Tracer, live: Live, name: str) -> Any:
     return Rule(partial(t.compute, lambda x, *a, **k: getattr(x, name)(*a, **k), live))
 
 
+def _later_attribute(t: Tracer, later: Later, name: str) -> Any:
+    if name not in _ARRAY_METHODS.split():
+        raise Unsupported("Python needs a tensor's value")
+    return Rule(partial(t.compute, lambda x, *a, **k: getattr(x, name)(*a, **k), later))
+
+
 def _built_in_method(t: Tracer, owner: Any, name: str) -> Rule:
     return Rule(partial(_call_method, t, owner, name))
 
@@ -132,6 +171,16 @@ def _built_in_method(t: Tracer, owner: Any, name: str) -> Rule:
 def _call_method(t: Tracer, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name == "__init__" and not (args or kwargs):
         return None
+    if name == "__setattr__" and not isinstance(owner, type):
+        return t.store_attribute(owner, *args)
+    if isinstance(owner, dict) and name == "__getitem__":
+        if (value := t.read(ENTRY, owner, t.pinned(args[0]))) is MISSING:
+            raise Invalid(f"a dict has no {args[0]!r}")
+        return value
+    if type(owner) in (list, deque) and name == "append" and not t.is_made(owner):
+        return t.add_effect(Effect(owner.append, args[0], lambda: owner[-1], [owner]))
+    if isinstance(owner, dict) and name == "__setitem__" and not t.is_made(owner):
+        return t.store_entry(owner, t.pinned(args[0]), args[1])
     if isinstance(owner, dict) and name in ("keys", "values", "items"):
         return t.made(list(getattr(t.entries(owner), name)()))
     if isinstance(owner, dict) and name == "get":
@@ -148,4 +197,4 @@ def _call_method(t: Tracer, owner: Any, name: str, /, *args: Any, **kwargs: Any)
     raise Unsupported(f"it calls {name} of a {type(owner).__name__}")
 
 
-ATTRIBUTES.update({Live: _array_attribute, object: _built_in_method})
+ATTRIBUTES.update({Live: _array_attribute, Later: _later_attribute, object: _built_in_method})

@@ -1,7 +1,7 @@
 """The graph that a trace builds, and how Paddle's tensors and Python's numbers enter it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import paddle
 
 from parl_dqn._paddle.tensors import memory_of, on_host
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE
-from parl_dqn.compiler.frontend.guards import Guards, Live, form_of
+from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, form_of
+from parl_dqn.compiler.frontend.values import Later, Storage, Traced
 from parl_dqn.compiler.graph import Node, Unsupported
 from parl_dqn.compiler.ops.arithmetic import detach
-from parl_dqn.compiler.ops.memory import Input, Stored, constant, exact
+from parl_dqn.compiler.ops.elementwise import Leaf, Same
+from parl_dqn.compiler.ops.memory import Change, Input, Output, Stored, constant, exact
+from parl_dqn.compiler.ops.shapes import Broadcast, Flip, Reshape, Slice, Transpose, expand
 from parl_dqn.compiler.views import Buffer, Shape
 
 DTYPES = {
@@ -22,13 +25,9 @@ DTYPES = {
 PADDLE_DTYPE = type(paddle.float32)
 
 
-@dataclass(eq=False)
-class Traced:
-    """What the traced code holds in place of a tensor. `source` is the tensor, if there is one."""
-
-    node: Node
-    source: paddle.Tensor | None = None
-    used: bool = False
+ZEROED: Any = object()  # a gradient from before the trace, if there is one, after `clear_grad()`
+_VIEWS = Reshape, Transpose, Slice, Broadcast, Flip, Same
+Reader = Callable[[], np.ndarray]
 
 
 class Recording:
@@ -39,10 +38,19 @@ class Recording:
         self.with_gradients = True
         self.inputs: list[Node] = []
         self.feeds: list[Callable[[], Any]] = []
+        self.outputs: list[Node] = []
+        self.results: list[np.ndarray] = []  # where the plan puts them
         self.checks: list[Node] = []  # roots that no result depends on
-        # An algorithm, a name, and a mean: in the graph, or one that Python computes.
-        self.logs: list[tuple[Any, str, Node | Callable[[], float]]] = []
         self.tensors: dict[int, Traced] = {}
+        self.draws_as_paddle = False  # for the check of a plan
+        # By the id of a weight: it, and a Traced, None or ZEROED.
+        self.gradients: dict[int, tuple[paddle.Tensor, Any]] = {}
+        self.steps: list[tuple[Any, list[tuple[paddle.Tensor, Reader]]]] = []
+        self.spent: set[Node] = set()  # what a `backward` has gone through
+        self.replaced: list[Node] = []  # the earlier values of weights
+        self.scratch: list[paddle.Tensor] = []  # tensors that only the plan knows
+        self._stored: dict[Traced, Node] = {}
+        self._changes: dict[Traced, tuple[Node, Change | None]] = {}
 
     def argument(self, shape: Shape, dtype: str) -> Node:
         if dtype not in (*DTYPES, "number"):
@@ -54,18 +62,98 @@ class Recording:
         self.feeds.append(read)
         return self.argument(shape, dtype)
 
+    def number(self, value: Any) -> Node:
+        if isinstance(value, Live):
+            return self.feed(value.read) if value.read else constant(value.value)
+        return constant(value)
+
+    def output(self, node: Node, dense: bool = True) -> Reader:
+        """What reads it after a run, as float32. The next run overwrites that array."""
+        self.outputs.append(Output(dense)(node))
+        return partial(self.results.__getitem__, len(self.outputs) - 1)
+
     def tensor(self, tensor: paddle.Tensor) -> Traced:
         """One from outside: in place if it is float32, and else copied in for each run."""
         if id(tensor) not in self.tensors:
             if tensor.dtype != paddle.float32 and tensor.stop_gradient:
                 self.guards.memory(tensor)
                 node = self.feed(tensor.numpy, tuple(tensor.shape), dtype_name(tensor.dtype))
+                self._enter(tensor, node)
             else:
-                node = self.stored(tensor)
+                self._enter(tensor, self.stored(tensor))
                 if tensor.ndim > 1:
                     self._until_not_zero(memory_of(tensor).any)
-            self.tensors[id(tensor)] = Traced(node, tensor)
         return self.tensors[id(tensor)]
+
+    def state(self, tensor: paddle.Tensor) -> Traced:
+        """An optimizer's, which nobody reshapes, and which begins as zeros."""
+        return self.tensors.get(id(tensor)) or self._enter(tensor, self.stored(tensor, False))
+
+    def _enter(self, tensor: paddle.Tensor, node: Node) -> Traced:
+        self.tensors[id(tensor)] = traced = Traced(node, tensor)
+        traced.storage.owner = traced
+        if isinstance(node.op, Stored):
+            self._stored[traced] = node
+        return traced
+
+    def gradient(self, weight: paddle.Tensor) -> Traced | None:
+        """Its `.grad`."""
+        _, known = self.gradients.get(id(weight), (weight, MISSING))
+        if known is MISSING or known is ZEROED:
+            shape = tuple(weight.shape)
+            if self.guards.require(lambda: weight.grad is None):
+                known = None
+            elif known is ZEROED:
+                known = Traced(expand(constant(0.0), shape))
+            else:
+                known = Traced(self.feed(lambda: weight.grad.numpy(), shape, "float32"))
+            self.gradients[id(weight)] = weight, known
+        return known
+
+    def note_step(self, optimizer: Any, gradients: dict[int, Node], scale: Node) -> None:
+        """The gradients that it steps by, for the check of the plan."""
+
+        def reader(gradient: Reader) -> Reader:
+            return lambda: gradient() * factor()
+
+        factor = self.output(scale)
+        pairs = [
+            (self.tensors[k].source, reader(self.output(g, False))) for k, g in gradients.items()
+        ]
+        self.steps.append((optimizer, pairs))
+
+    def write(self, traced: Traced, node: Node, together: Change | None = None) -> None:
+        """A change in place. One to a tensor from outside is stored at the end of a run."""
+        old, owner = traced.current(), traced.storage.owner
+        node = expand(node, old.shape)
+        if owner is not None and traced not in self._stored:
+            raise Unsupported("it changes an argument, or a view of a weight or a buffer, in place")
+        if owner is not None:
+            if together is None and self.with_gradients and (self.learns(traced) or node.learns):
+                raise Unsupported("it changes a weight or a buffer in place, with gradients on")
+            self._changes.pop(traced, None)
+            self._changes[traced] = node, together
+            self.replaced += [old] * old.learns
+            node = Leaf(old.learns)(node)
+        elif old.learns and not self.with_gradients:
+            raise Unsupported("it changes a tensor that has a gradient, under no_grad")
+        traced.node = node
+        traced.writes = traced.storage.writes = traced.writes + 1
+
+    def write_together(self, values: dict[Traced, Node], change: Change) -> None:
+        for traced, node in values.items():
+            self.write(traced, node, change)
+
+    def changed_tensors(self) -> list[paddle.Tensor]:
+        own = set(map(id, self.scratch))
+        return [traced.source for traced in self._changes if id(traced.source) not in own]
+
+    def stores(self) -> list[Node]:
+        changes: dict[int, Change] = {}
+        for traced, (node, together) in self._changes.items():
+            own = Change({}, together.first if together else ())
+            changes.setdefault(id(together or traced), own).values[self._stored[traced]] = node
+        return [change.store() for change in changes.values()]
 
     def _until_not_zero(self, has_values: Callable[[], Any]) -> None:
         """A factor of zero hides a wrong plan from its check, so that plan does not outlast it."""
@@ -77,7 +165,7 @@ class Recording:
         self.guards.require(lambda: (form_of(read()), read().stop_gradient))
         tensor = live.value
         node = self.feed(lambda: read().numpy(), tuple(tensor.shape), dtype_name(tensor.dtype))
-        return Traced(node, tensor)
+        return Traced(node, tensor, storage=Storage(owner="an attribute"))
 
     def stored(self, tensor: paddle.Tensor, shaped: bool = True) -> Node:
         self.guards.memory(tensor, shaped)
@@ -95,6 +183,12 @@ class Recording:
         if traced.source is not None:
             self.guards.read(ATTRIBUTE, traced.source, "stop_gradient")
         return traced.node.learns
+
+    def share_storage(self, result: Any, tensor: Any) -> None:
+        """Where the result may be a view of that tensor, a write to either must spoil the other."""
+        for view in result if isinstance(result, list) else [result]:
+            if isinstance(tensor, Traced) and _base(view.node) is _base(tensor.node):
+                view.storage, view.writes = tensor.storage, tensor.writes
 
     def pin(self, live: Live) -> Any:
         """Its value, for where no input can stand: a shape, an axis, a branch."""
@@ -117,10 +211,10 @@ class Recording:
 
         def convert(value: Any) -> Any:
             if isinstance(value, Traced):
-                value.used = True
-                return (
-                    value.node if self.with_gradients and self.learns(value) else detach(value.node)
-                )
+                value.used, node = True, value.current()
+                return node if self.with_gradients and self.learns(value) else detach(node)
+            if isinstance(value, Later):
+                raise Unsupported("it makes a tensor of another's values, by way of Python")
             if isinstance(value, Live):
                 return self._live(value, feeding, tensors)
             if type(value) in (list, tuple):
@@ -148,6 +242,12 @@ class Recording:
             return constant(value, value.dtype.name)
         self._until_not_zero(lambda: read().any())
         return self.feed(read, value.shape, value.dtype.name)
+
+
+def _base(node: Node) -> Node:
+    while type(node.op) in _VIEWS:
+        node = node.args[0]
+    return node
 
 
 def dtype_name(dtype: Any) -> str:

@@ -2,29 +2,39 @@
 
 import inspect
 import operator
+from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import paddle
 
 from parl_dqn._common.arrays import all_below
 from parl_dqn._common.ownership import is_unpatched
+from parl_dqn._paddle.private import KERNELS
 from parl_dqn.compiler import ops
 from parl_dqn.compiler.frontend.arguments import modelled
 from parl_dqn.compiler.frontend.guard_kernels import ENTRY, IN_CLASS
 from parl_dqn.compiler.frontend.guards import MISSING, in_class
 from parl_dqn.compiler.frontend.lookup import ATTRIBUTES
 from parl_dqn.compiler.frontend.operators import OPERATIONS
-from parl_dqn.compiler.frontend.recording import DTYPES, Traced
+from parl_dqn.compiler.frontend.recording import DTYPES
 from parl_dqn.compiler.frontend.tracer import Manager, Rule, Tracer, rule
-from parl_dqn.compiler.graph import FUNCTIONS, Invalid, Unsupported
+from parl_dqn.compiler.frontend.values import Later, Selection, Size, Traced
+from parl_dqn.compiler.graph import FUNCTIONS, Invalid, Node, Unsupported
+from parl_dqn.compiler.ops import elementwise as e
+from parl_dqn.compiler.ops.arithmetic import cast, real
+from parl_dqn.compiler.ops.known import known_value
+from parl_dqn.compiler.ops.reductions import total
+from parl_dqn.compiler.ops.shapes import expand, reshape
 
 _OPERATORS: dict[Any, str] = {
     operator.add: "add",
     operator.sub: "subtract",
     operator.mul: "multiply",
     operator.truediv: "Tensor.__truediv__",
+    operator.floordiv: "floor_divide",
+    operator.mod: "remainder",
     operator.pow: "pow",
     operator.matmul: "matmul",
     operator.neg: "neg",
@@ -42,6 +52,10 @@ _ON_BOOLS = {
     operator.or_: "logical_or",
     operator.invert: "logical_not",
 }
+_COPIES = "clone", "to_tensor"  # their nodes are their arguments', but not their memory
+# A tensor's methods and properties that are no function in ops/. Each takes the tracer first.
+METHODS: dict[str, Callable[..., Any]] = {}
+PROPERTIES: dict[str, Callable[[Tracer, Traced], Any]] = {}
 
 
 def apply(name: str, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
@@ -50,11 +64,36 @@ def apply(name: str, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     try:
         args, kwargs = modelled(name, args, kwargs)
         given = {key: t.plain(value) for key, value in kwargs.items()}
-        return t.made(t.recording.apply(FUNCTIONS[name], t.plain(args), given))
+        result = t.made(t.recording.apply(FUNCTIONS[name], t.plain(args), given))
     except Unsupported as error:
         raise type(error)(f"{label}: {error}") from None
     except Exception:  # arguments that the function in ops/ has no form for
         raise Unsupported(f"{label} is called in a way that has no compiled form") from None
+    if args and name not in _COPIES:
+        t.recording.share_storage(result, args[0])
+    return result
+
+
+def _apply_or_enter(name: str, function: Any, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+    """Where ours does not take the call, Paddle's own Python may turn it into one that it takes."""
+    try:
+        return apply(name, t, *args, **kwargs)
+    except Unsupported as refusal:
+        if not isinstance(function, FunctionType):
+            raise
+        depth = len(t.frames)
+        try:
+            return t.call_python(function, args, kwargs)
+        except Exception:
+            del t.frames[depth:]
+            raise refusal from None
+
+
+def _is_also_a_kernel(name: str, function: Any) -> bool:
+    """Paddle's Python calls such a kernel as users call the function."""
+    passes_on = "_C_ops" in getattr(getattr(function, "__code__", None), "co_names", ())[:1]
+    passes_on = passes_on and function.__code__.co_varnames == ("args", "kwargs")
+    return hasattr(KERNELS, name) and (passes_on or name in ("add", "multiply", "cast"))
 
 
 for _name in FUNCTIONS:
@@ -62,8 +101,11 @@ for _name in FUNCTIONS:
         _function = operator.attrgetter(_name)(paddle)
     except AttributeError:  # not in this release
         continue
-    if not _name.startswith("Tensor."):
-        rule(_function)(partial(apply, _name))
+    if _is_also_a_kernel(_name, _function):
+        rule(getattr(KERNELS, _name))(partial(apply, _name))
+    while _function and not _name.startswith("Tensor."):  # and each that its decorators wrap
+        rule(_function)(partial(_apply_or_enter, _name, _function))
+        _function = getattr(_function, "__wrapped__", None)
 
 
 def _require_method(t: Tracer, name: str) -> None:
@@ -72,7 +114,7 @@ def _require_method(t: Tracer, name: str) -> None:
         raise Unsupported(f"Tensor.{name} is replaced")
 
 
-def require_unpatched(t: Tracer, skipped: FunctionType) -> None:
+def require_unpatched(t: Tracer, skipped: Any) -> None:
     """For a function of ours whose work the plan does, so that what it calls is never called."""
     skipped = inspect.unwrap(skipped)
     for name in skipped.__code__.co_names:
@@ -84,8 +126,14 @@ def require_unpatched(t: Tracer, skipped: FunctionType) -> None:
             _require_method(t, name)
 
 
+def _is_mask(value: Any) -> bool:
+    return isinstance(value, Traced) and value.node.dtype == "bool"
+
+
 def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
-    if all(isinstance(x, Traced) and x.node.dtype == "bool" for x in operands):
+    if function is operator.getitem and _is_mask(operands[1]):
+        return Selection(*operands)
+    if all(map(_is_mask, operands)):
         name = _ON_BOOLS.get(function) or _OPERATORS.get(function)
     else:
         name = _OPERATORS.get(function)
@@ -98,30 +146,83 @@ def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
 
 
 def _attribute(t: Tracer, tensor: Traced, name: str) -> Any:
-    node = tensor.node
-    facts = {"shape": t.made(list(node.shape)), "ndim": node.ndim, "size": node.size}
-    if name in facts:
-        return facts[name]
-    if name == "dtype":
-        return DTYPES[node.dtype]
-    if name == "stop_gradient":
-        return not t.recording.learns(tensor)
-    if name == "dim":
-        return Rule(lambda: node.ndim)
-    if name == "T":
-        return apply("t", t, tensor)
-    if not hasattr(paddle.Tensor, name) and tensor.source is None:
+    if name in PROPERTIES:
+        return PROPERTIES[name](t, tensor)
+    if (found := in_class(paddle.Tensor, name)) is MISSING and tensor.source is None:
         return MISSING
-    for known in (f"Tensor.{name}", name):
-        if known in FUNCTIONS:
-            _require_method(t, name)
-            return Rule(partial(apply, known, t, tensor))
-    if name in ("numpy", "item", "tolist"):
-        raise Unsupported(f"Python needs a tensor's value, from {name}()")
-    raise Unsupported(f"a tensor's {name} has no compiled form")
+    known = next((key for key in (f"Tensor.{name}", name) if key in FUNCTIONS), None)
+    if not (known or name in METHODS or isinstance(found, FunctionType)):
+        raise Unsupported(f"a tensor's {name} has no compiled form")
+    _require_method(t, name)
+    if name in METHODS:
+        return Rule(partial(METHODS[name], t, tensor))
+    if known:
+        return Rule(partial(_apply_or_enter, known, found, t, tensor))
+    return MethodType(found, tensor)
 
 
-ATTRIBUTES[Traced], OPERATIONS[Traced] = _attribute, _operate
+def _size(t: Tracer, tensor: Traced) -> int:
+    (size := Size(tensor.node.size)).shape = tensor.node.shape
+    return size
+
+
+def array_of(t: Tracer, tensor: Traced) -> Any:
+    """`tensor.numpy()`."""
+    if (known := known_value(node := tensor.current())) is not None:
+        return t.compute(known.copy)
+    if node.dtype == "float64":
+        raise Unsupported("Python needs a float64 tensor's value")
+    read = t.recording.output(node)
+    return Later(lambda: read().astype(node.dtype))
+
+
+def number_of(t: Tracer, tensor: Traced) -> Any:
+    """`tensor.item()`."""
+    if tensor.node.size > 1:
+        raise Invalid("a tensor of several numbers is taken for one")
+    if (known := known_value(tensor.current())) is not None:
+        return known.item()
+    if tensor.node.dtype == "float32":  # as a loss is, at every update
+        read = t.recording.output(tensor.node)
+        return Later(lambda: read().item(), True)
+    array = array_of(t, tensor)
+    return Later(lambda: array.read().item(), True)
+
+
+PROPERTIES.update(
+    shape=lambda t, x: t.made(list(x.node.shape)),
+    ndim=lambda t, x: x.node.ndim,
+    size=_size,
+    dtype=lambda t, x: DTYPES[x.node.dtype],
+    stop_gradient=lambda t, x: not t.recording.learns(x),
+    T=lambda t, x: apply("t", t, x),
+    mT=lambda t, x: apply("transpose", t, x, [*range(x.node.ndim - 2), -1, -2]),
+)
+METHODS.update(
+    dict.fromkeys(("contiguous", "cpu"), lambda t, x: x),
+    dim=lambda t, x: x.node.ndim,
+    is_dist=lambda t, x: False,
+    _use_gpudnn=lambda t, x, uses: x,
+    numpy=array_of,
+    item=number_of,
+    tolist=lambda t, x: t.compute(lambda array: array.tolist(), array_of(t, x)),
+)
+
+
+def _of_selection(t: Tracer, selection: Selection, name: str) -> Rule:
+    def reduced(x: Node, mask: Node) -> Node:
+        mask = reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))
+        sums = total(e.where(mask, real(x), 0))
+        return sums if name == "sum" else sums / total(cast(expand(mask, x.shape), "float32"))
+
+    values, mask = selection.values, selection.mask
+    if name not in ("sum", "mean") or values.node.shape[: mask.node.ndim] != mask.node.shape:
+        raise Unsupported("a mask selects elements, so the shape depends on the data")
+    return Rule(lambda: t.recording.apply(reduced, [values, mask], {}))
+
+
+ATTRIBUTES.update({Traced: _attribute, Selection: _of_selection})
+OPERATIONS[Traced] = _operate
 
 
 @rule(all_below)
@@ -150,14 +251,18 @@ def _gradients(t: Tracer, mode: Any) -> Manager:
 for _kind, _mode in ((paddle.no_grad, False), (paddle.enable_grad, True)):
     OPERATIONS[_kind] = partial(lambda mode, t, _: _gradients(t, mode), _mode)
     rule(_kind)(partial(lambda kind, t: kind(), _kind))
+rule(paddle.einsum)(
+    lambda t, equation, *operands: t.recording.apply(
+        FUNCTIONS["einsum"], t.plain([equation, operands]), {}
+    )
+)
 rule(paddle.is_grad_enabled)(lambda t: t.recording.with_gradients)
-rule(paddle.in_dynamic_mode)(lambda t: True)
 rule(paddle.is_tensor)(lambda t, x: isinstance(x, Traced))
 
 
-def traced_call(t: Tracer, function: Any, *args: Any) -> Any:
+def traced_call(t: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The result of a whole function."""
-    result = t.call(function, args)
+    result = t.call(function, args, kwargs)
     if t.unentered:
         raise Unsupported("it leaves gradients switched on or off")
     return result
@@ -169,4 +274,4 @@ def node_of(value: Any, t: Tracer) -> Any:
     if value.node.dtype != "float32":
         raise Unsupported(f"the result is {value.node.dtype}, not float32")
     t.recording.learns(value)
-    return value.node
+    return value.current()

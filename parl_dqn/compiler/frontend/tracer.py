@@ -19,10 +19,11 @@ from parl_dqn.compiler.frontend.bytecode import Frame
 from parl_dqn.compiler.frontend.guards import Guards, in_class
 from parl_dqn.compiler.frontend.lookup import RULES
 from parl_dqn.compiler.frontend.operators import OPERATIONS, Operators
+from parl_dqn.compiler.frontend.values import Size
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
-_MOST_INSTRUCTIONS = 300_000
-_PADDLE = Path(paddle.__file__).parent
+_MOST_INSTRUCTIONS = 2_000_000
+_NEVER_PURE = "random", "logging"
 
 
 @dataclass
@@ -64,10 +65,17 @@ class Tracer(Operators):
             raise Unsupported("it runs too long to trace")
 
     def place(self) -> str:
-        """The innermost line that is not Paddle's own, as ", at file:line"."""
-        paths = [(Path(frame.code.co_filename), frame.line) for frame in self.frames]
-        own = [(path, line) for path, line in paths if _PADDLE not in path.parents]
-        return "".join(f", at {path.name}:{line}" for path, line in own[-1:])
+        """As ", in LSTM, at file:line": the user's last line, and what it calls of Paddle's."""
+        outside = [at for at, frame in enumerate(self.frames) if not frame.is_paddles]
+        users = [at for at in outside if self.frames[at].package != "parl_dqn"]
+        if not outside:
+            return ""
+        frame, inner = self.frames[(users or outside)[-1]], self.frames[outside[-1] + 1 :]
+        layers = [x.first_argument for x in inner if isinstance(x.first_argument, paddle.nn.Layer)]
+        names = [type(layer).__name__ for layer in layers[::-1]]
+        names += [x.function.__name__ for x in inner]
+        where = f", at {Path(frame.code.co_filename).name}:{frame.line}"
+        return f", in {names[0]}{where}" if names else where
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
         kwargs = kwargs or {}
@@ -81,22 +89,26 @@ class Tracer(Operators):
             given = [*self.iterate(function.args), *args]
             return self.call(function.func, given, {**self.entries(function.keywords), **kwargs})
         if isinstance(function, FunctionType):
-            return self._call_python(function, args, kwargs)
+            return self.call_python(function, args, kwargs)
+        if isinstance(function, Size):
+            return function.shape[self.pinned(args[0])] if args else self.made([*function.shape])
         if isinstance(function, type):
             return self._construct(function, args, kwargs)
         if isinstance(in_class(type(function), "__call__"), FunctionType):
             return self.call(self.special(function, "__call__"), args, kwargs)
-        raise Unsupported(f"it calls {getattr(function, '__name__', type(function).__name__)}")
+        name = getattr(function, "__name__", type(function).__name__)
+        if self.frames and self.frames[-1].is_paddles:
+            raise Unsupported(f"Paddle's {name} has no compiled form")
+        raise Unsupported(f"it calls {name}")
 
-    def _call_python(self, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+    def call_python(self, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
         if function.__globals__.get("__name__") == "decorator":  # Paddle 2's no_grad is made so
             held = {
                 n: c.cell_contents
                 for n, c in zip(function.__code__.co_freevars, function.__closure__ or ())
             }
             return self.call(held["caller"], [held["func"], *held["extras"], *args], kwargs)
-        module = function.__globals__.get("__name__", "")
-        if module.startswith(("paddle.tensor.", "paddle.nn.functional.", "random", "logging")):
+        if function.__globals__.get("__name__") in _NEVER_PURE:
             raise Unsupported(f"it calls {function.__name__}")
         steps = Frame(self, function, args, kwargs).run()
         if inspect.isgeneratorfunction(function):
@@ -112,8 +124,10 @@ class Tracer(Operators):
             raise Invalid(f"it raises {kind.__name__}")
         if kind.__bases__ == (tuple,) and hasattr(kind, "_fields"):
             return kind(*args, **kwargs)
+        if issubclass(kind, paddle.nn.Layer):
+            return OPERATIONS[type](self, kind, *args, **kwargs)
         ordinary = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
-        if not ordinary or hasattr(kind, "__del__") or issubclass(kind, paddle.nn.Layer):
+        if not ordinary or hasattr(kind, "__del__"):
             raise Unsupported(f"it makes a {kind.__name__}")
         made = self.made(object.__new__(kind))
         self.call(self.special(made, "__init__"), args, kwargs)

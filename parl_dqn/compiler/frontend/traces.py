@@ -69,8 +69,7 @@ class Traces(Generic[Result]):
             _measure_ties()
             return tracer.guards, self._build(tracer, key)
         except Unsupported as error:
-            kind = Invalid if isinstance(error, Invalid) else Unsupported
-            return tracer.guards, kind(f"{error}{tracer.place()}")
+            return tracer.guards, type(error)(f"{error}{tracer.place()}")
         except Exception as error:  # such as an index out of range, which Paddle will raise too
             return tracer.guards, Invalid(f"{type(error).__name__}: {error}{tracer.place()}")
 
@@ -86,3 +85,7 @@ def _measure_ties() -> None:
     TIES.first_of_two = slope(lambda x: paddle.maximum(x, x.detach()))
     TIES.clip_passes = slope(lambda x: x.clip(0, 1)) == 1
     TIES.max_shares = slope(paddle.max) < 1
+    half = paddle.to_tensor([0.5], place="cpu")
+    TIES.rounds_to_even = half.round().item() == 0
+    TIES.where_gives_float32 = paddle.where(half > 0, 1.0, 0.0).dtype == paddle.float32
+    TIES.shape_dtype = paddle.shape(half).numpy().dtype.name

@@ -1,48 +1,29 @@
-"""A whole update as one graph: the loss, its gradients, clipping and the optimizer's step."""
+"""An update on a batch of arrays, which other compiled code may repeat."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import paddle
 
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments
-from parl_dqn.compiler.frontend.optimizers import Optimizer
-from parl_dqn.compiler.frontend.tensor_rules import node_of, require_unpatched, traced_call
+from parl_dqn.compiler.frontend.tensor_rules import traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.gradients import differentiate
-from parl_dqn.compiler.graph import Invalid, Node
-from parl_dqn.compiler.ops.memory import Output, Within, constant
-
-
-def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tensor, Node]]:
-    """Each tensor from outside that gets a gradient, with it."""
-    tensors = [traced for traced in t.recording.tensors.values() if traced.node.learns]
-    found = differentiate(result, seed, [traced.node for traced in tensors])
-    return [(traced.source, g) for traced, g in zip(tensors, found) if g is not None]
 
 
 class CompiledUpdate(Compiled):
-    weights: list[paddle.Tensor]  # that get a gradient
-    optimized: list[paddle.Tensor]
     forms: tuple[Any, ...]
     uses: np.ndarray
 
     @cached_property
     def native(self) -> "NativeUpdate | None":
-        """None unless it is small, logs nothing, and takes plain float32 arrays."""
+        """None unless it is small, changes only tensors, and takes plain float32 arrays."""
         places = [place for place in self.plan.inputs[: len(self.forms)] if place is not None]
         plain = all(place.dtype == np.float32 and place.flags.c_contiguous for place in places)
-        entry = self.plan.entry() if plain and not self.logs else None
+        entry = self.plan.entry() if plain and self.leaves_python_alone else None
         return None if entry is None else NativeUpdate(self, entry)
-
-    def has_gradients(self) -> bool:
-        for weight in self.optimized:  # noqa: SIM110, as a generator is slower
-            if weight.grad is not None:
-                return True
-        return False
 
 
 class NativeUpdate:
@@ -57,6 +38,7 @@ class NativeUpdate:
             np.empty(shape, np.float32) if place is None else place
             for place, (shape, _) in zip(places, found.forms)
         ]
+        self.results = found.result
         self._feeds = [*zip(places[len(found.forms) :], found.feeds)]
 
     def feed(self) -> bool:
@@ -73,59 +55,26 @@ class NativeUpdate:
             return False
         return not self._found.has_gradients()
 
-    def results(self) -> tuple[float, np.ndarray]:
-        outputs = self._found.plan.outputs
-        return outputs[0].item(), outputs[1].copy()
-
 
 class Update:
-    """`loss_of(owner, *arrays)` gives the loss and one more tensor. `owner` has the optimizer.
+    """`function(owner, *arrays)`, which steps an optimizer."""
 
-    `step` is the same update in Paddle.
-    """
-
-    def __init__(
-        self, loss_of: Callable[..., Any], step: Any, owner: Any, unlimited_retraces: bool
-    ) -> None:
-        self._loss_of, self._step, self._owner = loss_of, step, owner
+    def __init__(self, function: Callable[..., Any], owner: Any, unlimited_retraces: bool) -> None:
+        self._function, self._owner = function, owner
         self._traces = Traces(self._trace, unlimited_retraces)
         self.find = self._traces.find_usable
 
-    def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> tuple[float, np.ndarray] | None:
+    def run(self, found: CompiledUpdate, arrays: Sequence[Any]) -> Any:
         """None where a check failed. Nothing has then changed, and Paddle must take the batch."""
-        if found.has_gradients():  # an update in Paddle leaves none either
-            self._owner.optimizer.clear_grad(set_to_zero=False)
-        if found.trusted:
-            done = found.run(arrays)
-        else:
-            done = found.check(arrays, partial(self._paddle, found), 1) and found.plan.run(1)
-        if not done:
-            return None
-        if found.logs:
-            found.record_logs()
-        loss, other, *_ = found.plan.outputs
-        return loss.item(), other.copy()
+        done = found.run(arrays) if found.trusted else found.check(arrays, self._paddle)
+        return found.result() if done else None
 
     def _trace(self, t: Tracer, forms: tuple[Form, ...]) -> CompiledUpdate:
         given = arguments(t, forms)
-        require_unpatched(t, self._step)
-        optimizer = Optimizer(t, self._owner)
-        loss, other = (node_of(x, t) for x in traced_call(t, self._loss_of, self._owner, *given))
-        pairs = gradients_of(t, loss, constant(1.0))
-        if not pairs:
-            raise Invalid("the loss depends on no weight")
-        weights = [weight for weight, _ in pairs]
-        optimizer.require_plain(weights)
-        norm, stores = optimizer.step({id(weight): g for weight, g in pairs})
-        results = [Output()(Within()(node)) for node in (loss, other)]
-        results += [Output(dense=False)(g) for _, g in pairs]
-        compiled = CompiledUpdate(t, [[*results, norm], stores])
-        compiled.weights, compiled.optimized = weights, optimizer.weights
+        compiled = CompiledUpdate(t, traced_call(t, self._function, self._owner, *given))
         compiled.forms, compiled.uses = forms, self._traces.native_uses
         return compiled
 
     @paddle.enable_grad()
-    def _paddle(self, found: CompiledUpdate, *arrays: Any) -> list[Any]:
-        loss, other = self._loss_of(self._owner, *arrays)
-        gradients = paddle.grad([loss], found.weights, allow_unused=True)
-        return [None if x is None else x.numpy() for x in (loss, other, *gradients)]
+    def _paddle(self, *arrays: Any) -> Any:
+        return self._function(self._owner, *arrays)

@@ -41,6 +41,13 @@ def elu(x: Node, alpha: Any = 1.0) -> Node:
     return e.where(real(x) > 0, x, alpha * (e.exp(e.where(x > 0, 0, x)) - 1))
 
 
+@stands_for("nn.functional.celu")
+def celu(x: Node, alpha: Any = 1.0) -> Node:
+    if alpha <= 0:
+        raise Unsupported("its alpha is not positive")
+    return e.where(real(x) > 0, x, alpha * (e.exp(e.where(x > 0, 0, x) / alpha) - 1))
+
+
 @stands_for("nn.functional.selu")
 def selu(x: Node, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Node:
     return scale * elu(x, alpha)
@@ -99,12 +106,3 @@ def hardsigmoid(x: Node, slope: Any = 0.1666667, offset: Any = 0.5) -> Node:
 @stands_for("nn.functional.hardswish")
 def hardswish(x: Node) -> Node:
     return x * relu6(x + 3) / 6
-
-
-@stands_for("nn.functional.dropout")
-def dropout(
-    x: Node, p: float = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train"
-) -> Node:
-    if p and training:
-        raise Unsupported("it draws random numbers")
-    return x * (1 - p) if mode == "downscale_in_infer" else x

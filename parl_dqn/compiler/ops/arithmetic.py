@@ -7,7 +7,8 @@ from typing import Any
 
 from parl_dqn.compiler.graph import FUNCTIONS, Invalid, Node, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
-from parl_dqn.compiler.ops.memory import constant, exact
+from parl_dqn.compiler.ops.memory import LARGEST, Within, constant, exact
+from parl_dqn.compiler.ops.ties import TIES
 
 _NUMERIC = "float32", "int32", "int64"
 
@@ -75,17 +76,55 @@ FUNCTIONS.update(
     reciprocal=lambda x: 1 / real(x),
     rsqrt=lambda x: 1 / e.sqrt(real(x)),
     log2=lambda x: e.log(real(x)) / math.log(2),
+    log10=lambda x: e.log(real(x)) / math.log(10),
+    atan2=lambda x, y: e.atan2(real(x), real(y)),
+    isnan=lambda x: e.equal(e.equal(real(x), x), 0, dtype="bool"),
+    isinf=lambda x: e.equal(e.absolute(real(x)), math.inf, dtype="bool"),
+    isfinite=lambda x: e.less(e.absolute(real(x)), math.inf, dtype="bool"),
     divide=lambda x, y: e.divide(real(x), real(y)),
     lerp=lambda x, y, weight: real(x) + _fixed(weight, "weight") * (y - x),
     add_n=lambda inputs: reduce(FUNCTIONS["add"], inputs),
     clone=lambda x: x,
-    assign=lambda x: x if isinstance(x, Node) else real(x),
 )
 
 
 @stands_for("Tensor.__truediv__")
 def true_divide(x: Any, y: Any) -> Node:
     return e.divide(*_common(x, y)[:2])
+
+
+@stands_for("remainder", "mod", "floor_mod")
+def remainder(x: Any, y: Any) -> Node:
+    x, y, dtype = _common(x, y)
+    return Within()(e.remainder(x, y, dtype=dtype))
+
+
+@stands_for("floor_divide")
+def floor_divide(x: Any, y: Any) -> Node:
+    x, y, dtype = _common(x, y)
+    x, y = _fixed(x, "dividend"), _fixed(y, "divisor")
+    return Within()(e.floor(e.divide(e.subtract(x, e.remainder(x, y)), y) + 0.5, dtype=dtype))
+
+
+@stands_for("round")
+def rounded(x: Node) -> Node:
+    below = e.floor(real(x))
+    upward = e.remainder(below, 2) if TIES.rounds_to_even else e.less(0, x)
+    part = detach(x - below)
+    return below + detach(e.where(e.equal(part, 0.5), upward, e.less(0.5, part)))
+
+
+@stands_for("expm1")
+def expm1(x: Node) -> Node:
+    half = e.tanh(e.clip(real(x), -1, 1) * 0.5)  # near 0, exp(x) - 1 loses its digits
+    return e.where(e.absolute(x) < 0.5, 2 * half / (1 - half), e.exp(x) - 1)
+
+
+@stands_for("nan_to_num")
+def nan_to_num(x: Node, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Node:
+    out = e.where(e.equal(real(x), math.inf), LARGEST if posinf is None else posinf, x)
+    out = e.where(e.equal(x, -math.inf), -LARGEST if neginf is None else neginf, out)
+    return e.where(e.equal(x, x), out, nan)
 
 
 @stands_for("pow")
@@ -115,9 +154,13 @@ def clip(x: Node, min: Any = None, max: Any = None) -> Node:
 def where(condition: Node, x: Any, y: Any) -> Node:
     if condition.dtype != "bool":
         raise Invalid("its condition is not bool")
+    if type(x) is type(y) is int:
+        x = constant(x, "int64")
+    elif type(x) is type(y) is float and TIES.where_gives_float32:
+        x = constant(x)
     x, y, dtype = _common(x, y, (*_NUMERIC, "bool"))
-    if dtype == "number":  # Paddle makes float64 or int64 of two numbers, by its release
-        raise Unsupported("both of its choices are Python numbers")
+    if dtype == "number":
+        raise Unsupported("its choices are two Python numbers, of which Paddle makes float64")
     return e.where(condition, x, y, dtype=dtype)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from parl_dqn.compiler.graph import FUNCTIONS, Node, Unsupported, stands_for
+from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.arithmetic import cast, detach
 from parl_dqn.compiler.ops.memory import constant
-from parl_dqn.compiler.ops.shapes import expand, reshape, whole
+from parl_dqn.compiler.ops.shapes import along, expand, reshape, whole
 
 _DTYPES = {"b": "bool", "i": "int64", "f": "float32"}
 
@@ -49,6 +50,10 @@ FUNCTIONS.update(
 @stands_for("arange")
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Node:
     start, end = (0, start) if end is None else (start, end)
+    if any(isinstance(value, float) for value in (start, end, step)):
+        if dtype not in (None, "float32"):
+            raise Unsupported(f"it makes {dtype} of fractions")
+        return _made(np.arange(start, end, step), "float32")
     return _made(np.arange(*whole([start, end, step])), dtype or "int64")
 
 
@@ -63,6 +68,24 @@ def linspace(start: Any, stop: Any, num: int, dtype: Any = None) -> Node:
 @stands_for("eye")
 def eye(num_rows: int, num_columns: int | None = None, dtype: Any = None) -> Node:
     return _made(np.eye(num_rows, num_columns), dtype or "float32")
+
+
+@stands_for("tril")
+def tril(x: Node, diagonal: int = 0) -> Node:
+    return e.where(constant(np.tri(x.shape[-2], x.shape[-1], diagonal)), x, 0, dtype=x.dtype)
+
+
+@stands_for("triu")
+def triu(x: Node, diagonal: int = 0) -> Node:
+    return e.where(constant(np.tri(x.shape[-2], x.shape[-1], diagonal - 1)), 0, x, dtype=x.dtype)
+
+
+@stands_for("diag")
+def diag(x: Node) -> Node:
+    if x.ndim == 1:
+        return e.where(constant(np.eye(x.size)), x, 0, dtype=x.dtype)
+    rows, columns = x.shape
+    return along(reshape(x, [-1]), 0, slice(0, min(rows, columns) * (columns + 1), columns + 1))
 
 
 def _made(value: Any, dtype: str) -> Node:

@@ -1,8 +1,8 @@
 """The element-wise ops, each a formula and its gradient.
 
 A formula is written on `m`, an executor's numbers: they have arithmetic and comparisons, and `m`
-has where, abs, sqrt, floor, exp, log, tanh, sin, cos and pow. A gradient is written on nodes: it
-gets the gradient by the result, the result, and the operands.
+has where, abs, sqrt, floor, exp, log, tanh, sin, cos, pow and fmod. A gradient is written on nodes:
+it gets the gradient by the result, the result, and the operands.
 """
 
 import math
@@ -48,6 +48,19 @@ class Same(Op):
         return False
 
 
+@dataclass(frozen=True)
+class Leaf(Same):
+    """A weight's new value. Gradients by the weight end here."""
+
+    trainable: bool
+
+    def learns(self, *args: Node) -> bool:
+        return self.trainable
+
+    def gradient(self, node: Node, g: Node) -> list[None]:
+        return [None]
+
+
 def common_shape(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
@@ -74,6 +87,25 @@ def _log1p(m: Any, x: Any) -> Any:
     rounded = 1 + x
     near = m.where(rounded == 1, x, m.log(rounded) * (x / (rounded - 1)))
     return m.where(x > 1e10, m.log(x), near)
+
+
+def _atan2(m: Any, y: Any, x: Any) -> Any:
+    """The angle to the nearer axis is halved twice, after which a short series will do."""
+    steep = m.abs(x) < m.abs(y)
+    small, large = m.abs(m.where(steep, x, y)), m.abs(m.where(steep, y, x))
+    t = m.where(small == 0, small, small / large)
+    for _ in range(2):
+        t = t / (1 + m.sqrt(1 + t * t))
+    s = t * t
+    angle = 4 * t * (1 + s * (-1 / 3 + s * (1 / 5 + s * (-1 / 7 + s / 9))))
+    angle = m.where(steep, math.pi / 2 - angle, angle)
+    angle = m.where(x + 1 / x < 0, math.pi - angle, angle)  # which is also true of -0
+    return m.where(y + 1 / y < 0, 0 - angle, angle)
+
+
+def _remainder(m: Any, x: Any, y: Any) -> Any:
+    rest = m.fmod(x, y)
+    return m.where(rest * y < 0, rest + y, rest)
 
 
 def _shared(g: Node, first: Node, second: Node) -> tuple[Node, Node]:
@@ -106,7 +138,9 @@ cos: Elementwise = _op("cos", lambda m, x: m.cos(x), lambda g, y, x: [-g * sin(x
 tanh = _op("tanh", lambda m, x: m.tanh(x), lambda g, y, x: [g * (1 - square(y))])
 sigmoid = _op("sigmoid", lambda m, x: 1 / (1 + m.exp(0 - x)), lambda g, y, x: [g * y * (1 - y)])
 erf = _op("erf", _erf, lambda g, y, x: [g * exp(-square(x)) * (2 / math.sqrt(math.pi))])
-floor = _op("floor", lambda m, x: m.floor(x))
+atan2 = _op("atan2", _atan2, lambda g, _, y, x: (g * x / (x * x + y * y), -g * y / (x * x + y * y)))
+remainder = _op("remainder", _remainder, lambda g, r, x, y: (g, -g * floor((x - r) / y + 0.5)))
+floor: Elementwise = _op("floor", lambda m, x: m.floor(x))
 sign = _op("sign", lambda m, x: m.where(x > 0, 1, m.where(x < 0, -1, x)))
 absolute = _op("abs", lambda m, x: m.abs(x), lambda g, y, x: [g * sign(x)])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from parl_dqn.compiler.graph import Invalid, Node, Op, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
-from parl_dqn.compiler.ops.arithmetic import real
+from parl_dqn.compiler.ops.arithmetic import cast, real
 from parl_dqn.compiler.ops.memory import Within, constant
 from parl_dqn.compiler.ops.shapes import (
     along,
@@ -114,8 +114,11 @@ def gather_nd(x: Node, index: Node) -> Node:
 
 
 @stands_for("nn.functional.embedding")
-def embedding(x: Node, weight: Node) -> Node:
-    return _select(weight, [x], 0)
+def embedding(x: Node, weight: Node, padding_idx: int | None = None) -> Node:
+    rows = _select(weight, [x], 0)
+    if padding_idx is None:
+        return rows
+    return e.where(unsqueeze(e.equal(x, axis_of(padding_idx, weight.shape[0])), -1), 0, rows)
 
 
 @stands_for("nn.functional.one_hot")
@@ -131,26 +134,55 @@ def _select(x: Node, indices: list[Node], axis: int) -> Node:
     before, after = x.shape[:axis], x.shape[axis + len(indices) :]
     flat = indices[0]
     for index, size in zip(indices[1:], x.shape[axis + 1 :]):
-        flat = flat * size + below(index, size)
+        flat = cast(flat, index.dtype) * size + below(index, size)
     column = reshape(flat, [1] * axis + [-1] + [1] * len(after))
     taken = TakeAlong(axis)(reshape(x, [*before, -1, *after]), column)
     return reshape(taken, [*before, *flat.shape, *after])
 
 
+@stands_for("Tensor.__setitem__")
+def with_items(x: Node, key: Any, value: Any) -> Node:
+    """`x` after `x[key] = value`. A place that is named twice fails the run."""
+    value = cast(value, x.dtype) if isinstance(value, Node) else constant(value, x.dtype)
+    if isinstance(key, Node) and key.dtype == "bool" and value.size == 1:
+        if key.shape != x.shape[: key.ndim]:
+            raise Invalid("the mask does not fit")
+        mask = reshape(key, key.shape + (1,) * (x.ndim - key.ndim))
+        return e.where(mask, reshape(value, []), x, dtype=x.dtype)
+    places = subscript(constant(np.arange(x.size).reshape(x.shape), "int64"), key)
+    values, places = reshape(expand(value, places.shape), [-1]), reshape(places, [-1])
+    spread = AddAlong(0, (x.size,))
+    hits = reshape(Within(0, 1)(spread(expand(constant(1.0), places.shape), places)), x.shape)
+    return e.where(hits, reshape(spread(values, places), x.shape), x, dtype=x.dtype)
+
+
+def _by_tensors(x: Node, keys: list[Any]) -> Node:
+    """As in NumPy, a whole number beside a tensor or a list counts as one of them."""
+    if any(k is None for k in keys):
+        raise Unsupported("it mixes tensors with None")
+    axes, indices = [axis for axis, k in enumerate(keys) if not isinstance(k, slice)], []
+    for axis, k in enumerate(keys):
+        if isinstance(k, slice):
+            x = along(x, axis, k)
+        elif (k.dtype if isinstance(k, Node) else np.asarray(k).dtype) == "bool":
+            raise Unsupported("a mask selects elements, so the shape depends on the data")
+        else:
+            indices.append(
+                k if isinstance(k, Node) else constant(np.arange(x.shape[axis])[k], "int64")
+            )
+    if axes[-1] - axes[0] >= len(axes):
+        raise Unsupported("it has a slice between two tensors")
+    return _select(x, indices, axes[0])
+
+
 @stands_for("Tensor.__getitem__")
 def subscript(x: Node, key: Any) -> Node:
     keys = list(key) if isinstance(key, tuple) else [key]
-    tensors = [axis for axis, k in enumerate(keys) if isinstance(k, Node)]
-    if tensors:
-        others = [k for k in keys if not isinstance(k, Node)]
-        if any(keys[axis].dtype == "bool" for axis in tensors):
-            raise Unsupported("a mask selects elements, so the shape depends on the data")
-        if tensors[-1] - tensors[0] >= len(tensors) or any(k != slice(None) for k in others):
-            raise Unsupported("it mixes tensors with other indices")
-        return _select(x, [keys[axis] for axis in tensors], tensors[0])
     if ... in keys:
         at, named = keys.index(...), sum(k is not None for k in keys) - 1
         keys[at : at + 1] = [slice(None)] * (x.ndim - named)
+    if any(isinstance(k, Node | list) for k in keys):
+        return _by_tensors(x, keys)
     axis = 0
     for k in keys:
         if k is None:

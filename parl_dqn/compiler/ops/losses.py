@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from parl_dqn.compiler.graph import Node, Unsupported, stands_for
+from parl_dqn.compiler.graph import Invalid, Node, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
+from parl_dqn.compiler.ops.activations import softplus
 from parl_dqn.compiler.ops.arithmetic import detach, real
 from parl_dqn.compiler.ops.indexing import TakeAlong
 from parl_dqn.compiler.ops.memory import Within
@@ -40,6 +41,31 @@ def smooth_l1_loss(
     size = e.absolute(real(input) - real(label))
     losses = e.where(size <= delta, 0.5 * e.square(size), delta * (size - 0.5 * delta))
     return _reduced(losses / delta if is_huber is False else losses, reduction)
+
+
+@stands_for("_C_ops.kldiv_loss")
+def kl_divergence(x: Node, target: Node, reduction: str, is_log: bool = False) -> Node:
+    target = detach(real(target))
+    if is_log:
+        return _reduced(e.exp(target) * (target - x), reduction)
+    return _reduced(
+        e.where(target > 0, target * (e.log(e.maximum(target, 1e-37)) - x), 0), reduction
+    )
+
+
+@stands_for("nn.functional.nll_loss")
+def nll_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
+    if real(input).ndim != 2 or label.shape != input.shape[:1]:
+        raise Unsupported("it is not given a label for each row")
+    return _reduced(-reshape(TakeAlong(1)(input, reshape(label, [-1, 1])), [-1]), reduction)
+
+
+@stands_for("nn.functional.binary_cross_entropy_with_logits")
+def logistic_loss(logit: Node, label: Node, reduction: str = "mean") -> Node:
+    if real(logit).shape != real(label).shape:
+        raise Invalid("its input and its label differ in shape")
+    label = Within(0, 1)(detach(label))
+    return _reduced(softplus(logit) - logit * label, reduction)
 
 
 @stands_for("nn.functional.cross_entropy")

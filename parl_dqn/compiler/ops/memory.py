@@ -1,7 +1,8 @@
 """The ends of a graph: where values come from, where they go, and checks on the way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,8 +88,14 @@ class Store(Op):
         return list(zip(node.args[: self.count], node.args[self.count :]))
 
 
-def store(changes: dict[Node, Node], *first: Node) -> Node:
-    return Store(len(changes))(*changes, *changes.values(), *first)
+class Change(NamedTuple):
+    """New values for nodes of one shape, to be written in one pass, after `first` is computed."""
+
+    values: dict[Node, Node]
+    first: Sequence[Node] = ()
+
+    def store(self) -> Node:
+        return Store(len(self.values))(*self.values, *self.values.values(), *self.first)
 
 
 @dataclass(frozen=True)
@@ -98,8 +105,19 @@ class Within(Op):
     low: float = -LARGEST
     high: float = LARGEST
 
+    def gradient(self, node: Node, g: Node) -> list[Node]:
+        return [g]
+
     def lower(self, to: Builder, node: Node, *args: View) -> View:
         to.add(Check(args[0], self.low, self.high))
+        return args[0]
+
+
+@dataclass(frozen=True)
+class After(Op):
+    """Its first argument. The others are checks, which are made only if this one is used."""
+
+    def lower(self, to: Builder, node: Node, *args: View) -> View:
         return args[0]
 
 

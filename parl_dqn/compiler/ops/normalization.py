@@ -80,38 +80,72 @@ def layer_norm(
     shape = whole(normalized_shape)
     if x.shape[-len(shape) :] != shape:
         raise Invalid(f"shape {x.shape} does not end in {shape}")
-    axes = tuple(range(-len(shape), 0))
-    centred = detach(real(x)) - mean(detach(x), axes, True)
-    factor = 1 / e.sqrt(reduced("squares", centred, axes, True) / math.prod(shape) + epsilon)
-    return _affine(_Standardized(axes)(centred * factor, x, factor), weight, bias, shape)
+    return _affine(_standardized(x, tuple(range(-len(shape), 0)), epsilon)[0], weight, bias, shape)
 
 
-@stands_for("nn.functional.batch_norm")
+def _standardized(x: Node, axes: tuple[int, ...], epsilon: Any) -> tuple[Node, Node, Node]:
+    """With the mean and the variance."""
+    centred = detach(real(x)) - (centre := mean(detach(x), axes, True))
+    variance = reduced("squares", centred, axes, True) / (x.size // centre.size)
+    factor = 1 / e.sqrt(variance + epsilon)
+    return _Standardized(axes)(centred * factor, x, factor), centre, variance
+
+
 def batch_norm(
     x: Node,
-    running_mean: Node,
-    running_var: Node,
-    weight: Any = None,
-    bias: Any = None,
-    training: bool = False,
-    momentum: Any = 0.9,
-    epsilon: Any = 1e-5,
-    data_format: str = "NCHW",
-    use_global_stats: Any = None,
-) -> Node:
-    if training or use_global_stats is False:
-        raise Unsupported("it changes its running statistics")
-    if len({part is not None and part.learns for part in (weight, bias)}) > 1:
+    statistics: tuple[Node, Node],
+    weight: Any,
+    bias: Any,
+    momentum: Any,
+    epsilon: Any,
+    layout: str,
+    by_batch: bool,
+) -> list[Node]:
+    """The result; and `by_batch`, the new running mean and variance."""
+    _require_alike(weight, bias)
+    axis = 1 if layout[1] == "C" else x.ndim - 1
+    shape = (-1,) + (1,) * (x.ndim - 1 - axis)
+    if not by_batch:
+        centre, variance = (reshape(detach(part), shape) for part in statistics)
+        return [_affine((real(x) - centre) * (1 / e.sqrt(variance + epsilon)), weight, bias, shape)]
+    if x.size == x.shape[axis]:
+        raise Unsupported("it is given one sample")
+    out, *seen = _standardized(x, tuple(a for a in range(x.ndim) if a != axis), epsilon)
+    moved = (
+        old * momentum + reshape(new, [-1]) * (1 - momentum) for old, new in zip(statistics, seen)
+    )
+    return [_affine(out, weight, bias, shape), *moved]
+
+
+@stands_for("_C_ops.group_norm")
+def group_norm(x: Node, weight: Any, bias: Any, epsilon: Any, groups: int, layout: str) -> Node:
+    if layout != "NCHW":
+        raise Unsupported("its channels are last")
+    out = _standardized(reshape(x, [x.shape[0], groups, -1]), (2,), epsilon)[0]
+    return _affine(reshape(out, x.shape), weight, bias, (-1,) + (1,) * (x.ndim - 2))
+
+
+@stands_for("_C_ops.instance_norm")
+def instance_norm(x: Node, weight: Any, bias: Any, epsilon: Any) -> Node:
+    _require_alike(weight, bias)
+    return group_norm(x, weight, bias, epsilon, x.shape[1], "NCHW")
+
+
+def _require_alike(*parts: Node | None) -> None:
+    if len({part is not None and part.learns for part in parts}) > 1:
         raise Unsupported("only one of its weight and its bias learns")  # in Paddle, neither does
-    shape = (-1,) + (1,) * (x.ndim - 2) * (data_format[1] == "C")
-    centred = real(x) - reshape(detach(running_mean), shape)
-    factor = 1 / e.sqrt(reshape(detach(running_var), shape) + epsilon)
-    return _affine(centred * factor, weight, bias, shape)
 
 
 def _affine(x: Node, weight: Node | None, bias: Node | None, shape: Any) -> Node:
     x = x if weight is None else x * reshape(weight, shape)
     return x if bias is None else x + reshape(bias, shape)
+
+
+def gumbel_softmax(x: Node, uniform: Node, temperature: Any, hard: bool, axis: int) -> Node:
+    """Paddle's gradient leaves the temperature out, and with `hard` it goes by the ones."""
+    noisy = (detach(real(x)) - e.log(-e.log(uniform))) / temperature
+    out = e.equal(noisy, amax(noisy, axis, True)) if hard else softmax(noisy, axis)
+    return _Softmax(axis)(out, x)
 
 
 @stands_for("nn.functional.normalize")

@@ -77,7 +77,7 @@ class Contract(Linear):
         )
 
 
-@stands_for("matmul", "bmm", "mm")
+@stands_for("matmul", "bmm", "mm", "mv")
 def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = False) -> Node:
     if (transpose_x and x.ndim == 1) or (transpose_y and y.ndim == 1):
         raise Unsupported("it transposes a vector")
@@ -96,6 +96,12 @@ def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = Fals
 @stands_for("nn.functional.linear")
 def linear(x: Node, weight: Node, bias: Any = None) -> Node:
     return matmul(x, weight) if bias is None else matmul(x, weight) + bias
+
+
+@stands_for("_C_ops.bilinear")
+def bilinear(x: Node, y: Node, weight: Node, bias: Any) -> Node:
+    out = total(Contract("ni", "oij", "noj")(real(x), weight) * unsqueeze(real(y), 1), -1)
+    return out if bias is None else out + bias
 
 
 @stands_for("outer")

@@ -6,9 +6,18 @@ from typing import Any
 
 from parl_dqn.compiler.graph import Node, Op, Unsupported, stands_for
 from parl_dqn.compiler.ops import elementwise as e
-from parl_dqn.compiler.ops.arithmetic import cast, detach, real
+from parl_dqn.compiler.ops.arithmetic import cast, detach, logical_not, real
 from parl_dqn.compiler.ops.memory import exact
-from parl_dqn.compiler.ops.shapes import Broadcast, axis_of, expand, reshape, whole
+from parl_dqn.compiler.ops.shapes import (
+    Broadcast,
+    axis_of,
+    concat,
+    expand,
+    reshape,
+    split,
+    squeeze,
+    whole,
+)
 from parl_dqn.compiler.ops.ties import TIES
 from parl_dqn.compiler.steps import Builder, Reduce
 from parl_dqn.compiler.views import Shape, View
@@ -111,6 +120,20 @@ def amin(x: Node, axis: Any = None, keepdim: bool = False) -> Node:
 @stands_for("any")
 def any_(x: Node, axis: Any = None, keepdim: bool = False) -> Node:
     return amax(cast(x, "bool"), axis, keepdim)
+
+
+@stands_for("all")
+def all_(x: Node, axis: Any = None, keepdim: bool = False) -> Node:
+    return logical_not(any_(logical_not(x), axis, keepdim))
+
+
+@stands_for("prod")
+def product(x: Node, axis: Any = None, keepdim: bool = False) -> Node:
+    for place in (axes := axes_of(real(x), axis)):
+        while (size := x.shape[place]) > 1:  # by halves, so that a 0 has its right gradient
+            first, second, *odd = split(x, [size // 2] * 2 + [1] * (size % 2), place)
+            x = concat([first * second, *odd], place) if odd else first * second
+    return x if keepdim else squeeze(x, axes)
 
 
 @stands_for("argmax")

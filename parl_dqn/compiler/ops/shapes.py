@@ -177,10 +177,10 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 
 
 def along(x: Node, axis: int, places: slice) -> Node:
-    if (places.step or 1) < 0:
-        raise Unsupported("it slices backward")
     ranges = [range(size) for size in x.shape]
     ranges[axis] = ranges[axis][places]
+    if (back := ranges[axis]).step < 0 and back:
+        return Flip(axis)(along(x, axis, slice(back[-1], back[0] + 1, -back.step)))
     return x if len(ranges[axis]) == x.shape[axis] else Slice(tuple(ranges))(x)
 
 
@@ -194,7 +194,7 @@ def padded(x: Node, margins: Sequence[Sequence[int]], value: float = 0.0) -> Nod
     return x if shape == x.shape else Pad(ranges, shape, float(value))(x)
 
 
-@stands_for("reshape")
+@stands_for("reshape", "_C_ops.reshape", "_C_ops.view_shape")
 def reshape(x: Node, shape: Sequence[int]) -> Node:
     sizes = [size or x.shape[axis] for axis, size in enumerate(whole(shape))]
     if sizes.count(-1) == 1:
@@ -222,9 +222,15 @@ def squeeze(x: Node, axis: Any = None) -> Node:
     return reshape(x, [n for a, n in enumerate(x.shape) if n > 1 or a not in axes])
 
 
-@stands_for("transpose")
+@stands_for("transpose", "_C_ops.transpose")
 def transpose(x: Node, perm: Sequence[int]) -> Node:
     return Transpose(tuple(axis_of(axis, x.ndim) for axis in perm))(x)
+
+
+def swapped(x: Node, one: int, other: int) -> Node:
+    order = list(range(x.ndim))
+    order[one], order[other] = order[other], order[one]
+    return x if order == sorted(order) else transpose(x, order)
 
 
 @stands_for("t")
@@ -258,6 +264,24 @@ def tile(x: Node, repeat_times: Sequence[int]) -> Node:
     spread = reshape(x, [n for size in sizes for n in (1, size)])
     spread = expand(spread, [n for pair in zip(times, sizes) for n in pair])
     return reshape(spread, [count * size for count, size in zip(times, sizes)])
+
+
+@stands_for("repeat_interleave")
+def repeat_interleave(x: Node, repeats: int, axis: Any = None) -> Node:
+    x, axis = (flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
+    spread = unsqueeze(x, axis + 1)
+    spread = expand(spread, resized(spread.shape, axis + 1, operator.index(repeats)))
+    return reshape(spread, resized(x.shape, axis, -1))
+
+
+@stands_for("roll")
+def roll(x: Node, shifts: Any, axis: Any = None) -> Node:
+    if axis is None:
+        return reshape(roll(flatten(x), shifts, 0), x.shape)
+    for shift, place in zip(whole(shifts), whole(axis), strict=True):
+        if shift := shift % x.shape[place]:
+            x = concat(split(x, [-1, shift], place)[::-1], place)
+    return x
 
 
 @stands_for("concat")

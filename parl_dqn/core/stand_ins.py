@@ -1,11 +1,8 @@
 """Hooks are written for single steps with one action each. Stand-ins show other models that way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-from parl_dqn.compiler.frontend.guards import MISSING
-from parl_dqn.compiler.frontend.tracer import Manager, Tracer, rule
 
 
 class StandIn:
@@ -35,20 +32,3 @@ def standing_in(alg: Any, **models: Any) -> Iterator[None]:
         yield
     finally:
         vars(alg).update(before)
-
-
-@rule(standing_in)
-def _standing_in(t: Tracer, alg: Any, **models: Any) -> Manager:
-    def enter() -> Callable[[], None]:
-        before = t.overrides
-        t.overrides = before | {(id(alg), name): model for name, model in models.items()}
-        return lambda: setattr(t, "overrides", before)
-
-    return Manager(enter)
-
-
-@rule(StandIn.__getattr__)
-def _passed_on(t: Tracer, stand_in: StandIn, name: str) -> Any:
-    """Traced as it is written, an attribute that is absent would end the trace."""
-    found = t.attribute(stand_in.stands_for, name, stand_in)
-    return MISSING if found is stand_in else found

@@ -12,21 +12,22 @@ from parl_dqn._common.arrays import require_finite
 from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
-from parl_dqn._paddle.private import refresh_rate
+from parl_dqn._common.ownership import is_builtin
 from parl_dqn._paddle.tensors import as_tensor, on_host
-from parl_dqn.algorithms.checks import finite_loss
-from parl_dqn.algorithms.optimizers import optimizer_step
-from parl_dqn.algorithms.predicting import predict_array, predict_tensor
-from parl_dqn.algorithms.unrolling import predict_in_state
+from parl_dqn.backends.predicting import Method as Kept
+from parl_dqn.backends.predicting import predict_array, predict_tensor
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
 from parl_dqn.compiler.frontend.compiled import Form, NativeCall, forms_of
 from parl_dqn.compiler.frontend.functions import Function
+from parl_dqn.compiler.frontend.methods import Delegates, Method
 from parl_dqn.compiler.frontend.networks import Networks
-from parl_dqn.compiler.frontend.syncing import Sync
+from parl_dqn.compiler.frontend.tracer import rule
 from parl_dqn.compiler.frontend.updates import NativeUpdate, Update
 from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.core import trace_rules  # noqa: F401
 from parl_dqn.core.algorithm import models_of
 from parl_dqn.core.model import sync_weights
+from parl_dqn.core.stepping import checked_step, finite_loss
 from parl_dqn.memory.record import Rows, select
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.recurrent import state_size_of
@@ -34,6 +35,7 @@ from parl_dqn.models.recurrent import state_size_of
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
 _PLAIN_COLUMNS = "obs", "action", "reward", "next_obs", "discount", "weight"
 _LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in the cache
+_COPIED = "_alg", "_wanted", "_loss_of", "_in_state", "lock"
 _log = logging.getLogger("parl_dqn")
 
 
@@ -44,35 +46,56 @@ def _on_columns(function: Callable[..., Any], names: Names) -> Callable[..., Any
     return lambda alg, *columns: function(alg, dict(zip(names, columns)))
 
 
+def _minimize_loss(alg: Any, rows: Rows) -> Any:
+    return alg.minimize_loss(rows)
+
+
+def _sync(alg: Any, decay: float) -> None:
+    if hasattr(alg.model, "sync_weights_to"):
+        alg.model.sync_weights_to(alg.target_model, decay=decay)
+    else:
+        sync_weights(alg.model, alg.target_model, decay)
+
+
+def compiled_within(method: Kept) -> Kept:
+    """For a method that hands its work to the backend. A user's `learn` around it stays Python."""
+
+    @rule(method)
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise Delegates(f"it calls {method.__qualname__}, which is compiled by itself")
+
+    return method
+
+
 class Backend:
     """Takes the fastest of three ways whose numbers are Paddle's, and chooses again at each call.
 
     1. The networks and the hooks are compiled. 2. Paddle runs the hooks. 3. Paddle runs it all.
-    `loss_of(alg, rows)` gives the loss and the priorities; `step(alg, rows)` is the third way.
+    `loss_of(alg, rows)` gives the loss and the priorities. `in_state` is `forward_in_state`.
     """
 
     def __init__(
-        self, alg: Any, wanted: str, loss_of: Callable[..., Any], step: Callable[..., Any]
+        self, alg: Any, wanted: str, loss_of: Callable[..., Any], in_state: Callable[..., Any]
     ) -> None:
-        wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
-        self.__setstate__({"_alg": alg, "_wanted": wanted, "_loss_of": loss_of, "_step": step})
+        alg.wanted_backend = wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
+        self.__setstate__(dict(zip(_COPIED, (alg, wanted, loss_of, in_state, Lock()))))
         if wanted == "fused":
             self.name()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not inherit the addresses of the original's weights."""
-        return {name: vars(self)[name] for name in ("_alg", "_wanted", "_loss_of", "_step", "lock")}
+        return {name: vars(self)[name] for name in _COPIED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         alg: Any = state["_alg"]
         self._alg, self._wanted, self._loss_of = alg, state["_wanted"], state["_loss_of"]
-        self._step: Callable[..., Any] = state["_step"]
+        self._in_state: Callable[..., Any] = state["_in_state"]
         self._in_paddle = 0
-        self.lock: Lock = state.get("lock") or Lock()
+        self.lock: Lock = state["lock"]
         self._updates: dict[Names, Update] = {}
-        self._forward, self._sync = Function(predict_tensor, alg), Sync(alg)
-        self._forward_in_state = Function(predict_in_state, alg)
-        self._networks = Networks(alg, self._step, self._wanted == "fused")
+        self._forward, self._sync = Function(predict_tensor, alg), Method(_sync, alg)
+        self._forward_in_state = Function(self._in_state, alg)
+        self._networks = Networks(alg, self._wanted == "fused")
         self._methods: dict[Any, Function] = {}
         self._layout: tuple[Names, tuple[Form, ...]] | None = None  # of the last update
         self.native: NativeUpdate | None = None  # the last one again, for compiled code to call
@@ -100,7 +123,7 @@ class Backend:
         if out is not None:
             return out
         with self._paddle_runs():
-            return predict_in_state(self._alg, obs, state).numpy()
+            return self._in_state(self._alg, obs, state).numpy()
 
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         """`method(alg, obs)`: compiled, unless its caller may want gradients."""
@@ -144,8 +167,8 @@ class Backend:
 
     def _update_for(self, names: Names) -> Update:
         if names not in self._updates:
-            loss_of, unlimited = _on_columns(self._loss_of, names), self._wanted == "fused"
-            self._updates[names] = Update(loss_of, self._step, self._alg, unlimited)
+            function = _on_columns(_minimize_loss, names)
+            self._updates[names] = Update(function, self._alg, self._wanted == "fused")
         return self._updates[names]
 
     def _update_with_paddle(
@@ -164,13 +187,12 @@ class Backend:
         self._alg.optimizer.clear_grad(set_to_zero=False)
         loss.backward()
         if not self._networks.step():
-            refresh_rate(self._alg.optimizer)
-            optimizer_step(self._alg.optimizer, self._alg.max_grad_norm)
+            checked_step(self._alg.optimizer, self._alg.max_grad_norm, loss, priority)
         return result
 
+    @paddle.enable_grad()
     def _step_in_paddle(self, rows: Rows) -> tuple[float, np.ndarray]:
-        refresh_rate(self._alg.optimizer)
-        return self._step(self._alg, rows)
+        return self._alg.minimize_loss(rows)
 
     def priorities(self, rows: Rows) -> np.ndarray:
         """Those that `update` would give, with no update made."""
@@ -204,14 +226,9 @@ class Backend:
         return self._methods[key, names](*rows.values())
 
     def sync(self, decay: float) -> None:
-        model, target = self._alg.model, self._alg.target_model
-        if self._wanted != "paddle" and self._sync(decay):
-            return
-        with self._paddle_runs():
-            if hasattr(model, "sync_weights_to"):
-                model.sync_weights_to(target, decay=decay)
-            else:
-                sync_weights(model, target, decay)
+        if self._wanted == "paddle" or is_muted() or self._sync.run((decay,), {}) is None:
+            with self._paddle_runs():
+                _sync(self._alg, decay)
 
     def name(self) -> str:
         return self.describe().partition(" ")[0]
@@ -236,6 +253,20 @@ class Backend:
             return "fused"
         return self._description(found, refusal)
 
+    def last_acting(self) -> Any:
+        """For `explain`: a plan, a refusal, or None."""
+        return self._forward_in_state.last or self._forward.last
+
+    def last_update(self) -> Any:
+        """Likewise."""
+        if self._layout is None or self._setback:
+            return self._setback or None
+        names, forms = self._layout
+        found = self._update_for(names).find(forms)
+        if isinstance(found, Unsupported) and (refusal := self._refusal(forms, found)) is None:
+            return f"{found}. Its networks and its optimizer are still compiled"
+        return refusal if isinstance(found, Unsupported) else found
+
     def announce(self) -> str:
         """`describe`, for a caller who writes it in a log of their own."""
         self._described = self.describe()
@@ -252,7 +283,8 @@ class Backend:
 
     def _refusal(self, forms: tuple[Form, ...], hooks: Unsupported) -> Unsupported | None:
         """Why not even the networks can be compiled, if they cannot."""
-        if state_size_of(self._alg.model):  # it is only compiled together with the hooks
+        alg = self._alg  # a state, or a step of the user's, is only compiled with the hooks
+        if state_size_of(alg.model) or not is_builtin(alg.minimize_loss, alg):
             return hooks
         shape, dtype = forms[0] or ((), None)
         if dtype != np.uint8 or pixels_layer(self._alg.model) is None:
@@ -290,3 +322,6 @@ class Backend:
         rows = {"obs": batch, "action": action, "reward": column, "next_obs": batch}
         rows |= {"discount": column, "weight": column}
         return tuple(rows), forms_of(rows.values())
+
+
+rule(Backend.sync)(lambda t, backend, decay: t.call(_sync, [t.attribute(backend, "_alg"), decay]))

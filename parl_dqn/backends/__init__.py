@@ -1,0 +1,1 @@
+"""What does the arithmetic of a DQN: compiled plans where they are safe, and else Paddle."""

@@ -1,0 +1,88 @@
+"""A user's own `learn`, run as a compiled plan wherever that does just what Paddle would."""
+
+import functools
+import logging
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from parl_dqn._common.locks import Lock
+from parl_dqn._common.means import is_muted
+
+_log = logging.getLogger("parl_dqn")
+
+
+class Compilation:
+    """One algorithm's plans. They hold addresses, so a copy of the algorithm begins without."""
+
+    def __init__(self, alg: Any) -> None:
+        import parl_dqn.core.trace_rules  # noqa: F401, and only now, since Numba is slow to import
+
+        self._alg, self.lock, self._told = alg, Lock(), set[str]()
+        self.methods: dict[Callable[..., Any], Any] = {}
+        self.functions: dict[Callable[..., Any], Any] = {}
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """`function(alg, *args, **kwargs)`."""
+        with self.lock:
+            if (method := self.methods.get(function)) is None:
+                from parl_dqn.compiler.frontend.methods import Method
+
+                method = self.methods[function] = Method(function, self._alg)
+            if (found := method.run(args, kwargs)) is not None:
+                return found.result()
+            if (reason := method.reason()) and reason not in self._told:
+                self._told.add(reason)
+                _log.info("backend: Paddle runs %s (%s)", function.__qualname__, reason)
+        return function(self._alg, *args, **kwargs)
+
+    def function(self, function: Callable[..., Any]) -> Any:
+        """`function(alg, *arrays)`, which gives one tensor, as a compiled `Function`."""
+        if function not in self.functions:
+            from parl_dqn.compiler.frontend.functions import Function
+
+            self.functions[function] = Function(function, self._alg)
+        return self.functions[function]
+
+
+def compilation_of(alg: Any) -> Compilation | None:
+    """None where it is to run in Paddle: as asked, or as no `Algorithm` of ours."""
+    if getattr(alg, "wanted_backend", "paddle") == "paddle" or not hasattr(type(alg), "plans"):
+        return None
+    try:
+        return alg.plans
+    except AttributeError:
+        object.__setattr__(alg, "plans", Compilation(alg))
+        return alg.plans
+
+
+def backend_of(alg: Any) -> str:
+    """ "fused" or "paddle". A `learn` that has not run yet is taken to compile."""
+    if isinstance(said := getattr(alg, "backend", None), str):
+        return said
+    learn, plans = getattr(type(alg), "learn", None), compilation_of(alg)
+    if plans is None or not isinstance(learn, CompiledMethod):
+        return "paddle"
+    method = plans.methods.get(learn.__wrapped__)
+    return (
+        "paddle" if method and (method.setback or isinstance(method.last, Exception)) else "fused"
+    )
+
+
+class CompiledMethod:
+    """Takes the place of a function in its class."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        functools.update_wrapper(self, function)
+
+    def __get__(self, alg: Any, kind: type | None = None) -> Any:
+        return self if alg is None else MethodType(self, alg)
+
+    def __call__(self, alg: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_muted() or (compilation := compilation_of(alg)) is None:  # muted in a plan's check
+            return self.__wrapped__(alg, *args, **kwargs)
+        return compilation.call(self.__wrapped__, args, kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledMethod, (self.__wrapped__,)
