@@ -40,7 +40,7 @@ def compare(contestants: Contestants, unit: str, *, more_is_better: bool, rounds
         ratios = sorted(v / p if more_is_better else p / v for v, p in zip(values, peer))
         quarter = len(ratios) // 4
         spread = f"middle half {ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f}"
-        print(f"{name:40} {median(values):10,.1f} {unit}  {median(ratios):5.2f}x  ({spread})")
+        print(f"{name:40} {median(values):10,.2f} {unit}  {median(ratios):5.2f}x  ({spread})")
 
 
 def compare_groups(groups: list[Contestants], unit: str, **options: object) -> None:

@@ -37,6 +37,12 @@ def move_into(tensor: paddle.Tensor, holder: paddle.Tensor) -> None:
         holder._share_buffer_to(tensor)
 
 
+def set_gradient(weight: paddle.Tensor, gradient: paddle.Tensor) -> None:
+    """A copy. After `clear_grad`, the next `backward` would overwrite it, and not add to it."""
+    weight.grad = gradient
+    weight._unset_fake_empty()
+
+
 def has_memory(tensor: paddle.Tensor) -> bool:
     return bool(tensor._is_initialized())
 

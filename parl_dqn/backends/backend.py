@@ -95,7 +95,7 @@ class Backend:
         self._updates: dict[Names, Update] = {}
         self._forward, self._sync = Function(predict_tensor, alg), Method(_sync, alg)
         self._forward_in_state = Function(self._in_state, alg)
-        self._networks = Networks(alg, self._wanted == "fused")
+        self._networks = Networks(alg, checked_step, self._wanted == "fused")
         self._methods: dict[Any, Function] = {}
         self._layout: tuple[Names, tuple[Form, ...]] | None = None  # of the last update
         self.native: NativeUpdate | None = None  # the last one again, for compiled code to call
@@ -264,7 +264,7 @@ class Backend:
         names, forms = self._layout
         found = self._update_for(names).find(forms)
         if isinstance(found, Unsupported) and (refusal := self._refusal(forms, found)) is None:
-            return f"{found}. Its networks and its optimizer are still compiled"
+            return f"{found}. Its networks are still compiled"
         return refusal if isinstance(found, Unsupported) else found
 
     def announce(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from parl_dqn.compiler.graph import Node, needed_for
+from parl_dqn.compiler.ops.elementwise import Leaf
 from parl_dqn.compiler.ops.reductions import summed_to
 from parl_dqn.compiler.ops.shapes import Pad, tiled
 
@@ -19,6 +20,17 @@ def differentiate(result: Node, seed: Node, weights: Sequence[Node]) -> list[Nod
             if arg.learns and gradient is not None:
                 parts.setdefault(arg, []).append(summed_to(gradient, arg.shape))
     return [_total(parts[weight]) if weight in parts else None for weight in weights]
+
+
+def on_the_way_back(result: Node) -> set[Node]:
+    """The nodes between it and the weights."""
+    found, waiting = set(), [result]
+    while waiting:
+        node = waiting.pop()
+        if node.learns and node.args and not isinstance(node.op, Leaf) and node not in found:
+            found.add(node)
+            waiting += node.args
+    return found
 
 
 def _total(parts: list[Node]) -> Node:

@@ -64,6 +64,10 @@ def pooling(**more):
     )
 
 
+CONVOLUTION = {"stride": some([1, 2]), "padding": some([0, 1, "SAME", "VALID"])}
+CONVOLUTION |= {"dilation": some([1, 2]), "groups": some([1, 2])}
+
+
 def along_an_axis(*values, **options):
     indices = some([(3, 4, 5), (3, 4, 2), (3, 1, 5), (1, 1, 2)]).flatmap(lambda s: whole(3, *s))
     return call(X, indices | whole(3, 3, 4, 5), *values, AXES, **options)
@@ -102,7 +106,9 @@ CALLS = {
     "full_like": call(ANY, NUMBERS, dtype=OR_NO_DTYPE),
     **{name: call(SHAPES, dtype=OR_NO_DTYPE) for name in ("zeros", "ones")},
     **{name: call(ANY, dtype=OR_NO_DTYPE) for name in ("zeros_like", "ones_like")},
-    "arange": call(start=floats, end=some([None, 5, -3]), step=some([1, 2, -1]), dtype=OR_NO_DTYPE),
+    "arange": call(
+        start=floats, end=some([None, 5, -3]), step=some([1, 2, -1, 0.25]), dtype=OR_NO_DTYPE
+    ),
     "linspace": call(floats, floats, st.integers(1, 4), dtype=OR_NO_DTYPE),
     "eye": call(st.integers(1, 3), num_columns=some([None, 2]), dtype=OR_NO_DTYPE),
     "take_along_axis": along_an_axis(broadcast=flags),
@@ -126,6 +132,26 @@ CALLS = {
         *[real(2, 4, 4) | real(4, 4, seed=1) | real(4)] * 2, transpose_x=flags, transpose_y=flags
     ),
     "softmax": call(X | real(3, 4), dim=st.none() | AXES, dtype=OR_NO_DTYPE),
+    **{name: call(ANY, axis=AXES, descending=flags) for name in ("sort", "argsort")},
+    "topk": call(X, st.integers(1, 4), axis=st.none() | AXES, largest=flags, sorted=flags),
+    "cumsum": call(ANY, axis=st.none() | AXES, dtype=OR_NO_DTYPE),
+    "prod": reducing(Y | Y.map(lambda y: y.detach().round())),
+    "all": reducing(MASK),
+    **{
+        name: call(ANY, Y | whole(4, 3, 4, 5).map(lambda y: -1 - y))
+        for name in ("remainder", "floor_divide")
+    },
+    "nan_to_num": call(X | X.map(lambda x: x.detach().floor().log()), nan=floats, neginf=floats),
+    "roll": call(X, some([1, -2, 7, [1, 2]]), axis=st.none() | AXES | some([[0, 2]])),
+    "repeat_interleave": call(X, st.integers(1, 3), axis=st.none() | AXES),
+    **{name: call(ANY, diagonal=st.integers(-2, 2)) for name in ("tril", "triu")},
+    "moveaxis": call(X, AXES, AXES),
+    "cdist": call(X, real(3, 2, 5, seed=4), p=some([1, 2.0])),
+    "einsum": call(
+        some(["abc,abc", "abc,dbc->da", "abc,abd->adc", "...c,...c->...", "abc,dec->b", "abc,abd"]),
+        X,
+        Y,
+    ),
 }
 
 _FUNCTIONAL = {
@@ -138,14 +164,6 @@ _FUNCTIONAL = {
     "softplus": call(X, beta=floats, threshold=floats),
     "hardtanh": call(X, min=floats, max=floats),
     "hardsigmoid": call(X, slope=floats, offset=floats),
-    "dropout": call(
-        X,
-        p=some([0, 0.3, 1.0]),
-        axis=some([None, 1]),
-        training=flags,
-        inplace=flags,
-        mode=some(["upscale_in_train", "downscale_in_infer"]),
-    ),
     "embedding": call(
         whole(4, 2, 3), real(4, 5), padding_idx=some([None, 0, -1]), max_norm=some([None, 0.5])
     ),
@@ -165,10 +183,39 @@ _FUNCTIONAL = {
     "avg_pool2d": pooling(exclusive=flags, divisor_override=some([None, None, 2])),
     "adaptive_avg_pool2d": call(IMAGES, PAIRS | some([8, (None, 2)]), data_format=LAYOUTS),
     "adaptive_max_pool2d": call(IMAGES, PAIRS | some([8, (None, 2)]), return_mask=flags),
+    "celu": call(X, alpha=floats),
+    "glu": call(X, axis=some([1, -2])),
+    "cosine_similarity": call(X, Y, axis=AXES),
+    "bilinear": call(real(3, 4), real(3, 5), real(2, 4, 5), bias=st.none() | real(1, 2)),
+    "conv1d": call(X, real(6, 4, 2) | real(6, 2, 3), **CONVOLUTION),
+    "conv3d": call(real(2, 4, 5, 4, 5), real(6, 4, 2, 1, 2) | real(4, 2, 3, 2, 2), **CONVOLUTION),
+    "conv2d_transpose": call(
+        real(2, 4, 3, 4), real(4, 3, 3, 2), output_padding=some([0, 1]), **CONVOLUTION
+    ),
+    **{
+        f"{kind}_pool1d": call(
+            X, st.integers(2, 3), stride=some([None, 1, 2]), padding=some([0, 1]), ceil_mode=flags
+        )
+        for kind in ("max", "avg")
+    },
+    "instance_norm": call(IMAGES, weight=real(3), bias=real(3, seed=1), eps=some([1e-5, 0.1])),
+    "interpolate": st.tuples(
+        st.tuples(IMAGES),
+        st.fixed_dictionaries(
+            {"size": some([[3, 4], [12, 7], [5, 13]])},
+            optional={"mode": some(["nearest", "bilinear"]), "align_corners": flags},
+        )
+        | st.fixed_dictionaries({"scale_factor": some([2, 0.5, 1.5])}),
+    ),
+    "kl_div": call(X, positive(3, 4, 5) | Y, reduction=REDUCTIONS | some(["batchmean"])),
+    "nll_loss": call(real(3, 4), whole(4, 3), reduction=REDUCTIONS, ignore_index=some([-100, 1])),
+    "binary_cross_entropy_with_logits": call(
+        X, MASK.map(lambda mask: mask.astype("float32") * 0.9), reduction=REDUCTIONS
+    ),
     "pad": call(
-        IMAGES,
-        some([[1, 0, 2, 1], [0, 1, 0, 0], [1, 2]]),
-        mode=some(["constant", "reflect"]),
+        IMAGES | X,
+        some([[1, 0, 2, 1], [0, 1, 0, 0], [1, 2], [0, 0, 1, 0, 0, 2, 1, 1]]),
+        mode=some(["constant", "reflect", "replicate", "circular"]),
         value=floats,
         data_format=LAYOUTS,
         pad_from_left_axis=flags,
@@ -187,7 +234,7 @@ _FUNCTIONAL = {
         positive(3),
         weight=real(3),
         bias=real(3, seed=1),
-        training=flags,
+        training=st.just(False),  # for the other mode, see test_python.py
         momentum=floats,
         epsilon=some([1e-5, 1e-3]),
         data_format=LAYOUTS,

@@ -77,7 +77,34 @@ CHAINED = {
     "max_pool": lambda x, y: x + F.max_pool2d(y, 3, 1, 1),
 }
 
+
+def with_items(x, y):
+    x = x * 1
+    x[:, :, 1:] = y[:, :, :1]
+    x[paddle.arange(len(x)), 0, y.argmax(2)[:, 0, 0], 1] = y[:, 0, 0, 0]
+    x[y > 1] = 2.0
+    return x
+
+
+def not_finite(x, y):
+    z = x.detach().log() / y.detach().floor()
+    return paddle.stack([z.isnan(), z.isinf(), z.isfinite()])
+
+
 OTHERS = {
+    "items": with_items,
+    "indices": lambda x, y: x[:, :, [2, 0, 2]][..., ::-2] + y[:, :, [1, 0, 0]][..., 2:3],
+    "selection": lambda x, y: x[y > -9].mean() + y[x[..., 0] > -0.5].sum(),
+    "angles": lambda x, y: paddle.atan2(x, y) + pos(x).log10() + y.tanh().expm1() + x,
+    "rounding": lambda x, y: ((x.detach() * 4).floor() / 2).round() + y.detach() % -0.7 + x,
+    "whole division": lambda x, y: (x.argmax(1) - 5) // 3 + (y.argmax(1) - 5) % 3,
+    "not finite": not_finite,
+    "sizes": lambda x, y: x.reshape([paddle.shape(x)[0] * paddle.shape(x)[1], -1]) * int(y.numel()),
+    "diag": lambda x, y: (
+        paddle.diag(x[0, 0]) * paddle.mv(paddle.diag(y[0, 0, 0]), x[0, 0, 0]).sum()
+    ),
+    "einsum": lambda x, y: paddle.einsum("...ij,nckj,nckl->n...l", x[0], y, x) * 0.01,
+    "1-D": lambda x, y: F.adaptive_max_pool1d(x[0], 2) + F.adaptive_avg_pool1d(y[0], 2),
     "steps": lambda x, y: (x * 3).floor() + y.ceil() + x.sign() + y,
     "casts": lambda x, y: (
         (x.detach() * 3).astype("int64") * 2 - paddle.cast(y > 0, "int64").clip(0, 1)

@@ -22,8 +22,7 @@ from paddle import nn
 
 from parl_dqn import DQN, MLP, Dueling, InputError
 from parl_dqn.algorithms import dqn
-from parl_dqn.algorithms import update as updating
-from parl_dqn.core import model
+from parl_dqn.core import model, stepping
 
 
 def move(tensor):
@@ -88,7 +87,7 @@ CHANGES = {
     "gradient hook": (lambda alg: alg.model.head[0].bias.register_hook(lambda g: -g), "paddle"),
     "own rate": (
         lambda alg: alg.model.head[0].bias.optimize_attr.update(learning_rate=3),
-        "paddle",
+        "fused",
     ),
     "unknown op": (lambda alg: setattr(alg.model.head[1], "forward", paddle.atan), "paddle"),
 }
@@ -110,7 +109,7 @@ REPLACED = {
     "an optimizer's step": (lambda alg: alg.optimizer, "step"),
     "Adam.step": (lambda alg: paddle.optimizer.Adam, "step"),
     "our pick": (lambda alg: dqn, "pick"),
-    "our clipping": (lambda alg: updating, "clip_gradients"),
+    "our clipping": (lambda alg: stepping, "clip_gradients"),
     "our sync": (lambda alg: model, "sync_weights"),
     "relu": (lambda alg: paddle.nn.functional, "relu"),
     "a tensor's method": (lambda alg: paddle.Tensor, "abs"),
@@ -246,27 +245,16 @@ def test_a_target_of_another_form_is_not_synced():
         alg.sync_target()
 
 
-class Sorted(MLP):
+class Unusual(MLP):
     def forward(self, obs):
-        return super().forward(obs.sort())
-
-
-def adam_with(**options):
-    return lambda **given: paddle.optimizer.Adam(**given, **options)
-
-
-def head_only(learning_rate, parameters):
-    return paddle.optimizer.Adam(learning_rate, parameters=parameters[-2:])
+        return super().forward(obs.atan())
 
 
 @pytest.mark.parametrize(
     ("make", "optimizer", "reason"),
     [
-        (lambda: Sorted(4, 3), None, "sort has no compiled form, at test_changes.py"),
+        (lambda: Unusual(4, 3), None, "atan has no compiled form.*, at test_changes.py"),
         (small_mlp, paddle.optimizer.Adamax, "Adamax"),
-        (small_mlp, adam_with(weight_decay=paddle.regularizer.L1Decay(0.1)), "weight decay"),
-        (small_mlp, adam_with(grad_clip=nn.ClipGradByNorm(1)), "ClipGradByNorm"),
-        (small_mlp, head_only, "neither in the optimizer nor frozen"),
     ],
 )
 def test_auto_falls_back_where_fused_is_refused(make, optimizer, reason):
@@ -281,7 +269,7 @@ def test_fused_stays_an_error_after_a_change_that_it_cannot_follow():
     alg = DQN(small_mlp(), backend="fused")
     alg.model.head[1].forward = paddle.atan
     for _ in range(2):
-        with pytest.raises(InputError, match="it calls atan"):
+        with pytest.raises(InputError, match="atan has no compiled form"):
             alg.learn(**random_batch())
 
 

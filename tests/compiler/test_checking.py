@@ -1,6 +1,7 @@
 """A wrong plan is caught whatever its first input is, and the user is told."""
 
 import logging
+import time
 
 import numpy as np
 import paddle
@@ -53,13 +54,13 @@ def test_a_last_layer_of_zeros_does_not_pass_a_wrong_plan(wrong_relu):
         assert_acts_as_paddle(alg, random_batch()["obs"])
 
 
-class Counting(DQN):
+class Timed(DQN):
     def td_target(self, batch):
-        self.calls = getattr(self, "calls", 0) + 1
+        self.began = time.time()
         return super().td_target(batch)
 
 
-@pytest.mark.parametrize("kind", [DQN, Counting])
+@pytest.mark.parametrize("kind", [DQN, Timed])
 def test_a_wrong_update_is_logged_and_the_backend_is_paddle(kind, wrong_relu, caplog):
     ours, theirs = on_both_backends(kind=kind)
     with caplog.at_level(logging.INFO, "parl_dqn"):

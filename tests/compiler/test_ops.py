@@ -1,5 +1,7 @@
 """Every op, alone and in random graphs, gives Paddle's values and gradients."""
 
+from functools import partial
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -37,7 +39,8 @@ def test_the_table_uses_every_op(monkeypatch):
         monkeypatch.setitem(FUNCTIONS, name, noting)
     for function in TABLE.values():
         compiled(function, weights((2, 2, 4, 4), (2, 2, 4, 4)))
-    assert {name for name, f in FUNCTIONS.items() if f.__wrapped__ not in used} <= CALLS.keys()
+    unused = {name for name, f in FUNCTIONS.items() if f.__wrapped__ not in used}
+    assert {name for name in unused - CALLS.keys() if not name.startswith("_C_ops.")} == set()
 
 
 @st.composite
@@ -70,6 +73,18 @@ def test_a_product_of_any_size(height, inner, width):
     assert_as_paddle(lambda a, b, c, d: F.relu(a @ b + c) + a.matmul(d, transpose_y=True), tensors)
 
 
+class Twice(nn.Layer):
+    """The second time from the state that the first has left."""
+
+    def __init__(self, kind, **options):
+        super().__init__()
+        self.layer = kind(5, 20, 2, **options)
+
+    def forward(self, x):
+        out, state = self.layer(x)
+        return self.layer(x * 2, state)[0] + out
+
+
 LAYERS = {
     "conv": (lambda: nn.Conv2D(3, 18, 3, 2, "same", bias_attr=False), (2, 3, 8, 9)),
     "conv padded": (lambda: nn.Conv2D(16, 32, (3, 2), padding=(1, 2)), (2, 16, 5, 4)),
@@ -79,6 +94,12 @@ LAYERS = {
         (2, 3, 9, 8),
     ),
     "norm": (lambda: nn.Sequential(nn.LayerNorm(5), nn.PReLU(), nn.Identity()), (3, 5)),
+    **{
+        f"{kind.__name__} {way}": (partial(Twice, kind, direction=way, time_major=major), (3, 3, 5))
+        for kind in (nn.LSTM, nn.GRU, nn.SimpleRNN)
+        for way, major in (("forward", True), ("bidirect", False))
+    },
+    "groups": (lambda: nn.GroupNorm(2, 6), (3, 6, 2, 5)),
     "GRU": (lambda: nn.GRUCell(5, 20), (3, 5)),
     "LSTM": (lambda: nn.LSTMCell(5, 20), (3, 5)),
     **{
@@ -142,7 +163,7 @@ def test_ties_go_as_in_this_release_of_paddle(name):
     assert_as_paddle(CORNERS[name], [paddle.to_tensor(values, stop_gradient=False)])
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sigmoid", "erf", "sqrt"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sqrt"])
 def test_functions_hold_over_the_whole_range(name):
     sizes = np.concatenate([np.geomspace(1e-30, 1e30, 4000), np.linspace(0, 100, 4000), [np.inf]])
     x = np.concatenate([sizes, -sizes, [np.nan]]).astype(np.float32)
@@ -156,9 +177,9 @@ def test_functions_hold_over_the_whole_range(name):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: paddle.cumsum(x), "it calls cumsum"),
-        (lambda x: x.sort(), "a tensor's sort has no compiled form"),
-        (lambda x: x[x > 0], "a mask selects elements"),
+        (lambda x: paddle.cumprod(x, 0), "cumprod has no compiled form"),
+        (lambda x: x.median(), ", in median"),
+        (lambda x: x[x > 0] * 2, "a mask selects elements"),
         (lambda x: x.astype("float64"), "casts float32 to float64"),
         (lambda x: x.argmax(1) * x[:, 0], "arithmetic on int64 and float32"),
     ],

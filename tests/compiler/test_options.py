@@ -52,7 +52,9 @@ def test_an_op_with_drawn_options(name):
 
         def function():
             out = op(*args, **options)
-            return paddle.concat([x.flatten() for x in out]) if isinstance(out, list) else out
+            if isinstance(out, list | tuple):
+                return paddle.concat([x.flatten().astype(out[0].dtype) for x in out])
+            return out
 
         tensors = paddle.utils.flatten([args, options])
         outcomes.append(is_compiled_as_paddle(function, tensors))
@@ -67,12 +69,14 @@ def test_every_op_with_options_has_them_drawn():
             p.default is not p.empty for p in inspect.signature(function).parameters.values()
         )
 
-    drawn = {FUNCTIONS[name] for name in CALLS}
-    assert [name for name, f in FUNCTIONS.items() if has_options(f) and f not in drawn] == []
+    drawn = {FUNCTIONS[name] for name in CALLS if name in FUNCTIONS}
+    assert [name for name, f in FUNCTIONS.items() if has_options(f) and f not in drawn] == [
+        "_C_ops.kldiv_loss"  # by way of kl_div
+    ]
 
 
 @pytest.mark.parametrize(
-    "symbol", ["+", "-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=", "&"]
+    "symbol", ["+", "-", "*", "/", "**", "//", "%", "<", "<=", ">", ">=", "==", "!=", "&"]
 )
 @given(st.tuples(ANY, ANY | NUMBERS) | st.tuples(NUMBERS, ANY))
 def test_an_operator_on_any_dtypes(symbol, operands):
@@ -101,7 +105,8 @@ SUSPECTS = {
     "soft labels": lambda x: F.cross_entropy(x, x.detach().abs(), soft_label=True),
     "int64 and back": lambda x: (x * 3).astype("int64").astype("float32") * 5 + x,
     "bool and a half": lambda x: (x > 0) > 0.5,
-    "a size in the place of a name": lambda x: x.reshape(-1, 1),
+    "a place named twice": lambda x: (y := x * 1).__setitem__([0, 0], x) or y,
+    "equal values' order": lambda x: x.sign().argsort(),
     "in place": lambda x: F.silu(y := x * 1, True) + y,
 }
 

@@ -153,21 +153,56 @@ def in_a_handler(self, x):
         return x * 2
 
 
+def counts_globally(self, x):
+    global SCALE
+    SCALE += 0.1
+    return x * SCALE
+
+
+def keeps_a_mean(self, x):
+    self.tensor = 0.9 * self.tensor + 0.1 * x.detach().mean()
+    return x - self.tensor
+
+
+def reads_what_it_appends(self, x):
+    self.calls_seen.append(1)
+    return x / len(self.calls_seen)
+
+
+def writes_to_a_view(self, x):
+    shift = paddle.zeros([2, 3])
+    shift[0][1] = 5.0
+    return x + shift.sum()
+
+
 IMPURE = {
-    **{f.__name__: f for f in (cools, counts, appends, appends_by_another_name, stores)},
+    **{f.__name__: f for f in (appends_by_another_name, reads_what_it_appends, writes_to_a_view)},
     **{f.__name__: f for f in (writes_an_array, scales_an_array, advances, in_a_handler)},
     "random": lambda self, x: x * random.random(),
     "numpy.random": lambda self, x: x + np.random.normal(),
-    "randn": lambda self, x: x + paddle.randn(x.shape),
-    "dropout": lambda self, x: F.dropout(x, 0.5),
     "if": lambda self, x: x * 2 if x.mean() > 0 else x,
     "and": lambda self, x: (x.sum() < 0 and x * 3) if x.sum() < 0 else x,
     "numpy()": lambda self, x: x / np.abs(x.numpy()).max().item(),
     "item": lambda self, x: x * x.mean().item(),
     "float": lambda self, x: x - float(x.max()),
     "max": lambda self, x: x * max(x.mean(), x.std()),
-    "in place": lambda self, x: x.clone().scale_(2),
 }
+WITH_EFFECTS = {
+    **{f.__name__: f for f in (cools, counts, appends, stores, counts_globally, keeps_a_mean)},
+    "randn": lambda self, x: x + paddle.randn(x.shape) * paddle.uniform([1], min=0.5),
+    "dropout by rows": lambda self, x: F.dropout(x, 0.5, axis=0),
+    "in place": lambda self, x: x.clone().scale_(2),
+    "a buffer in place": lambda self, x: x * self.tensor.scale_(0.9).clone(),
+}
+
+
+@everywhere
+@pytest.mark.parametrize("name", WITH_EFFECTS)
+def test_writes_and_draws_are_compiled_and_happen_as_often(name, place):
+    def between(alg, update):
+        globals().update({} if update else {"SCALE": 1.0})
+
+    assert tier(run(in_place(place, WITH_EFFECTS[name]), between)) == ALL
 
 
 @everywhere
@@ -386,14 +421,23 @@ def test_code_that_is_replaced_in_mid_run(what):
     assert tier(run(make, between)) == ALL
 
 
-@pytest.mark.parametrize("layer", [lambda: nn.BatchNorm1D(8), lambda: nn.Dropout(0.3)])
-def test_batch_norm_and_dropout_learn_in_paddle_and_act_compiled(layer):
+def test_batch_norm_keeps_paddles_running_statistics():
     def make(**options):
-        return DQN(nn.Sequential(nn.Linear(4, 8), layer(), nn.Linear(8, 3)), **options)
+        first = nn.Linear(4, 8, bias_attr=False)
+        return DQN(nn.Sequential(first, nn.BatchNorm1D(8), nn.Linear(8, 3)), **options)
 
-    alg = run(make)
-    assert tier(alg) == PADDLE
-    assert alg.update_backend._forward(random_batch()["obs"]) is not None
+    alg = run(make, lambda alg, update: alg.sync_target(0.5))
+    assert tier(alg) == ALL and alg.model[1]._mean.abs().max() > 0.01
+
+
+def test_a_model_is_not_taken_for_a_library_by_its_name(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    text = "import parl_dqn as parl\n"
+    text += "change = lambda self, x: x + parl.pick(x[:, None], x[:, None].argmax(1))"
+    for name in (names := ("random_walk", "logging_dqn")):
+        (tmp_path / f"{name}.py").write_text(text)
+    for name in names:
+        assert tier(run(in_place("hook", __import__(name).change))) == ALL
 
 
 def test_gradients_flow_through_predict():
@@ -422,7 +466,7 @@ class ThroughPredict(DQN):
 
 class ThroughPredictAndCounting(ThroughPredict):
     def td_loss(self, out, batch, target):
-        self.calls = getattr(self, "calls", 0) + 1
+        self.calls = random.random()
         return super().td_loss(out, batch, target)
 
 
@@ -489,7 +533,7 @@ class Snapshots(DQN):
         (OwnGradientsInALayer, PADDLE),
         (Penalized, ALL),
         (Taught, ALL),
-        (Coupled, NETWORKS),
+        (Coupled, ALL),
         (Snapshots, NETWORKS),
     ],
 )
@@ -515,14 +559,14 @@ def test_a_weight_transposed_in_place(network):
 
 
 def test_the_log_names_the_line_once(caplog):
-    alg = in_place("hook", counts)()
+    alg = in_place("hook", IMPURE["if"])()
     with caplog.at_level(logging.INFO, "parl_dqn"):
         for _ in range(4):
             alg.learn(**random_batch())
-    line = counts.__code__.co_firstlineno + 1
+    line = IMPURE["if"].__code__.co_firstlineno
     assert [record.getMessage() for record in caplog.records] == [
-        "backend: fused (networks only; Paddle runs the hooks: it changes the attribute calls, "
-        f"at test_python.py:{line})"
+        "backend: fused (networks only; Paddle runs the hooks: Python branches on a tensor's "
+        f"value, at test_python.py:{line})"
     ]
 
 

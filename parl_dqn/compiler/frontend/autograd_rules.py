@@ -12,8 +12,9 @@ from parl_dqn.compiler.frontend.recording import ZEROED
 from parl_dqn.compiler.frontend.tensor_rules import METHODS, PROPERTIES
 from parl_dqn.compiler.frontend.tracer import Tracer, rule
 from parl_dqn.compiler.frontend.values import Traced
-from parl_dqn.compiler.gradients import differentiate
-from parl_dqn.compiler.graph import Invalid, Node, Unsupported, needed_for
+from parl_dqn.compiler.gradients import differentiate, on_the_way_back
+from parl_dqn.compiler.graph import Invalid, Node, Unsupported
+from parl_dqn.compiler.ops.arithmetic import detach
 from parl_dqn.compiler.ops.memory import Within, constant
 from parl_dqn.compiler.ops.shapes import expand
 
@@ -40,14 +41,14 @@ def backward(t: Tracer, loss: Traced, grad_tensor: Any = None, retain_graph: Any
     # Paddle's ops do not all hand a NaN on, so what becomes of one is left to them.
     recording.checks.append(Within()(node))
     if not t.truth(retain_graph):
-        recording.spent.update(x for x in needed_for([node]) if x.learns and x.args)
+        recording.spent.update(on_the_way_back(node))
     for weight, gradient in pairs:
         is_zeroed = recording.gradients.get(id(weight), (None, None))[1] is ZEROED
         before = None if is_zeroed else recording.gradient(weight)
         if before is None:
-            recording.gradients[id(weight)] = weight, Traced(gradient)
+            recording.gradients[id(weight)] = weight, Traced(detach(gradient))
         else:
-            recording.write(before, before.current() + gradient)
+            recording.write(before, before.current() + detach(gradient))
 
 
 def _gradient(t: Tracer, tensor: Traced) -> Traced | None:

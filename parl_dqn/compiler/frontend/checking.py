@@ -70,7 +70,7 @@ def _stepping_by(recording: Recording, steps: list[Any]) -> Iterator[list[Any]]:
         def step() -> None:
             for weight, gradient in next(waiting):
                 seen.append(_copied(weight.grad))
-                weight.grad = as_tensor(gradient)
+                private.set_gradient(weight, as_tensor(gradient))
             private.refresh_rate(optimizer)
             type(optimizer).step(optimizer)
 
@@ -119,7 +119,7 @@ def _put_back(tensor: paddle.Tensor, holder: paddle.Tensor, before: np.ndarray) 
 
 def _set_gradient(weight: paddle.Tensor, gradient: np.ndarray | None) -> None:
     if gradient is not None:
-        weight.grad = as_tensor(gradient)
+        private.set_gradient(weight, as_tensor(gradient))
     elif weight.grad is not None:
         weight.clear_gradient(False)
 

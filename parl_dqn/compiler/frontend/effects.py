@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import set_gradient
 from parl_dqn._paddle.tensors import as_tensor
 from parl_dqn.compiler.frontend.guards import Live
 from parl_dqn.compiler.frontend.recording import ZEROED, Recording
@@ -36,7 +37,7 @@ def gradient_effects(recording: Recording) -> list[Effect]:
             room = paddle.zeros(weight.shape, "float32")
             recording.write_together({recording.state(room): left.current()}, Change({}))
             recording.scratch.append(room)
-            effects.append(Effect(partial(setattr, weight, "grad"), room))
+            effects.append(Effect(partial(set_gradient, weight), room))
     return effects
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.means import Means, column_name, mean_to_log
+from parl_dqn._common.means import Means, column_name, is_muted, mean_to_log
 from parl_dqn.compiler.frontend.effects import Effect
 from parl_dqn.compiler.frontend.tensor_rules import apply, number_of
 from parl_dqn.compiler.frontend.tracer import Tracer, rule
 from parl_dqn.compiler.frontend.values import Traced
+
+rule(is_muted)(lambda t: True)  # as in the check of a plan, nothing in it is compiled by itself
 
 
 @rule(mean_to_log)

@@ -15,7 +15,8 @@ from parl_dqn.compiler.frontend.tensor_rules import traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.values import Storage, Traced
-from parl_dqn.compiler.graph import Unsupported, needed_for
+from parl_dqn.compiler.gradients import on_the_way_back
+from parl_dqn.compiler.graph import Unsupported
 
 
 class Delegates(Unsupported):
@@ -78,7 +79,7 @@ class Method:
             raise Unsupported("it changes no weight")
         compiled = _CompiledCall(t, result)
         for traced in compiled.exports.tensors:
-            if traced.node.learns and t.recording.spent.isdisjoint(needed_for([traced.node])):
+            if traced.node.learns and t.recording.spent.isdisjoint(on_the_way_back(traced.node)):
                 raise Unsupported("it keeps a tensor whose gradient could still be taken")
         compiled.given = self._given
         return compiled

@@ -15,7 +15,7 @@ from parl_dqn.compiler.frontend.autograd_rules import gradients_of
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
-from parl_dqn.compiler.frontend.tensor_rules import node_of, traced_call
+from parl_dqn.compiler.frontend.tensor_rules import node_of, require_unpatched, traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
 from parl_dqn.compiler.frontend.values import Later, Traced
@@ -42,10 +42,11 @@ class Networks:
 
     The model's first output with gradients is a leaf to Paddle. Its gradient is then taken on
     through the compiled network, and joins what Paddle sent to the weights by other ways.
+    `step` is the function that would step the optimizer in Paddle.
     """
 
-    def __init__(self, owner: Any, unlimited_retraces: bool) -> None:
-        self._owner = owner
+    def __init__(self, owner: Any, step: Any, unlimited_retraces: bool) -> None:
+        self._owner, self._step = owner, step
         self.setback = ""  # why Paddle ran the model after all, in the last `serving`
         self.find = Traces(self._trace_pass, unlimited_retraces).find_usable
         self._steps = Traces(self._trace_step, unlimited_retraces=True)
@@ -130,6 +131,7 @@ class Networks:
         given = arguments(t, [form])
         optimizer = Optimizer(t, t.attribute(self._owner, "optimizer"))
         optimizer.require_own_methods()
+        require_unpatched(t, self._step)
         out = node_of(traced_call(t, _forward, t.attribute(self._owner, "model"), *given), t)
         seed = _seed(out.shape)  # `step` writes the real one over it
         pairs = gradients_of(t, out, t.recording.feed(lambda: seed, out.shape, "float32"))
@@ -152,6 +154,8 @@ class Networks:
         given = {key: t.recording.argument(tuple(weights[key].shape), "float32") for key in keys}
         for key, weight in weights.items():
             t.recording.gradients[key] = weight, Traced(given[key]) if key in given else None
+        if t.guards.require(HookWatch(optimizer.weights())):
+            raise Unsupported("a parameter has had a gradient hook")
         optimizer.step(t.attribute(self._owner, "max_grad_norm"))
         t.recording.gradients.clear()
         return Compiled(t, None)

@@ -162,7 +162,7 @@ def deviation(x: Node, axis: Any = None, unbiased: bool = True, keepdim: bool = 
 
 @stands_for("norm", "linalg.norm")
 def norm(x: Node, p: Any = None, axis: Any = None, keepdim: bool = False) -> Node:
-    is_flat = p == "fro" or (p is None and axis is None)  # otherwise, two axes make a matrix norm
+    is_flat = p == "fro" or (p in (None, 2) and axis is None)  # two axes make a matrix norm
     if not (is_flat or (p in (None, 1, 2) and len(axes_of(x, axis)) == 1)):
         raise Unsupported("it is not the 1-norm or the 2-norm of vectors")
     if p == 1:

@@ -52,7 +52,7 @@ def _margin(x: Node, axis: int, count: int, mode: str, at_end: bool) -> Node:
     return expand(edge, resized(x.shape, axis, count))
 
 
-@stands_for("nn.functional.interpolate", "nn.functional.upsample")
+@stands_for("nn.functional.interpolate")
 def interpolate(
     x: Node,
     size: Any = None,

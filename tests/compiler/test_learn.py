@@ -1,0 +1,306 @@
+"""A user's own `learn` is compiled whole, and leaves all as Paddle would."""
+
+import collections
+import copy
+import logging
+import pickle
+import random
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from algorithms.support import assert_close, jitter, random_batch, small_mlp, steady_adam
+from paddle import nn
+
+from parl_dqn import DQN, Algorithm, InputError, explain, make_agent, pick
+
+
+class Lesson(Algorithm):
+    """In the manner of PARL's lessons."""
+
+    def __init__(self, model, gamma=0.9, lr=0.01):
+        self.model, self.target_model, self.gamma = model, copy.deepcopy(model), gamma
+        self.optimizer, self.mse = steady_adam(lr, model.parameters()), nn.MSELoss()
+        self.count, self.losses, self.mean = 0, collections.deque(maxlen=3), 0
+
+    def predict(self, obs):
+        return self.model(obs)
+
+    def loss(self, obs, action, reward, next_obs, terminal):
+        q = (self.model(obs) * F.one_hot(action.squeeze(-1), 3)).sum(1, keepdim=True)
+        with paddle.no_grad():
+            best = self.target_model(next_obs).max(1, keepdim=True)
+        return self.mse(q, reward + (1 - terminal) * self.gamma * best)
+
+    def learn(self, obs, action, reward, next_obs, terminal):
+        loss = self.loss(obs, action, reward, next_obs, terminal)
+        self.optimizer.clear_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+
+def clears_last(self, *batch):
+    (loss := self.loss(*batch)).backward()
+    self.optimizer.step()
+    self.optimizer.clear_grad()
+    return float(loss)
+
+
+def accumulates(self, *batch):
+    self.loss(*batch).backward()
+    self.count += 1
+    if self.count % 3 == 0:
+        self.optimizer.step()
+        self.model.clear_gradients()
+
+
+def keeps_books(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    self.losses.append(loss.item())
+    self.mean = 0.9 * self.mean + 0.1 * loss.numpy().item()
+    self.last_priority = np.abs(self.model(batch[0]).detach().numpy()).max(axis=1) + 1e-6
+    return {"loss": loss, "counts": [(batch[1] > 0).sum(), self.count]}
+
+
+def syncs(self, *batch):
+    if self.count % 2 == 0:
+        self.model.sync_weights_to(self.target_model)
+    self.count += 1
+    loss = Lesson.learn(self, *batch)
+    self.model.sync_weights_to(self.target_model, decay=1 / (1 + self.count))
+    return loss
+
+
+def blends_by_hand(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    for old, new in zip(self.target_model.parameters(), self.model.parameters()):
+        old.set_value(0.9 * old + 0.1 * new)
+    return loss
+
+
+def swaps(self, *batch):
+    first, second = self.model.head[-3].weight, self.target_model.head[-3].weight
+    with paddle.no_grad():
+        kept = first.T.clone()
+        first.set_value(second.T * 1)
+        paddle.assign(kept, second)
+    return Lesson.learn(self, *batch)
+
+
+def clips(self, *batch):
+    self.optimizer.clear_grad(set_to_zero=False)
+    self.loss(*batch).backward()
+    with paddle.no_grad():
+        for weight in self.model.parameters():
+            weight.grad.clip_(-0.3, 0.3)
+    norm = nn.utils.clip_grad_norm_(self.model.parameters(), 0.5)
+    self.optimizer.step()
+    return norm
+
+
+def sets_the_rate(self, *batch):
+    self.count += 1
+    self.optimizer.set_lr(self.optimizer.get_lr() * 0.5 + 0.01 / self.count)
+    return Lesson.learn(self, *batch), self.optimizer.get_lr()
+
+
+def schedules(self, *batch):
+    self.scheduler.step()
+    return Lesson.learn(self, *batch)
+
+
+def steps_twice(self, *batch):
+    """The second network learns from the first one's new weights."""
+    first = Lesson.learn(self, *batch) + Lesson.learn(self, *batch)
+    second = (self.other(batch[0]) - self.model(batch[0]).detach()).square().mean()
+    self.second_optimizer.clear_grad()
+    second.backward()
+    self.second_optimizer.step()
+    return first, second
+
+
+def by_items(self, obs, action, reward, next_obs, terminal):
+    self.model.eval()
+    target = self.model(obs).detach().clone()
+    target[paddle.arange(len(obs)), action[:, 0]] = reward[:, 0]
+    self.model.train()
+    self.optimizer.clear_grad()
+    F.smooth_l1_loss(self.model(obs), target).backward()
+    self.optimizer.step()
+
+
+def from_arrays(self, *batch, scale):
+    obs, action, reward, next_obs, terminal = batch
+    given = obs, action, np.clip(reward * scale, -1, 1), next_obs, terminal
+    return Lesson.learn(self, *map(paddle.to_tensor, given)).numpy()
+
+
+def draws_in_python(self, *batch):
+    self.mean = random.random()
+    return Lesson.learn(self, *batch)
+
+
+def stops_early(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    self.count += loss.item() > 4
+    return loss if self.count else None
+
+
+def leaves_a_graph(self, *batch):
+    Lesson.learn(self, *batch)
+    return self.loss(*batch)
+
+
+def steps_under_a_graph(self, *batch):
+    stale = self.loss(*batch)
+    Lesson.learn(self, *batch)
+    stale.backward()
+
+
+def batch_of(seed, make=paddle.to_tensor):
+    obs, action, reward, next_obs, terminal = random_batch(seed=seed).values()
+    columns = action[:, None], np.float32(reward[:, None]), np.float32(terminal[:, None])
+    return [*map(make, (obs, columns[0], columns[1], next_obs, columns[2]))]
+
+
+def numbers(value):
+    if isinstance(value, dict | list | tuple | collections.deque):
+        parts = value.values() if type(value) is dict else value
+        return [x for part in parts for x in numbers(part)]
+    return [(type(value), np.array(np.inf if value is None else value))]
+
+
+def everything(learn, backend):
+    random.seed(0)
+    alg = type("Mine", (Lesson,), {"learn": learn})(small_mlp())
+    alg.wanted_backend, alg.other, seen = backend, small_mlp(1), []
+    alg.second_optimizer = paddle.optimizer.Momentum(0.1, parameters=alg.other.parameters())
+    if learn is schedules:
+        alg.scheduler = paddle.optimizer.lr.ExponentialDecay(0.05, 0.7)
+        alg.optimizer.set_lr_scheduler(alg.scheduler)
+    jitter(alg.target_model)
+    for seed in range(9):
+        if learn is from_arrays:
+            result = alg.learn(*batch_of(seed, np.asarray), scale=0.5 + seed)
+        else:
+            result = alg.learn(*batch_of(seed))
+        weights = [w for m in (alg.model, alg.target_model, alg.other) for w in m.parameters()]
+        kept = [alg.count, alg.losses, alg.mean, getattr(alg, "last_priority", None)]
+        seen += numbers([result, kept, weights, [weight.grad for weight in weights]])
+    return alg, seen
+
+
+COMPILED = Lesson.learn.__wrapped__, clears_last, accumulates, keeps_books, syncs, blends_by_hand
+COMPILED += swaps, clips, sets_the_rate, schedules, steps_twice, by_items, from_arrays
+NOT_COMPILED = {
+    draws_in_python: "it calls random",
+    stops_early: "Python branches on a tensor's value",
+    leaves_a_graph: "it keeps a tensor whose gradient could still be taken",
+    steps_under_a_graph: "it takes a gradient by a weight that has changed",
+}
+
+
+@pytest.mark.parametrize("learn", [*COMPILED, *NOT_COMPILED], ids=lambda f: f.__name__)
+def test_results_weights_gradients_and_attributes_are_paddles(learn):
+    (alg, ours), (_, theirs) = (everything(learn, backend) for backend in ("auto", "paddle"))
+    assert [kind for kind, _ in ours] == [kind for kind, _ in theirs]
+    for (_, one), (_, other) in zip(ours, theirs):
+        assert one.dtype == other.dtype
+        np.testing.assert_allclose(one, other, 1e-3, 2e-5)
+    verdict = f"Paddle runs it, as {NOT_COMPILED[learn]}" if learn in NOT_COMPILED else "compiled"
+    assert f"{learn.__qualname__}: {verdict}" in explain(alg)
+
+
+def test_a_batch_with_a_nan_is_paddles_to_take(setbacks):
+    alg, batch = Lesson(small_mlp()), batch_of(0)
+    alg.learn(*batch)
+    batch[2][0] = np.nan
+    assert alg.learn(*batch).isnan() and alg.model.head[-1].bias.isnan().any() and setbacks.pop()
+
+
+def test_an_error_is_raised_once_with_nothing_done_twice(setbacks):
+    class Twice(Lesson):
+        def learn(self, *batch):
+            self.count += 1
+            (loss := self.loss(*batch)).backward()
+            self.optimizer.step()
+            loss.item(5)
+
+    with pytest.raises(Exception, match="index|Index|offset"):
+        (alg := Twice(small_mlp())).learn(*batch_of(0))
+    assert alg.count == 1
+    setbacks.clear()
+
+
+@pytest.mark.parametrize("how", [copy.deepcopy, lambda alg: pickle.loads(pickle.dumps(alg))])
+def test_a_copy_goes_on_alone(how):
+    if how is not copy.deepcopy and paddle.__version__ < "3.1":
+        pytest.skip("this Paddle cannot pickle a parameter")
+    (alg := Lesson(small_mlp())).learn(*batch_of(0))
+    before, clone = alg.get_weights(), how(alg)
+    clone.learn(*batch_of(1))
+    np.testing.assert_equal(alg.get_weights(), before)
+    alg.learn(*batch_of(1))
+    np.testing.assert_equal(alg.get_weights(), clone.get_weights())
+
+
+class PlainQ(Algorithm):
+    def __init__(self, model, lr=1e-3):
+        self.model, self.optimizer = model, steady_adam(lr, model.parameters())
+
+    def predict(self, obs):
+        return self.model(obs)
+
+    def learn(self, obs, action, reward, next_obs, terminal, weight, steps):
+        target = reward + 0.9**steps * (1 - terminal) * self.model(next_obs).max(1).detach()
+        error = pick(self.model(obs), action) - target
+        self.last_priority = error.abs().numpy()
+        self.log("error", error)
+        self.optimizer.clear_grad()
+        (loss := (weight * error**2).mean()).backward()
+        self.optimizer.step()
+        return loss
+
+
+def test_under_an_agent_it_acts_compiled_too_unless_paddle_is_asked_for():
+    agents = []
+    for backend in ("auto", "paddle"):
+        options = {"replay": "proportional", "warmup_steps": 70, "preset": "default", "seed": 0}
+        agents.append(make_agent("CartPole-v1", algo=PlainQ, backend=backend, **options))
+        agents[-1].fit(120, progress=False)
+    assert_close(*(agent.alg.last_priority for agent in agents), 1e-3)
+    assert_close(*(agent.alg.logged_means["log:error"] for agent in agents), 1e-3)
+    assert explain(agents[0]) == "Acting: compiled\nPlainQ.learn: compiled"
+    assert explain(agents[1]) == "All runs in Paddle: as asked"
+
+
+def test_a_learn_around_ours_is_no_cause_for_a_line_in_the_log(caplog):
+    class Around(DQN):
+        def learn(self, **batch):
+            return super().learn(**batch) * 2
+
+    with caplog.at_level(logging.INFO, "parl_dqn"):
+        (alg := Around(small_mlp())).learn(**random_batch())
+    assert not caplog.messages and explain(alg).endswith("\nThe update: compiled")
+
+
+def test_explain_names_the_users_line_and_layer_and_prints_a_graph():
+    class Deep(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(4, 3, 2, dropout=0.5)
+
+        def forward(self, obs):
+            return self.lstm(obs[:, None])[0][:, 0]
+
+    alg = DQN(Deep())
+    assert explain(alg).count("has not run yet") == 2
+    alg.learn(**random_batch())
+    line = Deep.forward.__code__.co_firstlineno + 1
+    assert explain(alg).endswith(f"dropout between its layers, in LSTM, at test_learn.py:{line}")
+    (alg := DQN(small_mlp())).update_backend.forward(random_batch()["obs"])
+    assert "relu=True, left=ik, right=kj, out=ij): float32[6, 8]" in explain(alg, graph=True)
+    with pytest.raises(InputError, match="an agent or an algorithm"):
+        explain(alg.model)
