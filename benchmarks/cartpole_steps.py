@@ -3,6 +3,7 @@
 Timing starts after the warm-up, with epsilon at its final 0.05.
 """
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -31,8 +32,13 @@ def ours(steps: int, backend: str = "auto", own: str = "") -> Iterator[float]:
             self.calls += 1
             return super().td_target(batch)
 
+    class TimingDQN(SoftDQN):
+        def td_target(self, batch: Batch) -> paddle.Tensor:
+            self.began = time.time()
+            return super().td_target(batch)
+
     paddle.seed(0)
-    kind = {"target": SoftDQN, "side effect": CountingDQN}.get(own, DQN)
+    kind = {"target": SoftDQN, "count": CountingDQN, "clock": TimingDQN}.get(own, DQN)
     model = OwnMLP(4, 2) if own == "model" else MLP(4, 2)
     return drive(
         kind(model, loss="huber", max_grad_norm=10, sync_every=100, backend=backend), steps
@@ -105,7 +111,8 @@ if __name__ == "__main__":
         "fused": partial(ours, 3200),
         "fused, a user's model": partial(ours, 3200, own="model"),
         "fused, a user's td_target": partial(ours, 3200, own="target"),
-        "a td_target with a side effect": partial(ours, 800, own="side effect"),
+        "a td_target that counts its calls": partial(ours, 3200, own="count"),
+        "a td_target that reads the clock": partial(ours, 800, own="clock"),
         "Paddle backend": partial(ours, 200, "paddle"),
         "PARL 2.2.1": partial(real_parl, 200),
     }

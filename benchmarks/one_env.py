@@ -21,6 +21,7 @@ WAYS = {  # on top of MLP 128-128, batch 64, an update every 4 steps
     "side effect": {},
     "C51": {"algo": "c51", "v_min": 0, "v_max": 100},
     "QR-DQN": {"algo": "qrdqn"},
+    "200 quantiles": {"algo": "qrdqn", "algo_args": {"atoms": 200}},
     "IQN": {"algo": "iqn"},
     "Rainbow": {
         **{"algo": "c51", "v_min": 0, "v_max": 100, "double": True, "dueling": True},

@@ -32,7 +32,7 @@ SHORTER = {
     "play": "--max-steps 5",
     "benchmarks/atari_score.py": "--minutes 0.001 --memory-size 2000",
     "benchmarks/cartpole_seeds.py": "--steps 50 --no-visualdl",
-    "benchmarks/cartpole_steps.py": "--rounds 1 --skip peer PARL user side Paddle",
+    "benchmarks/cartpole_steps.py": "--rounds 1 --skip peer PARL user td_target Paddle",
     "examples/blind_cliffwalk.py": "--states 4 --seeds 1",
     "examples/run_onnx_export.py": "--episodes 1",
 }

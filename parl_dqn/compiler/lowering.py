@@ -7,12 +7,14 @@ from typing import Any
 from parl_dqn.compiler.graph import Node, needed_for
 from parl_dqn.compiler.ops.elementwise import Elementwise
 from parl_dqn.compiler.ops.memory import Input, Output, Store
+from parl_dqn.compiler.ops.reductions import Reduction
 from parl_dqn.compiler.ops.shapes import Pad
 from parl_dqn.compiler.simplify import simplified
 from parl_dqn.compiler.steps import Builder, Map, Program, Step, touched
 from parl_dqn.compiler.views import Buffer, Shape, View
 
 _MOST_IN_A_STEP = 80
+_FUSED_FROM = 1 << 19  # fewer terms stay in the cache anyway
 
 
 def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
@@ -37,7 +39,7 @@ def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
     for node, index in part_of.items():
         if node in groups:
             _lower_group(builders[index], groups[node], users, views)
-        elif not isinstance(node.op, Elementwise):
+        elif not isinstance(node.op, Elementwise) and node not in views:
             views[node] = node.op.lower(builders[index], node, *(views[arg] for arg in node.args))
     fed = {node.op: view for node, view in views.items() if isinstance(node.op, Input)}
     return Program(
@@ -103,13 +105,29 @@ def _lower_group(
 
     written = [(views[old], number[new]) for old, new in stores]
     order = _layout(last.shape, inputs)
+    sums = [user for node, _ in formulas for user in users[node] if _is_fused_sum(user, order)]
     for node, _ in formulas:
-        if not inside.issuperset(users[node]):
+        if not inside.union(sums).issuperset(users[node]):
             views[node] = to.result(node, order)
             written.append((views[node], number[node]))
+    for node in sums:
+        views[node] = to.fill(to.new(node.shape, order), 0.0)
+        written.append((views[node].broadcast(last.shape), number[node.args[0]]))
     code = tuple((op.name, tuple(number[arg] for arg in node.args)) for node, op in formulas)
     outputs, results = zip(*written)
-    to.add(Map(inputs, code, outputs, results, cautious=bool(stores)))
+    if sums:  # the step walks its axes in order, so the outermost must be one that all keep
+        axes = [axis for axis in order if last.shape[axis] > 1]
+        inputs, outputs = (tuple(x.transpose(axes) for x in side) for side in (inputs, outputs))
+    to.add(Map(inputs, code, outputs, results, bool(stores), len(sums)))
+
+
+def _is_fused_sum(node: Node, order: list[int]) -> bool:
+    """Whether it is taken while its terms are computed, so that they need not be written out."""
+    if not isinstance(op := node.op, Reduction) or op.kind != "sum":
+        return False
+    terms = node.args[0]
+    axes = [axis for axis in order if terms.shape[axis] > 1]
+    return terms.size >= _FUSED_FROM and axes[0] not in op.axes and terms.shape[axes[-1]] >= 16
 
 
 def _layout(shape: Shape, inputs: Sequence[View]) -> list[int]:

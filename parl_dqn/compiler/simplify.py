@@ -9,6 +9,7 @@ from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.convolution import ImageGradient
 from parl_dqn.compiler.ops.products import Linear
 from parl_dqn.compiler.ops.shapes import Slice
+from parl_dqn.compiler.ops.winograd import tiled_convolution
 
 # It gets a node, and whether that is the only use of its first argument. None leaves it alone.
 Rewrite = Callable[[Node, bool], Node | None]
@@ -46,6 +47,7 @@ def _plain_product(node: Node, is_only_use: bool) -> Linear | None:
 REWRITES: tuple[tuple[Rewrite, ...], ...] = (
     (without_aliases, gradient_without_padding),
     (bias_in_product, relu_in_product),
+    (tiled_convolution,),
 )
 
 

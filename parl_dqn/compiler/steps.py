@@ -1,4 +1,4 @@
-"""The six kinds of step that every op is lowered to. An executor has to run only these."""
+"""The seven kinds of step that every op is lowered to. An executor has to run only these."""
 
 import math
 from collections.abc import Iterable
@@ -9,12 +9,15 @@ import numpy as np
 
 from parl_dqn.compiler.views import Buffer, Shape, View
 
+TILE = 6  # pixels along each side of one of Winograd's
+
 
 class Map(NamedTuple):
     """Element-wise formulas on views of one shape.
 
     Values are numbered: first the inputs, then each line of `code`, which is a formula's name and
-    its operands. Output i gets value `results[i]`, as if after every input had been read.
+    its operands. Output i gets value `results[i]`, as if after every input had been read. The last
+    `sums` outputs are added to. They are broadcast along some axes, but never along the first.
     """
 
     inputs: tuple[View, ...]
@@ -22,6 +25,7 @@ class Map(NamedTuple):
     outputs: tuple[View, ...]
     results: tuple[int, ...]
     cautious: bool = False  # whether it is skipped once a check has failed
+    sums: int = 0
 
 
 class Product(NamedTuple):
@@ -56,6 +60,23 @@ class Product(NamedTuple):
         return math.prod(batches), math.prod(height), math.prod(depth), math.prod(width)
 
 
+class Tiles(NamedTuple):
+    """y = relu?(x convolved with the transformed `filters`, plus `bias`): see ops/winograd.py.
+
+    Images are [N, H, W, C], and `x` is zero outside. With `backward`, `y` is a gradient, and
+    `filters` gets parts of theirs along a first axis, which are still to be summed.
+    """
+
+    x: View
+    y: View
+    filters: View
+    kernel: int
+    corner: tuple[int, ...]
+    bias: View | None = None
+    relu: bool = False
+    backward: bool = False
+
+
 class Reduce(NamedTuple):
     """out[i] = the "sum", "squares", "max" or first "argmax" of x[i, ...]."""
 
@@ -88,7 +109,7 @@ class Check(NamedTuple):
     high: float
 
 
-Step = Map | Product | Reduce | Gather | Scatter | Check
+Step = Map | Product | Tiles | Reduce | Gather | Scatter | Check
 
 
 def touched(step: Step) -> tuple[list[View], list[View]]:
@@ -97,6 +118,8 @@ def touched(step: Step) -> tuple[list[View], list[View]]:
         return list(step.inputs), list(step.outputs)
     if isinstance(step, Product):
         return [step.a, step.b, *([step.bias] if step.bias else [])], [step.c]
+    if isinstance(step, Tiles) and not step.backward:
+        return [step.x, step.filters, *([step.bias] if step.bias else [])], [step.y]
     views = [field for field in step if isinstance(field, View)]
     return (views, []) if isinstance(step, Check) else (views[:-1], views[-1:])
 

@@ -32,12 +32,18 @@ class Plan:
         self.inputs = [None if view is None else memory.array(view) for view in program.inputs]
         self.outputs = [memory.array(view) for view in program.outputs]
         tasks, self._starts = [[RESET, 0]], [0]
+        counts: list[tuple[Step, int]] = []
         for part in parts:
-            self._add(part, tasks)
+            counts += zip(part, self._add(part, tasks))
             self._starts.append(len(tasks))
         rows = [task + [0] * (TASK_WIDTH - len(task)) for task in tasks]
         self._table = memory.keep(np.array(rows, np.int64))
-        self._is_small = sum(work_of(step) for part in parts for step in part) < _THREADED_FROM
+        # Only a step of several tasks can be shared out, which a recurrent model's are not.
+        works = [(work_of(step), count) for step, count in counts]
+        shared = sum(work for work, count in works if count > 1)
+        self._is_small = (
+            sum(work for work, _ in works) < _THREADED_FROM or shared < _THREADED_FROM / 2
+        )
 
     def run(self, first: int = 0, stop: int = -1) -> bool:
         """Runs the parts from `first` to before `stop`, and says whether every check held."""
@@ -63,9 +69,12 @@ class Plan:
     def _take_part(self, start: int, end: int, counters: np.ndarray) -> bool:
         return run_tasks(self._table, start, end, counters.ctypes.data, self._memory.status)
 
-    def _add(self, steps: list[Step], tasks: list[list[int]]) -> None:
-        """Steps run side by side, up to one that shares memory with them for writing."""
-        needed = len(tasks)
+    def _add(self, steps: list[Step], tasks: list[list[int]]) -> list[int]:
+        """Steps run side by side, up to one that shares memory with them for writing.
+
+        It returns how many tasks each has.
+        """
+        needed, counts = len(tasks), []
         read: set[Buffer] = set()
         written: set[Buffer] = set()
         for step in steps:
@@ -73,4 +82,7 @@ class Plan:
             if (reads | writes) & written or writes & read:
                 needed, read, written = len(tasks), set(), set()
             read, written = read | reads, written | writes
-            tasks += [[kind, needed, *fields] for kind, *fields in tasks_of(step, self._memory)]
+            own = [[kind, needed, *fields] for kind, *fields in tasks_of(step, self._memory)]
+            tasks += own
+            counts.append(len(own))
+        return counts

@@ -9,9 +9,10 @@ from parl_dqn.compiler.cpu.machine_kernels import fetch, fetch_add, floats, inte
 from parl_dqn.compiler.cpu.map_kernels import run_map
 from parl_dqn.compiler.cpu.product_kernels import run_product
 from parl_dqn.compiler.cpu.reduce_kernels import reduce_across, reduce_along, run_check, run_indexed
+from parl_dqn.compiler.cpu.winograd_kernels import run_tiles
 from parl_dqn.compiler.ops import elementwise
 
-PRODUCT, MAP, ACROSS, ALONG, INDEXED, CHECK, RESET = range(7)
+PRODUCT, MAP, ACROSS, ALONG, INDEXED, CHECK, TILES, RESET = range(8)
 TASK_WIDTH = 24  # its kind, how many tasks must be done first, and up to 22 fields
 
 _SPINS = 2000  # about a microsecond, which is what giving way to another thread costs
@@ -53,6 +54,8 @@ def run_tasks(tasks: int, start: int, stop: int, counters: int, status: int) -> 
             run_indexed(fields)
         elif kind == CHECK:
             run_check(fields)
+        elif kind == TILES:
+            run_tiles(fields)
         else:
             floats(status)[0] = 0
         if counters:

@@ -2,17 +2,25 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from parl_dqn.compiler.cpu import map_kernels, product_kernels, reduce_kernels, tile_kernels
+from parl_dqn.compiler.cpu import (
+    map_kernels,
+    product_kernels,
+    reduce_kernels,
+    tile_kernels,
+    winograd_kernels,
+)
 from parl_dqn.compiler.cpu.formula_kernels import LINE_WIDTH, OPCODES, UNIT
 from parl_dqn.compiler.cpu.memory import Memory
-from parl_dqn.compiler.cpu.task_kernels import ACROSS, ALONG, CHECK, INDEXED, MAP, PRODUCT
-from parl_dqn.compiler.cpu.tile_kernels import TILE_COLUMNS, TILE_ROWS
+from parl_dqn.compiler.cpu.task_kernels import ACROSS, ALONG, CHECK, INDEXED, MAP, PRODUCT, TILES
+from parl_dqn.compiler.cpu.tile_kernels import BLOCK_ROWS, TILE_COLUMNS, TILE_ROWS
 from parl_dqn.compiler.cpu.vector_kernels import LANES
 from parl_dqn.compiler.splitting import split_product, split_reduce
 from parl_dqn.compiler.steps import (
+    TILE,
     Builder,
     Check,
     Gather,
@@ -21,6 +29,7 @@ from parl_dqn.compiler.steps import (
     Reduce,
     Scatter,
     Step,
+    Tiles,
     touched,
 )
 from parl_dqn.compiler.views import View, merged, merged_alike, offsets
@@ -38,11 +47,15 @@ _BLOCK = 512
 _IN_CACHE = 1 << 18  # floats in a level-2 cache
 _STRIP = 1 << 13
 
+_TILES_AT_ONCE = 16, 24  # forward, and backward
+
 
 def work_of(step: Step) -> int:
     if isinstance(step, Product):
         batches, height, inner, width = step.sizes()
         return batches * (height + _WORK_PER_PACKED * (height > 1)) * inner * max(width, LANES)
+    if isinstance(step, Tiles):
+        return step.y.size * step.x.shape[-1] * TILE * TILE // (TILE + 1 - step.kernel) ** 2
     return _WORK_PER_ELEMENT * touched(step)[0][0].size
 
 
@@ -64,6 +77,8 @@ def tasks_of(step: Step, memory: Memory) -> Tasks:
     """Each is its kind, and the fields that its kernel unpacks."""
     if isinstance(step, Product):
         return _product(step, memory)
+    if isinstance(step, Tiles):
+        return _tiles(step, memory)
     if isinstance(step, Map):
         return _map(step, memory)
     if isinstance(step, Reduce):
@@ -145,13 +160,36 @@ def _cuts(height: int, inner: int, width: int, work: int, sample_rows: int) -> t
     return rows, _round_up(math.ceil(width / max(1, pieces // row_pieces)), TILE_COLUMNS)
 
 
+def _tiles(step: Tiles, memory: Memory) -> Tasks:
+    (samples, *sides, count), channels = step.y.shape, step.x.shape[-1]
+    size = TILE + 1 - step.kernel
+    down, across = (math.ceil(side / size) for side in sides)
+    span = TILE_COLUMNS if count % TILE_COLUMNS == 0 else LANES
+    room = (winograd_kernels.SCRATCH_FLOATS // TILE**2 - 2 * LANES) // (channels + span)
+    at_once = min(room, _TILES_AT_ONCE[step.backward]) // BLOCK_ROWS * BLOCK_ROWS
+    bias = 0 if step.bias is None else memory.address(step.bias)
+    fields = [step.backward, size, *step.corner, at_once, channels, count, span, bias, step.relu]
+    fields += down, across
+    for image in (step.x, step.y):
+        fields += memory.address(image), *image.shape[1:3], *(4 * s for s in image.strides[:3])
+    shared, tiles = memory.keep(np.array(fields, np.int64)), samples * down * across
+    pieces = step.filters.shape[0] if step.backward else work_of(step) // _WORK_PER_TASK + 1
+    ends = np.linspace(0, math.ceil(tiles / at_once), pieces + 1).astype(int) * at_once
+    for piece, (start, stop) in enumerate(pairwise(ends.clip(max=tiles).tolist())):
+        skip = 4 * piece * step.filters.strides[0] * step.backward
+        yield [TILES, start, stop, memory.address(step.filters) + skip, shared]
+
+
 def _map(step: Map, memory: Memory) -> Tasks:
-    order, size = step.outputs[0].order(), step.outputs[0].size
+    first, size = step.outputs[0], step.outputs[0].size
+    order = range(len(first.shape)) if step.sums else first.order()
     views = merged_alike([view.transpose(order) for view in (*step.inputs, *step.outputs)])
     operands = []
     for index, view in enumerate(views):
         kind, rows, stride = map_kernels.STRIDED, view.axes()[:-1], view.strides[-1]
-        if view.buffer.dtype == "uint8":
+        if index >= len(views) - step.sums:
+            kind = map_kernels.SUMMED
+        elif view.buffer.dtype == "uint8":
             kind = map_kernels.OCTETS
         elif index < len(step.inputs) and not any(view.strides):
             kind, rows = map_kernels.SCALAR, []
@@ -162,14 +200,19 @@ def _map(step: Map, memory: Memory) -> Tasks:
     room = map_kernels.SCRATCH_FLOATS // slots // LANES * LANES - LANES
     if slots > map_kernels.MOST_SLOTS:
         raise ValueError("an element-wise step has too many values")
+    block, width = min(_BLOCK, room // UNIT * UNIT, _round_up(size, UNIT)), views[0].shape[-1]
+    each = _ELEMENTS_PER_TASK
+    if step.sums:  # no two tasks may add to one result
+        each = _round_up(each // 2, size // first.shape[0])
+        block = min(2 * _BLOCK, room // UNIT * UNIT) // width * width or block
     fields = [
-        min(_BLOCK, room // UNIT * UNIT, _round_up(size, UNIT)), views[0].shape[-1],
+        block, width,
         memory.status * step.cautious,
         memory.keep(np.array(operands, np.int64)), len(step.inputs), len(step.outputs), slots,
         memory.keep(np.array(code, np.int64)), len(code),
     ]  # fmt: skip
-    for start in range(0, size, _ELEMENTS_PER_TASK):
-        yield [MAP, start, min(size, start + _ELEMENTS_PER_TASK), *fields]
+    for start in range(0, size, each):
+        yield [MAP, start, min(size, start + each), *fields]
 
 
 def _assembled(step: Map) -> tuple[list[list[int]], int]:

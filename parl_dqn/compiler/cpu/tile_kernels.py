@@ -108,6 +108,40 @@ def _tile_of(vectors: int) -> Any:
 narrow_tile, wide_tile = _tile_of(1), _tile_of(TILE_VECTORS)
 
 
+def _block_of(vectors: int) -> Any:
+    @primitive(types.void, *[types.int64] * 9)
+    def multiply_block(builder: Any, adds: Any, depth: Any, *args: Any) -> None:
+        """For matrices too small to repay tables. The rest are: a, with the bytes to its next row
+        and term; b and c, each with those to its next row.
+        """
+        a, a_row, a_term, b, b_row, c, c_row = args
+
+        def at(start: Any, step: Any, index: Any, skip: int = 0) -> Any:
+            return builder.add(builder.add(start, builder.mul(step, index)), INT(4 * LANES * skip))
+
+        outs = [(i, v, at(c, c_row, INT(i), v)) for i in range(BLOCK_ROWS) for v in range(vectors)]
+        sums = [cgutils.alloca_once_value(builder, VECTOR([0.0] * LANES)) for _ in outs]
+        with builder.if_then(builder.icmp_signed("!=", adds, INT(0))):
+            for (*_, out), total in zip(outs, sums):
+                builder.store(read(builder, out), total)
+        with cgutils.for_range(builder, depth) as loop:
+            rights = [read(builder, at(b, b_row, loop.index, v)) for v in range(vectors)]
+            for (i, v, _), total in zip(outs, sums):
+                left = builder.load(
+                    pointer(builder, at(at(a, a_term, loop.index), a_row, INT(i)), FLOAT)
+                )
+                terms = broadcast(builder, left), rights[v], builder.load(total)
+                builder.store(call(builder, "llvm.fmuladd.v16f32", VECTOR, *terms), total)
+        for (*_, out), total in zip(outs, sums):
+            write(builder, out, builder.load(total))
+
+    return multiply_block
+
+
+BLOCK_ROWS = TILE_ROWS // 4 * 4  # so that it divides a vector's lanes
+narrow_block, wide_block = _block_of(1), _block_of(TILE_VECTORS)
+
+
 @primitive(types.void, *[types.int64] * 4)
 def transpose_block(builder: Any, source: Any, offsets: Any, out: Any, step: Any) -> None:
     """16 runs of 16 floats, at those offsets from `source`, as 16 vectors `step` bytes apart."""

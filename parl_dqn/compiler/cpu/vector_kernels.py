@@ -90,6 +90,11 @@ def plus(builder: Any, a: Any, b: Any) -> Any:
     return builder.fadd(a, b)
 
 
+@primitive(_vector, _vector, _vector)
+def minus(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fsub(a, b)
+
+
 @primitive(_vector, _vector, _vector, _vector)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, "llvm.fmuladd.v16f32", VECTOR, a, b, c)
