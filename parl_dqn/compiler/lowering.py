@@ -8,12 +8,13 @@ from parl_dqn.compiler.graph import Node, needed_for
 from parl_dqn.compiler.ops.elementwise import Elementwise
 from parl_dqn.compiler.ops.memory import Input, Output, Store
 from parl_dqn.compiler.ops.reductions import Reduction
-from parl_dqn.compiler.ops.shapes import Pad
+from parl_dqn.compiler.ops.shapes import Concat, Pad, Reshape
 from parl_dqn.compiler.simplify import simplified
 from parl_dqn.compiler.steps import Builder, Map, Program, Step, touched
 from parl_dqn.compiler.views import Buffer, Shape, View
 
 _MOST_IN_A_STEP = 80
+_SHORTEST_ROW = 16
 _FUSED_FROM = 1 << 19  # fewer terms stay in the cache anyway
 
 
@@ -33,8 +34,9 @@ def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
 
     builders = [Builder() for _ in parts]
     for node, index in part_of.items():
-        if isinstance(node.op, Pad) and node.op.is_border() and part_of[node.args[0]] == index:
-            builders[index].padding.setdefault(node.args[0], node)
+        for arg in node.args if _can_hold(node, users) else ():
+            if part_of[arg] == index and not isinstance(arg.op, Pad):
+                builders[index].holders.setdefault(arg, node)
     views: dict[Node, View] = {}
     for node, index in part_of.items():
         if node in groups:
@@ -47,6 +49,14 @@ def lower(parts: Sequence[Sequence[Node]], inputs: Sequence[Node]) -> Program:
         [fed.get(node.op) for node in inputs],  # type: ignore[call-overload]
         [views[root] for part in roots for root in part if isinstance(root.op, Output)],
     )
+
+
+def _can_hold(node: Node, users: dict[Node, list[Node]]) -> bool:
+    """Whether its arguments can be computed right where it will lie."""
+    if isinstance(node.op, Reshape):  # as in `stack`
+        before, after = ([size for size in x.shape if size > 1] for x in (node.args[0], node))
+        return before == after and all(isinstance(user.op, Concat) for user in users[node])
+    return isinstance(node.op, Concat) or (isinstance(node.op, Pad) and node.op.is_border())
 
 
 def _reading_old_values(steps: list[Step]) -> list[Step]:
@@ -105,7 +115,8 @@ def _lower_group(
 
     written = [(views[old], number[new]) for old, new in stores]
     order = _layout(last.shape, inputs)
-    sums = [user for node, _ in formulas for user in users[node] if _is_fused_sum(user, order)]
+    axes = [axis for axis in order if last.shape[axis] > 1]
+    sums = [user for node, _ in formulas for user in users[node] if _can_sum(user, axes, inputs)]
     for node, _ in formulas:
         if not inside.union(sums).issuperset(users[node]):
             views[node] = to.result(node, order)
@@ -116,18 +127,18 @@ def _lower_group(
     code = tuple((op.name, tuple(number[arg] for arg in node.args)) for node, op in formulas)
     outputs, results = zip(*written)
     if sums:  # the step walks its axes in order, so the outermost must be one that all keep
-        axes = [axis for axis in order if last.shape[axis] > 1]
         inputs, outputs = (tuple(x.transpose(axes) for x in side) for side in (inputs, outputs))
     to.add(Map(inputs, code, outputs, results, bool(stores), len(sums)))
 
 
-def _is_fused_sum(node: Node, order: list[int]) -> bool:
+def _can_sum(node: Node, axes: list[int], inputs: Sequence[View]) -> bool:
     """Whether it is taken while its terms are computed, so that they need not be written out."""
     if not isinstance(op := node.op, Reduction) or op.kind != "sum":
         return False
-    terms = node.args[0]
-    axes = [axis for axis in order if terms.shape[axis] > 1]
-    return terms.size >= _FUSED_FROM and axes[0] not in op.axes and terms.shape[axes[-1]] >= 16
+    if node.args[0].size < _FUSED_FROM or axes[0] in op.axes:
+        return False
+    in_rows = all(x.strides[axes[-1]] in (0, 1) and x.buffer.dtype == "float32" for x in inputs)
+    return in_rows and node.args[0].shape[axes[-1]] >= _SHORTEST_ROW
 
 
 def _layout(shape: Shape, inputs: Sequence[View]) -> list[int]:

@@ -18,6 +18,7 @@ class Map(NamedTuple):
     Values are numbered: first the inputs, then each line of `code`, which is a formula's name and
     its operands. Output i gets value `results[i]`, as if after every input had been read. The last
     `sums` outputs are added to. They are broadcast along some axes, but never along the first.
+    Along the last, every view then has a stride of 0 or 1.
     """
 
     inputs: tuple[View, ...]
@@ -138,8 +139,8 @@ class Builder:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.padding: dict[Any, Any] = {}  # for a node, one that pads it
-        self.homes: dict[Any, View] = {}  # for the latter, where its argument already lies
+        self.holders: dict[Any, Any] = {}  # for a node, one that pads it or joins it to others
+        self.homes: dict[Any, View] = {}  # where those lie, once an argument has been put there
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -148,15 +149,22 @@ class Builder:
         return View.dense(Buffer(math.prod(shape)), shape, order)
 
     def result(self, node: Any, order: Iterable[int]) -> View:
-        """Room for a node. If it is to be padded, that is the inside of the padded tensor."""
-        if (pad := self.padding.get(node)) is None:
+        """Room for a node: if it has a holder, its place in that, which saves a copy."""
+        if (holder := self.holders.get(node)) is None:
             return self.new(node.shape, order)
-        self.homes[pad] = self.new(pad.shape, order)
-        return pad.op.inside(self.homes[pad])
+        if holder not in self.homes:
+            is_alike = holder.ndim == node.ndim
+            self.homes[holder] = self.result(holder, order if is_alike else range(holder.ndim))
+        return holder.op.place_of(node, holder, self.homes[holder])
 
     def copy(self, source: View, out: View) -> View:
         self.add(Map((source.broadcast(out.shape),), (), (out,), (0,)))
         return out
+
+    def move(self, source: View, out: View) -> None:
+        """`copy`, unless it lies there already."""
+        if source.broadcast(out.shape) != out.broadcast(out.shape):
+            self.copy(source, out)
 
     def fill(self, out: View, value: float) -> View:
         return self.copy(View.dense(Buffer(1, np.full(1, value, np.float32)), ()), out)

@@ -7,21 +7,18 @@ from parl_dqn.compiler.cpu.formula_kernels import LINE_WIDTH, UNIT, apply_line
 from parl_dqn.compiler.cpu.machine_kernels import floats, integers, octets, stack_room
 from parl_dqn.compiler.cpu.vector_kernels import (
     LANES,
-    lane_sum,
     load,
     load_octets,
     load_some,
-    plus,
     splat,
     store,
     store_some,
 )
 
-DENSE, SCALAR, STRIDED, OCTETS, SUMMED = range(5)
+DENSE, SCALAR, STRIDED, OCTETS = range(4)
 OPERAND_WIDTH = 4  # its kind, its address, the offsets of its rows, and the stride along them
 MOST_SLOTS, SCRATCH_FLOATS = 400, 32768
 _slots, _scratch = stack_room(16 * MOST_SLOTS), stack_room(4 * SCRATCH_FLOATS)
-_filled = stack_room(8 * MOST_SLOTS)
 
 
 @helper
@@ -33,13 +30,11 @@ def run_map(task: int) -> None:
     code, lines = field[9], field[10]
     if status and floats(status)[0]:
         return
-    table, scratch, room = _slots(), _scratch(), 4 * (block + -block % UNIT + LANES)
-    filled = integers(_filled())  # for each input, the one row that its block repeats
+    table, scratch, room = _slots(), _scratch(), 4 * (block + LANES)
     slots = integers(table)
     for i in range(slot_count):
         slots[2 * i], slots[2 * i + 1] = scratch + room * i, 4 * UNIT
     for i in range(inputs):
-        filled[i] = 0
         operand = integers(operands + 8 * OPERAND_WIDTH * i)
         if operand[0] == SCALAR:
             for j in range(0, UNIT, LANES):
@@ -60,56 +55,14 @@ def run_map(task: int) -> None:
                 slots[2 * i] = operand[1] + 4 * (integers(operand[2])[row] + column)
             elif kind != SCALAR:
                 slots[2 * i] = scratch + room * i
-                if i >= inputs:
-                    continue
-                repeats = kind == STRIDED and column == 0 and count == block > row_length
-                only = (
-                    _only_row(address, row, (count + row_length - 1) // row_length)
-                    if repeats
-                    else 0
-                )
-                if not only or only != filled[i]:
+                if i < inputs:
                     _move(address, slots[2 * i], at, row, column, count, row_length, i < inputs)
-                filled[i] = only
         for line in range(lines):
             apply_line(code + 8 * LINE_WIDTH * line, table, (count + UNIT - 1) // UNIT)
         for i in range(inputs, inputs + outputs):
             address = operands + 8 * OPERAND_WIDTH * i
-            if integers(address)[0] == SUMMED:
-                _add(address, slots[2 * i], row, column, count, row_length)
-            elif slots[2 * i] == scratch + room * i:
+            if slots[2 * i] == scratch + room * i:
                 _move(address, slots[2 * i], at, row, column, count, row_length, i < inputs)
-
-
-@helper(inline="always")
-def _only_row(operand: int, row: int, count: int) -> int:
-    """The address of those rows, if they are all the same one; or else 0."""
-    rows = integers(integers(operand)[2])
-    for i in range(1, count):
-        if rows[row + i] != rows[row]:
-            return 0
-    return integers(operand)[1] + 4 * rows[row]
-
-
-@helper
-def _add(operand: int, block: int, row: int, column: int, count: int, row_length: int) -> None:
-    """Adds a block to an output whose stride along the rows is 0 or 1."""
-    field = integers(operand)
-    address, rows, stride = field[1], integers(field[2]), field[3]
-    while count:
-        length = min(count, row_length - column)
-        place, whole = address + 4 * (rows[row] + column * stride), length // LANES * LANES
-        total = load_some(block + 4 * whole, length - whole, 0.0)
-        if stride:
-            for j in range(0, 4 * whole, 4 * LANES):
-                store(place + j, plus(load(place + j), load(block + j)))
-            for j in range(whole, length):
-                floats(place)[j] += floats(block)[j]
-        else:
-            for j in range(0, 4 * whole, 4 * LANES):
-                total = plus(total, load(block + j))
-            floats(place)[0] += lane_sum(total)
-        block, count, row, column = block + 4 * length, count - length, row + 1, 0
 
 
 @helper

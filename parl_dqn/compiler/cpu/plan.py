@@ -9,7 +9,7 @@ from parl_dqn.compiler.allocation import share_buffers
 from parl_dqn.compiler.cpu import threads
 from parl_dqn.compiler.cpu.memory import Memory
 from parl_dqn.compiler.cpu.task_kernels import RESET, TASK_WIDTH, run_tasks
-from parl_dqn.compiler.cpu.tasks import tasks_of, with_long_sums_split, work_of
+from parl_dqn.compiler.cpu.tasks import tasks_of, with_long_sums_split, with_own_loops, work_of
 from parl_dqn.compiler.steps import Program, Step, touched
 from parl_dqn.compiler.views import Buffer
 
@@ -31,6 +31,7 @@ class Plan:
         self._memory = memory = Memory(share_buffers(parts))
         self.inputs = [None if view is None else memory.array(view) for view in program.inputs]
         self.outputs = [memory.array(view) for view in program.outputs]
+        self._own_loops = with_own_loops([step for part in parts for step in part])
         tasks, self._starts = [[RESET, 0]], [0]
         counts: list[tuple[Step, int]] = []
         for part in parts:
@@ -82,7 +83,10 @@ class Plan:
             if (reads | writes) & written or writes & read:
                 needed, read, written = len(tasks), set(), set()
             read, written = read | reads, written | writes
-            own = [[kind, needed, *fields] for kind, *fields in tasks_of(step, self._memory)]
+            own = [
+                [kind, needed, *fields]
+                for kind, *fields in tasks_of(step, self._memory, self._own_loops)
+            ]
             tasks += own
             counts.append(len(own))
         return counts

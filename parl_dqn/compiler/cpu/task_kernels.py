@@ -5,14 +5,21 @@ import os
 from numba import types
 
 from parl_dqn._common.jit import kernel
-from parl_dqn.compiler.cpu.machine_kernels import fetch, fetch_add, floats, integers, set_float_mode
+from parl_dqn.compiler.cpu.machine_kernels import (
+    call_address,
+    fetch,
+    fetch_add,
+    floats,
+    integers,
+    set_float_mode,
+)
 from parl_dqn.compiler.cpu.map_kernels import run_map
 from parl_dqn.compiler.cpu.product_kernels import run_product
 from parl_dqn.compiler.cpu.reduce_kernels import reduce_across, reduce_along, run_check, run_indexed
 from parl_dqn.compiler.cpu.winograd_kernels import run_tiles
 from parl_dqn.compiler.ops import elementwise
 
-PRODUCT, MAP, ACROSS, ALONG, INDEXED, CHECK, TILES, RESET = range(8)
+PRODUCT, MAP, ACROSS, ALONG, INDEXED, CHECK, TILES, LOOP, RESET = range(9)
 TASK_WIDTH = 24  # its kind, how many tasks must be done first, and up to 22 fields
 
 _SPINS = 2000  # about a microsecond, which is what giving way to another thread costs
@@ -54,6 +61,10 @@ def run_tasks(tasks: int, start: int, stop: int, counters: int, status: int) -> 
             run_indexed(fields)
         elif kind == CHECK:
             run_check(fields)
+        elif kind == LOOP:  # a Map's own, and the status that stops it
+            own = integers(fields)
+            if not (own[1] and floats(own[1])[0]):
+                call_address(own[0], own[2], own[3], own[4], own[5], own[6])
         elif kind == TILES:
             run_tiles(fields)
         else:

@@ -1,8 +1,10 @@
 """Cutting steps into tasks. The cuts depend on shapes alone, so threads never change a result."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,18 @@ from parl_dqn.compiler.cpu import (
     winograd_kernels,
 )
 from parl_dqn.compiler.cpu.formula_kernels import LINE_WIDTH, OPCODES, UNIT
+from parl_dqn.compiler.cpu.map_loops import loop_of
 from parl_dqn.compiler.cpu.memory import Memory
-from parl_dqn.compiler.cpu.task_kernels import ACROSS, ALONG, CHECK, INDEXED, MAP, PRODUCT, TILES
+from parl_dqn.compiler.cpu.task_kernels import (
+    ACROSS,
+    ALONG,
+    CHECK,
+    INDEXED,
+    LOOP,
+    MAP,
+    PRODUCT,
+    TILES,
+)
 from parl_dqn.compiler.cpu.tile_kernels import BLOCK_ROWS, TILE_COLUMNS, TILE_ROWS
 from parl_dqn.compiler.cpu.vector_kernels import LANES
 from parl_dqn.compiler.splitting import split_product, split_reduce
@@ -44,6 +56,7 @@ _ELEMENTS_PER_TASK = 1 << 15
 _ROWS_PER_TASK = 384  # enough to repay the packing of the right matrix
 _SMALL_RESULT = 1 << 16
 _BLOCK = 512
+_OWN_LOOP_FROM = 200_000  # element-wise operations in a run
 _IN_CACHE = 1 << 18  # floats in a level-2 cache
 _STRIP = 1 << 13
 
@@ -73,14 +86,23 @@ def with_long_sums_split(steps: Sequence[Step]) -> list[Step]:
     return to.steps
 
 
-def tasks_of(step: Step, memory: Memory) -> Tasks:
+def with_own_loops(steps: Sequence[Step]) -> set[Any]:
+    """The forms of those Maps that, with all their repeats, are worth compiling."""
+    work: Counter[Any] = Counter()
+    for step in steps:
+        if isinstance(step, Map) and (form := _form_of(step)):
+            work[form] += step.outputs[0].size * len(step.code) + _OWN_LOOP_FROM * step.sums
+    return {form for form, operations in work.items() if operations >= _OWN_LOOP_FROM}
+
+
+def tasks_of(step: Step, memory: Memory, own_loops: Container[Any]) -> Tasks:
     """Each is its kind, and the fields that its kernel unpacks."""
     if isinstance(step, Product):
         return _product(step, memory)
     if isinstance(step, Tiles):
         return _tiles(step, memory)
     if isinstance(step, Map):
-        return _map(step, memory)
+        return (_own_loop if _form_of(step) in own_loops else _map)(step, memory)
     if isinstance(step, Reduce):
         return _reduce(step, memory)
     return _check(step, memory) if isinstance(step, Check) else _indexed(step, memory)
@@ -180,16 +202,43 @@ def _tiles(step: Tiles, memory: Memory) -> Tasks:
         yield [TILES, start, stop, memory.address(step.filters) + skip, shared]
 
 
-def _map(step: Map, memory: Memory) -> Tasks:
-    first, size = step.outputs[0], step.outputs[0].size
+def _in_rows(step: Map) -> list[View]:
+    first = step.outputs[0]
     order = range(len(first.shape)) if step.sums else first.order()
-    views = merged_alike([view.transpose(order) for view in (*step.inputs, *step.outputs)])
+    return merged_alike([view.transpose(order) for view in (*step.inputs, *step.outputs)])
+
+
+def _form_of(step: Map) -> Any:
+    """The arguments of `loop_of`, or None if it takes no such step."""
+    views = _in_rows(step)
+    fits = all(view.strides[-1] in (0, 1) and view.buffer.dtype == "float32" for view in views)
+    strides = tuple(view.strides[-1] for view in views)
+    return (
+        (step.code, step.results, step.sums, strides)
+        if fits and views[0].shape[-1] >= LANES
+        else None
+    )
+
+
+def _own_loop(step: Map, memory: Memory) -> Tasks:
+    views, first = _in_rows(step), step.outputs[0]
+    table = np.array([(memory.address(x), memory.table(x.axes()[:-1])) for x in views], np.int64)
+    fields = [LOOP, loop_of(*_form_of(step))[1], memory.status * step.cautious, memory.keep(table)]
+    rows, width = first.size // views[0].shape[-1], views[0].shape[-1]
+    row_step, column_step = _ELEMENTS_PER_TASK // width or 1, _ELEMENTS_PER_TASK
+    if step.sums:  # no two tasks may add to one result
+        row_step, column_step = _round_up(row_step, max(rows // first.shape[0], 1)), width
+    for i in range(0, rows, row_step):
+        for j in range(0, width, column_step):
+            yield [*fields, i, min(rows, i + row_step), j, min(width, j + column_step)]
+
+
+def _map(step: Map, memory: Memory) -> Tasks:
+    views, size = _in_rows(step), step.outputs[0].size
     operands = []
     for index, view in enumerate(views):
         kind, rows, stride = map_kernels.STRIDED, view.axes()[:-1], view.strides[-1]
-        if index >= len(views) - step.sums:
-            kind = map_kernels.SUMMED
-        elif view.buffer.dtype == "uint8":
+        if view.buffer.dtype == "uint8":
             kind = map_kernels.OCTETS
         elif index < len(step.inputs) and not any(view.strides):
             kind, rows = map_kernels.SCALAR, []
@@ -200,19 +249,14 @@ def _map(step: Map, memory: Memory) -> Tasks:
     room = map_kernels.SCRATCH_FLOATS // slots // LANES * LANES - LANES
     if slots > map_kernels.MOST_SLOTS:
         raise ValueError("an element-wise step has too many values")
-    block, width = min(_BLOCK, room // UNIT * UNIT, _round_up(size, UNIT)), views[0].shape[-1]
-    each = _ELEMENTS_PER_TASK
-    if step.sums:  # no two tasks may add to one result
-        each = _round_up(each // 2, size // first.shape[0])
-        block = min(2 * _BLOCK, room // UNIT * UNIT) // width * width or block
     fields = [
-        block, width,
+        min(_BLOCK, room // UNIT * UNIT, _round_up(size, UNIT)), views[0].shape[-1],
         memory.status * step.cautious,
         memory.keep(np.array(operands, np.int64)), len(step.inputs), len(step.outputs), slots,
         memory.keep(np.array(code, np.int64)), len(code),
     ]  # fmt: skip
-    for start in range(0, size, each):
-        yield [MAP, start, min(size, start + each), *fields]
+    for start in range(0, size, _ELEMENTS_PER_TASK):
+        yield [MAP, start, min(size, start + _ELEMENTS_PER_TASK), *fields]
 
 
 def _assembled(step: Map) -> tuple[list[list[int]], int]:

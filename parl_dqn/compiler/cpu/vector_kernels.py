@@ -38,7 +38,7 @@ def write(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, pointer(builder, address, VECTOR), align=4)
 
 
-def _first_lanes(builder: Any, count: Any) -> Any:
+def first_lanes(builder: Any, count: Any) -> Any:
     counts = broadcast(builder, builder.trunc(count, INT32))
     return builder.icmp_signed("<", WHOLE_VECTOR(list(range(LANES))), counts)
 
@@ -49,7 +49,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(wins, b, a)
 
 
-def _folded(builder: Any, value: Any, combine: Any) -> Any:
+def folded(builder: Any, value: Any, combine: Any) -> Any:
     for half in (8, 4, 2, 1):
         turn = WHOLE_VECTOR([lane ^ half for lane in range(LANES)])
         value = combine(value, builder.shuffle_vector(value, value, turn))
@@ -62,21 +62,23 @@ splat = primitive(_vector, types.float32)(broadcast)
 larger = primitive(_vector, _vector, _vector)(_larger)
 
 
-@primitive(_vector, _int, _int, types.float32)
-def load_some(builder: Any, address: Any, count: Any, rest: Any) -> Any:
+def read_some(builder: Any, address: Any, count: Any, rest: Any) -> Any:
     """Touches only the first `count` floats. The other lanes are `rest`."""
-    args = pointer(builder, address, VECTOR), INT32(4), _first_lanes(builder, count)
+    args = pointer(builder, address, VECTOR), INT32(4), first_lanes(builder, count)
     return call(builder, "llvm.masked.load.v16f32.p0", VECTOR, *args, broadcast(builder, rest))
 
 
-@primitive(types.void, _int, _vector, _int)
-def store_some(builder: Any, address: Any, value: Any, count: Any) -> None:
+def write_some(builder: Any, address: Any, value: Any, count: Any) -> None:
     with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
         with whole:  # a masked store is slow on some CPUs
             write(builder, address, value)
         with part:
-            args = pointer(builder, address, VECTOR), INT32(4), _first_lanes(builder, count)
+            args = pointer(builder, address, VECTOR), INT32(4), first_lanes(builder, count)
             call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), value, *args)
+
+
+load_some = primitive(_vector, _int, _int, types.float32)(read_some)
+store_some = primitive(types.void, _int, _vector, _int)(write_some)
 
 
 @primitive(_vector, _int)
@@ -107,9 +109,9 @@ def if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @primitive(types.float32, _vector)
 def lane_sum(builder: Any, value: Any) -> Any:
-    return _folded(builder, value, builder.fadd)
+    return folded(builder, value, builder.fadd)
 
 
 @primitive(types.float32, _vector)
 def lane_max(builder: Any, value: Any) -> Any:
-    return _folded(builder, value, lambda a, b: _larger(builder, a, b))
+    return folded(builder, value, lambda a, b: _larger(builder, a, b))

@@ -28,10 +28,13 @@ def recurrent_layers(
             )
             way = -1 if cell > layer else 1
             # The inputs of all steps are one product.
-            inputs = unbind(matmul(real(x), w_input, transpose_y=True) + b_input)
+            is_apart = mode == "GRU"  # its reset gate also scales the second bias
+            bias = b_input if is_apart else b_input + b_state
+            inputs = unbind(matmul(real(x), w_input, transpose_y=True) + bias)
             state, hidden = firsts[cell], []
             for now in inputs[::way]:
-                state = _step(mode, now, matmul(state[0], w_state, False, True) + b_state, state)
+                held = matmul(state[0], w_state, False, True)
+                state = _step(mode, now, held + b_state if is_apart else held, state)
                 hidden.append(state[0])
             outs.append(stack(hidden[::way]))
             lasts.append(state)

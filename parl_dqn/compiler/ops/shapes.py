@@ -36,7 +36,14 @@ class Reshape(Op):
         return [Reshape(node.args[0].shape)(g)]
 
     def lower(self, to: Builder, node: Node, x: View) -> View:
-        return x.reshape(self.to) or View.dense(to.dense(x).buffer, self.to)
+        return x.reshape(self.to) or _reshaped(to.dense(x), self.to)
+
+    def place_of(self, x: Node, node: Node, home: View) -> View:
+        return _reshaped(home, x.shape)
+
+
+def _reshaped(view: View, shape: Shape) -> View:
+    return cast(View, view.reshape(shape))
 
 
 @dataclass(frozen=True)
@@ -112,8 +119,7 @@ class Pad(Op):
         return [Slice(self.ranges)(g)]
 
     def lower(self, to: Builder, node: Node, x: View) -> View:
-        home = to.homes.get(node)
-        rest = out = home or to.new(self.to, x.order())
+        rest = out = to.homes.get(node) or to.new(self.to, x.order())
         if not self.is_border():
             to.fill(out, self.value)
         else:
@@ -122,15 +128,14 @@ class Pad(Op):
                     if start < stop:
                         to.fill(rest.part(axis, start, stop - start), self.value)
                 rest = rest.part(axis, places.start, len(places))
-        if home is None:
-            to.copy(x, self.inside(out))
+        to.move(x, _inner(out, self.ranges))
         return out
 
     def is_border(self) -> bool:
         return all(places.step == 1 for places in self.ranges)
 
-    def inside(self, out: View) -> View:
-        return _inner(out, self.ranges)
+    def place_of(self, x: Node, node: Node, home: View) -> View:
+        return _inner(home, self.ranges)
 
 
 def _inner(view: View, ranges: Sequence[range]) -> View:
@@ -152,11 +157,15 @@ class Concat(Op):
         return split(g, [part.shape[self.axis] for part in node.args], self.axis)
 
     def lower(self, to: Builder, node: Node, *parts: View) -> View:
-        out, start = to.new(node.shape, parts[0].order()), 0
+        out, start = to.homes.get(node) or to.result(node, parts[0].order()), 0
         for part in parts:
-            to.copy(part, out.part(self.axis, start, part.shape[self.axis]))
+            to.move(part, out.part(self.axis, start, part.shape[self.axis]))
             start += part.shape[self.axis]
         return out
+
+    def place_of(self, x: Node, node: Node, home: View) -> View:
+        start = sum(part.shape[self.axis] for part in node.args[: node.args.index(x)])
+        return home.part(self.axis, start, x.shape[self.axis])
 
 
 def tiled(pads: Sequence[Node]) -> Node | None:
