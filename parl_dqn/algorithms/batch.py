@@ -126,21 +126,18 @@ def checked_rows(
     action = _array("action", action)
     if action.dtype.kind == "f" and (action != np.floor(action)).any():
         raise InputError("actions must be whole numbers")
-    steps = _array("steps", given.pop("steps", 1))
-    steps = _column("steps", steps if steps.ndim else np.full(size, steps), size, np.float32)
-    if not steps.min() >= 1:
-        raise InputError(f"steps must be at least 1, not {steps.min()}")
+    steps = _steps(given.pop("steps", 1), size)
     terminal = _column("terminal", terminal, size, np.float32)
     if terminal.min() < 0 or terminal.max() > 1:
         raise InputError("terminal must be 0 or 1")
-    weight = _column("weight", given.pop("weight", np.ones(size)), size, np.float32)
-    if weight.min() < 0:
-        raise InputError(f"weight must not be negative, but one is {weight.min()}")
-    if branches is None:
+    weight = _weights(given.pop("weight", None), size)
+    if branches is None and action.dtype == np.int32:
+        action = _column("action", action, size, np.int32)
+    elif branches is None:
         action = _column("action", action, size, np.int64).clip(-1, 2**31 - 1)
     elif action.shape != (size, len(branches)) or not ((action >= 0) & (action < branches)).all():
         raise InputError(f"action must be [{size}, {len(branches)}], and below {branches}")
-    discount = (float(gamma) ** steps.astype(float) * (1 - terminal)).astype(np.float32)
+    discount = np.multiply(float(gamma) ** steps, 1 - terminal, dtype=float).astype(np.float32)
     if "opponent_next" in given:  # what is good for the other player is bad for this one
         discount[_column("opponent_next", given.pop("opponent_next"), size, bool)] *= -1
     rows = {"obs": obs, "action": action.astype(COLUMNS["action"].dtype, copy=False)}
@@ -151,6 +148,24 @@ def checked_rows(
             raise TypeError(f"learn() got an unexpected keyword argument {name!r}")
         rows[name] = _array(name, value).astype(COLUMNS[name].dtype)
     return for_hooks(rows | {"weight": weight})
+
+
+def _steps(given: Any, size: int) -> Any:
+    if type(given) is int and given == 1:  # as in all of PARL's programs
+        return 1
+    steps = _array("steps", given)
+    steps = _column("steps", steps if steps.ndim else np.full(size, steps), size, np.float32)
+    if not steps.min() >= 1:
+        raise InputError(f"steps must be at least 1, not {steps.min()}")
+    return steps.astype(float)
+
+
+def _weights(given: Any, size: int) -> np.ndarray:
+    if given is None:
+        return np.ones(size, np.float32)
+    if (weight := _column("weight", given, size, np.float32)).min() < 0:
+        raise InputError(f"weight must not be negative, but one is {weight.min()}")
+    return weight
 
 
 def _array(name: str, value: Any) -> np.ndarray:

@@ -13,7 +13,6 @@ from parl_dqn._common.errors import InputError, one_of
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
 from parl_dqn._common.ownership import is_builtin
-from parl_dqn._paddle.tensors import as_tensor, on_host
 from parl_dqn.backends.predicting import Method as Kept
 from parl_dqn.backends.predicting import predict_array, predict_tensor
 from parl_dqn.compiler.frontend.autograd_use import takes_gradients
@@ -21,6 +20,7 @@ from parl_dqn.compiler.frontend.compiled import Form, NativeCall, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.methods import Delegates, Method
 from parl_dqn.compiler.frontend.networks import Networks
+from parl_dqn.compiler.frontend.predictions import Prediction
 from parl_dqn.compiler.frontend.tracer import rule
 from parl_dqn.compiler.frontend.updates import NativeUpdate, Update
 from parl_dqn.compiler.graph import Invalid, Unsupported
@@ -96,6 +96,7 @@ class Backend:
         self._forward, self._sync = Function(predict_tensor, alg), Method(_sync, alg)
         self._forward_in_state = Function(self._in_state, alg)
         self._networks = Networks(alg, checked_step, self._wanted == "fused")
+        self._predictions: dict[Any, Prediction] = {}
         self._methods: dict[Any, Function] = {}
         self._layout: tuple[Names, tuple[Form, ...]] | None = None  # of the last update
         self.native: NativeUpdate | None = None  # the last one again, for compiled code to call
@@ -126,7 +127,7 @@ class Backend:
             return self._in_state(self._alg, obs, state).numpy()
 
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
-        """`method(alg, obs)`: compiled, unless its caller may want gradients."""
+        """`method(alg, obs)`: compiled, or replayed if its caller may want gradients."""
         with self.lock:
             return self._call(alg, method, obs)
 
@@ -134,15 +135,10 @@ class Backend:
         usable = self._wanted != "paddle" and alg is self._alg
         usable = usable and not (self._in_paddle or is_muted())  # nor while a plan is checked
         usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
-        if usable and not paddle.is_grad_enabled():
-            readable = type(obs) is paddle.Tensor and on_host(obs)
-            array = obs.numpy() if readable and obs.dtype != paddle.bfloat16 else obs
-            if type(array) is np.ndarray and array.dtype.kind in "biuf":
-                if method not in self._methods:
-                    self._methods[method] = Function(paddle.no_grad()(method), alg)
-                if (result := self._methods[method](array)) is not None:
-                    return as_tensor(result)
-        return method(alg, obs)
+        if usable and method not in self._predictions:
+            self._predictions[method] = Prediction(method, alg, takes_arrays=True)
+        result = self._predictions[method](obs) if usable else None
+        return method(alg, obs) if result is None else result
 
     def update(self, rows: Rows) -> tuple[float, np.ndarray]:
         """The loss and the priorities."""

@@ -7,8 +7,9 @@ from dataclasses import replace
 from parl_dqn.compiler.graph import Node, needed_for
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.convolution import ImageGradient
-from parl_dqn.compiler.ops.products import Linear
-from parl_dqn.compiler.ops.shapes import Slice
+from parl_dqn.compiler.ops.memory import constant
+from parl_dqn.compiler.ops.products import Contract, Linear
+from parl_dqn.compiler.ops.shapes import Broadcast, Reshape, Slice, expand
 from parl_dqn.compiler.ops.winograd import tiled_convolution
 
 # It gets a node, and whether that is the only use of its first argument. None leaves it alone.
@@ -24,6 +25,19 @@ def gradient_without_padding(node: Node, is_only_use: bool) -> Node | None:
         g, weight = node.args[0].args
         return source.inside(g, weight, node.op.ranges)
     return None
+
+
+def product_of_zeros(node: Node, is_only_use: bool) -> Node | None:
+    """As of a recurrent layer's first state."""
+    if isinstance(node.op, Contract) and len(node.args) == 2 and any(map(_is_zeros, node.args)):
+        return expand(constant(0.0), node.shape)
+    return None
+
+
+def _is_zeros(node: Node) -> bool:
+    while isinstance(node.op, Reshape | Slice | Broadcast):
+        node = node.args[0]
+    return node.op == constant(0.0).op
 
 
 def bias_in_product(node: Node, is_only_use: bool) -> Node | None:
@@ -45,7 +59,7 @@ def _plain_product(node: Node, is_only_use: bool) -> Linear | None:
 
 # Each row is one pass over the graph.
 REWRITES: tuple[tuple[Rewrite, ...], ...] = (
-    (without_aliases, gradient_without_padding),
+    (without_aliases, gradient_without_padding, product_of_zeros),
     (bias_in_product, relu_in_product),
     (tiled_convolution,),
 )

@@ -10,7 +10,7 @@ import paddle
 
 from parl_dqn._common.means import Means, mean_to_log
 from parl_dqn._paddle.private import make_picklable, parameters_of, rate_cache_of
-from parl_dqn.core.compiling import CompiledMethod
+from parl_dqn.core.compiling import CompiledMethod, CompiledPredict
 from parl_dqn.core.model import get_weights, set_weights
 
 
@@ -25,7 +25,7 @@ class Algorithm:
 
     __slots__ = "__dict__", "__weakref__", "plans"  # the last is then never saved or copied
     model: Any
-    wanted_backend = "auto"  # or "paddle", to leave `learn` as it is written
+    wanted_backend = "auto"  # or "paddle", to leave its methods as they are written
     logged_means: Means | None = None  # those of the agent that has it
     built_attributes: tuple[str, ...] = ("model", "logged_means", "wanted_backend")
 
@@ -34,9 +34,10 @@ class Algorithm:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        learn = vars(cls).get("learn")
-        if type(learn) is FunctionType and not cls.__module__.startswith("parl_dqn."):
-            cls.learn = CompiledMethod(learn)  # type: ignore[method-assign, assignment]
+        for name, compiled in (("learn", CompiledMethod), ("predict", CompiledPredict)):
+            method = vars(cls).get(name)
+            if type(method) is FunctionType and not cls.__module__.startswith("parl_dqn."):
+                setattr(cls, name, compiled(method))
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         """Makes one update from a batch and returns the loss."""

@@ -1,4 +1,4 @@
-"""A user's own `learn`, run as a compiled plan wherever that does just what Paddle would."""
+"""A user's own `learn` and `predict`, compiled wherever that does just what Paddle would."""
 
 import functools
 import logging
@@ -20,6 +20,7 @@ class Compilation:
 
         self._alg, self.lock, self._told = alg, Lock(), set[str]()
         self.methods: dict[Callable[..., Any], Any] = {}
+        self._predictions: dict[Callable[..., Any], Any] = {}
         self.functions: dict[Callable[..., Any], Any] = {}
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -35,6 +36,16 @@ class Compilation:
                 self._told.add(reason)
                 _log.info("backend: Paddle runs %s (%s)", function.__qualname__, reason)
         return function(self._alg, *args, **kwargs)
+
+    def predict(self, function: Callable[..., Any], obs: Any) -> Any:
+        """`function(alg, obs)`."""
+        with self.lock:
+            if function not in self._predictions:
+                from parl_dqn.compiler.frontend.predictions import Prediction
+
+                self._predictions[function] = Prediction(function, self._alg, takes_arrays=False)
+            result = self._predictions[function](obs)
+        return function(self._alg, obs) if result is None else result
 
     def function(self, function: Callable[..., Any]) -> Any:
         """`function(alg, *arrays)`, which gives one tensor, as a compiled `Function`."""
@@ -85,4 +96,11 @@ class CompiledMethod:
         return compilation.call(self.__wrapped__, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledMethod, (self.__wrapped__,)
+        return type(self), (self.__wrapped__,)
+
+
+class CompiledPredict(CompiledMethod):
+    def __call__(self, alg: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_muted() or kwargs or len(args) != 1 or (plans := compilation_of(alg)) is None:
+            return self.__wrapped__(alg, *args, **kwargs)
+        return plans.predict(self.__wrapped__, *args)

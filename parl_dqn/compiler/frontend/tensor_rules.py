@@ -52,6 +52,7 @@ _ON_BOOLS = {
     operator.or_: "logical_or",
     operator.invert: "logical_not",
 }
+_REAL: dict[str, Any] = {}  # Paddle's own, for the names in FUNCTIONS
 _COPIES = "clone", "to_tensor"  # their nodes are their arguments', but not their memory
 # A tensor's methods and properties that are no function in ops/. Each takes the tracer first.
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -60,6 +61,19 @@ PROPERTIES: dict[str, Callable[[Tracer, Traced], Any]] = {}
 
 def apply(name: str, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     """Paddle's function of that name."""
+    result = _applied(name, t, args, kwargs)
+    _note(t, _REAL.get(name), args, kwargs, result)
+    return result
+
+
+def _note(t: Tracer, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+    """For replays.py."""
+    args, kwargs = t.plain(args), {key: t.plain(value) for key, value in kwargs.items()}
+    if function and isinstance(result, Traced) and t.recording.with_gradients:
+        t.recording.calls.append((function, args, kwargs, result, result.node))
+
+
+def _applied(name: str, t: Tracer, args: Any, kwargs: dict[str, Any]) -> Any:
     label = name.rpartition(".")[2].strip("_")
     try:
         args, kwargs = modelled(name, args, kwargs)
@@ -98,7 +112,7 @@ def _is_also_a_kernel(name: str, function: Any) -> bool:
 
 for _name in FUNCTIONS:
     try:
-        _function = operator.attrgetter(_name)(paddle)
+        _function = _REAL[_name] = operator.attrgetter(_name)(paddle)
     except AttributeError:  # not in this release
         continue
     if _is_also_a_kernel(_name, _function):
@@ -142,7 +156,8 @@ def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
     side = "" if isinstance(operands[0], Traced) else "r"
     if hasattr(paddle.Tensor, method := f"__{side}{function.__name__.rstrip('_')}__"):
         _require_method(t, method)
-    return apply(name, t, *operands)
+    _note(t, function, operands, {}, result := _applied(name, t, operands, {}))
+    return result
 
 
 def _attribute(t: Tracer, tensor: Traced, name: str) -> Any:

@@ -6,7 +6,7 @@ from parl_dqn.compiler.graph import Node
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.arithmetic import real
 from parl_dqn.compiler.ops.products import matmul
-from parl_dqn.compiler.ops.shapes import concat, split, stack, unbind
+from parl_dqn.compiler.ops.shapes import concat, reversed_axes, split, stack, unbind
 
 State = tuple[Node, ...]  # h, and for an LSTM also c
 
@@ -30,7 +30,7 @@ def recurrent_layers(
             # The inputs of all steps are one product.
             is_apart = mode == "GRU"  # its reset gate also scales the second bias
             bias = b_input if is_apart else b_input + b_state
-            inputs = unbind(matmul(real(x), w_input, transpose_y=True) + bias)
+            inputs = unbind(matmul(real(x), reversed_axes(w_input)) + bias)
             state, hidden = firsts[cell], []
             for now in inputs[::way]:
                 held = matmul(state[0], w_state, False, True)
