@@ -41,7 +41,7 @@ from parl_dqn.algorithms.value_scaling import ValueScaling
 from parl_dqn.backends.backend import Backend, compiled_within
 from parl_dqn.backends.predicting import compiled
 from parl_dqn.core import Algorithm
-from parl_dqn.core.registration import require_registered
+from parl_dqn.core.registration import require_copyable, require_registered
 from parl_dqn.core.stepping import checked_step
 from parl_dqn.env.branch_groups import branch_groups
 from parl_dqn.memory.record import Rows
@@ -110,6 +110,7 @@ class DQN(Algorithm):
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"model must be a Model or another Paddle layer, not {model!r}")
         require_registered(model)
+        require_copyable(model)
         require_head_for(self, model, DQN.q_values)
         self.gamma, self.sync_every, self.tau, self.max_grad_norm = checked(
             gamma=gamma, sync_every=sync_every, tau=tau, max_grad_norm=max_grad_norm

@@ -1,4 +1,4 @@
-"""Refusing layers that a model keeps where Paddle does not look for them."""
+"""Refusing layers that Paddle would not find in a model, or would not copy."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -30,6 +30,15 @@ def require_registered(model: Any) -> None:
                     f"{type(value).__name__}, where Paddle would not train or save them; use "
                     "nn.LayerList, nn.LayerDict or nn.ParameterList"
                 )
+
+
+def require_copyable(model: nn.Layer) -> None:
+    layers = model.sublayers(include_self=True)
+    for layer in (x for x in layers if hasattr(x.forward, "dygraph_function")):
+        raise InputError(
+            f"{type(layer).__name__} is under paddle.jit.to_static, so it cannot be copied into a "
+            "target network; leave that out, as the model is compiled anyway"
+        )
 
 
 def _parts(value: Any, seen: set[int]) -> Iterator[Any]:

@@ -44,6 +44,10 @@ def gradient_norm(optimizer: paddle.optimizer.Optimizer) -> paddle.Tensor:
     gradients = _gradients(optimizer)
     if not gradients:
         raise InputError("the optimizer holds none of the parameters that the loss depends on")
+    if any(gradient.is_selected_rows() for gradient in gradients):
+        raise InputError(
+            "a sparse gradient cannot be clipped; leave sparse=True out of the Embedding"
+        )
     return paddle.add_n([gradient.square().sum() for gradient in gradients]).sqrt()
 
 

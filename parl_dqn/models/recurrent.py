@@ -122,8 +122,8 @@ def unrolled(
     inputs = model.from_input(features) if at_once else obs
     size = state.shape[1] // 2
     state, other = (state, None) if turns is None else (state[:, :size], state[:, size:])
-    for time in range(steps):
-        now = inputs[time * state.shape[0] : (time + 1) * state.shape[0]]
+    # Each slice of its own would get a gradient as large as all the inputs.
+    for time, now in enumerate(paddle.split(inputs, steps)):
         out, new = (None, model.next_state(now, state)) if at_once else stepped(model, now, state)
         state = new if begun is None else paddle.where(begun[time], new, state)
         outs.append(state if at_once else out)

@@ -277,3 +277,21 @@ def test_fused_stays_an_error_after_a_change_that_it_cannot_follow():
 def test_acting_refuses_a_wrong_shape(shape):
     with pytest.raises(InputError, match="observations of shape"):
         DQN(small_mlp(), backend="fused").update_backend.forward(np.zeros(shape, np.float32))
+
+
+@both_backends
+def test_a_sparse_embedding_and_to_static_are_refused_by_name(backend):
+    class Sparse(nn.Embedding):
+        def forward(self, obs):
+            return super().forward((obs[:, 0] > 0).astype("int64"))
+
+    class Static(MLP):
+        @paddle.jit.to_static
+        def forward(self, obs):
+            return self.head(obs)
+
+    with pytest.raises(InputError, match="sparse"):
+        DQN(Sparse(2, 3, sparse=True), backend=backend).learn(**random_batch())
+    for model in (Static(4, 3), paddle.jit.to_static(small_mlp())):
+        with pytest.raises(InputError, match="under paddle.jit.to_static"):
+            DQN(model, backend=backend)

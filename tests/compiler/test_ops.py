@@ -14,7 +14,11 @@ from hypothesis import strategies as st
 from paddle import nn
 
 from parl_dqn import set_num_threads
+from parl_dqn.compiler import lowering
+from parl_dqn.compiler.cpu import tasks
+from parl_dqn.compiler.cpu.map_loops import loop_of
 from parl_dqn.compiler.graph import FUNCTIONS, Unsupported
+from parl_dqn.compiler.ops import winograd
 from parl_dqn.compiler.views import Buffer, View, offsets
 
 TABLE = CHAINED | OTHERS
@@ -223,12 +227,71 @@ def test_a_reshaped_view_walks_the_same_elements(order, shape):
         np.testing.assert_array_equal(offsets(reshaped.axes()), offsets(view.axes()))
 
 
+@settings(max_examples=25)
+@given(
+    st.sampled_from([3, 4, 5]),
+    st.tuples(*[st.sampled_from([16, 32, 48])] * 2),
+    st.tuples(st.integers(1, 9), st.integers(10, 23), st.integers(10, 17)),
+    st.sampled_from([0, 1, 2, [0, 1, 2, 1]]),
+    st.sampled_from(["NCHW", "NHWC"]),
+)
+def test_winograds_convolution(kernel, channels, sizes, padding, layout):
+    def function(x, w, b):
+        out = F.conv2d(x.tanh(), w * 0.1, b, 1, padding, data_format=layout)
+        return out + F.relu(F.conv2d(x, w * 0.1, b, 1, padding, data_format=layout)).detach()
+
+    shape = (sizes[0], channels[0], *sizes[1:]) if layout == "NCHW" else (*sizes, channels[0])
+    tensors = weights(shape, (*channels[::-1], kernel, kernel), channels[1:])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(winograd, "_LEAST_WORK", 0)
+        patch.setattr(tasks, "_product", partial(only_of_filters, tasks._product))
+        assert_as_paddle(function, tensors)
+
+
+def only_of_filters(product, step, memory):
+    assert 36 in step.sizes()
+    return product(step, memory)
+
+
+@settings(max_examples=25)
+@given(st.tuples(st.integers(2, 5), st.integers(1, 7), st.integers(16, 50)), st.booleans())
+def test_sums_that_are_taken_with_their_terms(shape, turned):
+    def function(x, y):
+        terms = (x - y.tanh()).square()
+        terms = terms.transpose([0, 2, 1]).exp().transpose([0, 2, 1]).log() if turned else terms
+        return (
+            terms.sum(1, keepdim=True)
+            + terms.sum(2, keepdim=True)
+            + terms.sum([1, 2], keepdim=True)
+        )
+
+    tensors = [w * 0.3 for w in weights((*shape[:2], 1), (shape[0], 1, shape[2]))]
+    tensors = [paddle.to_tensor(x.numpy(), stop_gradient=False) for x in tensors]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lowering, "_FUSED_FROM", 0)
+        patch.setattr(tasks, "_ELEMENTS_PER_TASK", 64)
+        patch.setattr(tasks, "loop_of", lambda *form: sums.append(form[2]) or loop_of(*form))
+        sums = []
+        assert_as_paddle(function, tensors)
+    assert max(sums) >= 3
+
+
+@pytest.mark.parametrize("name", ["powers", "logs", "waves", "gelu", "soft", "where", "concat"])
+def test_a_loop_of_its_own_gives_the_same_bits(name, monkeypatch):
+    tensors = weights((2, 3, 5, 37), (2, 3, 5, 37))
+    plain = compiled(TABLE[name], tensors)
+    monkeypatch.setattr(tasks, "_OWN_LOOP_FROM", 0)
+    before = sum(loop_of.cache_info()[:2])
+    np.testing.assert_equal(compiled(TABLE[name], tensors), plain)
+    assert sum(loop_of.cache_info()[:2]) > before
+
+
 def test_any_number_of_threads_gives_the_same_bits():
     def function(x, w, v):
         h = F.max_pool2d(F.relu(F.conv2d(x, w, padding=1)), 3, 2)
         return F.conv2d(F.layer_norm(h, h.shape[1:]), v).square().mean([2, 3])
 
-    tensors, results = weights((24, 5, 40, 40), (24, 5, 3, 3), (40, 24, 3, 3)), []
+    tensors, results = weights((24, 5, 40, 40), (32, 5, 3, 3), (48, 32, 3, 3)), []
     try:
         for count in (1, 2, 5):
             set_num_threads(count)

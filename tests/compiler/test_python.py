@@ -7,6 +7,7 @@ import functools
 import logging
 import math
 import random
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -451,6 +452,33 @@ def test_gradients_flow_through_predict():
     for ours, theirs in zip(*gradients):
         assert_close(ours.numpy(), theirs.numpy())
         assert np.abs(theirs.numpy()).max() > 0
+
+
+@pytest.mark.parametrize(
+    "name", ["python at large", "no_grad", "stop_gradient", "exec", "in place", "cools"]
+)
+def test_a_predict_with_gradients_is_the_same_at_every_call(name):
+    def gradients(backend):
+        paddle.seed(0)
+        alg, seen = DQN(Net((PURE | WITH_EFFECTS)[name]), backend=backend), []
+        for seed in range(4):
+            alg.model.factors[0] = alg.model.scale = 1.0 + seed // 2
+            q = alg.predict(paddle.to_tensor(random_batch(seed=seed)["obs"][0]))
+            seen += q.numpy(), paddle.grad(q.square().sum(), alg.model.first.weight)[0].numpy()
+        return [*seen, alg.model.scale]
+
+    np.testing.assert_equal(gradients("auto"), gradients("paddle"))
+
+
+def test_a_predict_with_gradients_skips_the_python_of_the_layers():
+    alg, obs, called = DQN(Net()), paddle.ones([4]), []
+    alg.predict(obs)
+    sys.setprofile(lambda frame, event, _: called.append(frame.f_code.co_name))
+    try:
+        q = alg.predict(obs)
+    finally:
+        sys.setprofile(None)
+    assert "play" in called and "forward" not in called and not q.stop_gradient
 
 
 def gradient_size(out, model):

@@ -27,6 +27,8 @@ _IMMUTABLE = {*NUMBERS, type(None), bool, str, range, slice, type(...), UnionTyp
 class Operators(Lookup):
     def plain(self, value: Any) -> Any:
         """`value` with its containers read out, if it holds nothing whose methods are unknown."""
+        if type(value) is tuple:  # as every call's arguments are
+            return tuple([self.plain(self.taken_in(part)) for part in value])
         if isinstance(value, list | tuple) and not inspect.isfunction(type(value).__eq__):
             return (list if isinstance(value, list) else tuple)(
                 map(self.plain, self.iterate(value))
