@@ -292,6 +292,6 @@ def test_a_sparse_embedding_and_to_static_are_refused_by_name(backend):
 
     with pytest.raises(InputError, match="sparse"):
         DQN(Sparse(2, 3, sparse=True), backend=backend).learn(**random_batch())
-    for model in (Static(4, 3), paddle.jit.to_static(small_mlp())):
+    for static in (Static(4, 3), paddle.jit.to_static(small_mlp())):
         with pytest.raises(InputError, match="under paddle.jit.to_static"):
-            DQN(model, backend=backend)
+            DQN(static, backend=backend)
