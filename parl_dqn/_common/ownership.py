@@ -1,5 +1,7 @@
 """Tells this package's methods from users' overrides, so that a shortcut never bypasses one."""
 
+import functools
+import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,7 +16,21 @@ def is_builtin(method: Any, owner: Any = None) -> bool:
         ours = method.__func__.__globals__["__name__"].startswith("parl_dqn.")
     except (AttributeError, KeyError):
         return False
+    ours = ours and stands_in_for(method.__func__) is None
     return ours and (owner is None or method.__self__ is owner)
+
+
+def in_place_of(function: Any, wrapper: Any) -> Any:
+    """Makes a wrapper of ours look like the user's function that it calls, and count as that."""
+    functools.update_wrapper(wrapper, function)
+    wrapper.__signature__, wrapper.parl_dqn_pair = inspect.signature(function), (wrapper, function)
+    return wrapper
+
+
+def stands_in_for(wrapper: Any) -> Any:
+    """The user's function, or None. Another wrapper around ours has copied the pair."""
+    ours, function = getattr(wrapper, "__dict__", {}).get("parl_dqn_pair", (None, None))
+    return function if ours is wrapper else None
 
 
 def is_unpatched(function: Any) -> bool:

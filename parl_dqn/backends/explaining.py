@@ -3,11 +3,12 @@
 from typing import Any
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.ownership import stands_in_for
 from parl_dqn.backends.predicting import predict_tensor
 from parl_dqn.compiler.frontend.compiled import Compiled
 from parl_dqn.compiler.frontend.methods import Delegates
 from parl_dqn.compiler.printing import graph_text
-from parl_dqn.core.compiling import CompiledMethod, compilation_of
+from parl_dqn.core.compiling import compilation_of
 
 
 class Explanation(str):
@@ -34,9 +35,9 @@ def explain(agent_or_algorithm: Any, *, graph: bool = False) -> str:
     backend = getattr(alg, "update_backend", None)
     acting = backend.last_acting() if backend else compilation.function(predict_tensor).last
     parts = {"Acting": acting}
-    if isinstance(learn := type(alg).learn, CompiledMethod):
-        method = compilation.methods.get(learn.__wrapped__)
-        parts[learn.__wrapped__.__qualname__] = method and (method.setback or method.last)
+    if learn := stands_in_for(type(alg).learn):
+        method = compilation.methods.get(learn)
+        parts[learn.__qualname__] = method and (method.setback or method.last)
     if backend and (len(parts) == 1 or isinstance([*parts.values()][1], Delegates)):
         parts["The update"] = backend.last_update()
     return Explanation("\n".join(f"{name}: {_verdict(x, graph)}" for name, x in parts.items()))

@@ -10,7 +10,7 @@ import paddle
 
 from parl_dqn._common.means import Means, mean_to_log
 from parl_dqn._paddle.private import make_picklable, parameters_of, rate_cache_of
-from parl_dqn.core.compiling import CompiledMethod, CompiledPredict
+from parl_dqn.core.compiling import SLOT, compiled_learn, compiled_predict
 from parl_dqn.core.model import get_weights, set_weights
 
 
@@ -23,7 +23,7 @@ class Algorithm:
         model: The network that it trains.
     """
 
-    __slots__ = "__dict__", "__weakref__", "plans"  # the last is then never saved or copied
+    __slots__ = "__dict__", "__weakref__", SLOT  # the last is then never saved or copied
     model: Any
     wanted_backend = "auto"  # or "paddle", to leave its methods as they are written
     logged_means: Means | None = None  # those of the agent that has it
@@ -34,7 +34,7 @@ class Algorithm:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name, compiled in (("learn", CompiledMethod), ("predict", CompiledPredict)):
+        for name, compiled in (("learn", compiled_learn), ("predict", compiled_predict)):
             method = vars(cls).get(name)
             if type(method) is FunctionType and not cls.__module__.startswith("parl_dqn."):
                 setattr(cls, name, compiled(method))

@@ -1,14 +1,14 @@
 """A user's own `learn` and `predict`, compiled wherever that does just what Paddle would."""
 
-import functools
 import logging
 from collections.abc import Callable
-from types import MethodType
 from typing import Any
 
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
+from parl_dqn._common.ownership import in_place_of, stands_in_for
 
+SLOT = "parl_dqn_plans"
 _log = logging.getLogger("parl_dqn")
 
 
@@ -58,13 +58,13 @@ class Compilation:
 
 def compilation_of(alg: Any) -> Compilation | None:
     """None where it is to run in Paddle: as asked, or as no `Algorithm` of ours."""
-    if getattr(alg, "wanted_backend", "paddle") == "paddle" or not hasattr(type(alg), "plans"):
+    if getattr(alg, "wanted_backend", "paddle") == "paddle" or not hasattr(type(alg), SLOT):
         return None
     try:
-        return alg.plans
+        return object.__getattribute__(alg, SLOT)  # and not by a user's `__getattr__`
     except AttributeError:
-        object.__setattr__(alg, "plans", Compilation(alg))
-        return alg.plans
+        object.__setattr__(alg, SLOT, plans := Compilation(alg))
+        return plans
 
 
 def backend_of(alg: Any) -> str:
@@ -72,35 +72,27 @@ def backend_of(alg: Any) -> str:
     if isinstance(said := getattr(alg, "backend", None), str):
         return said
     learn, plans = getattr(type(alg), "learn", None), compilation_of(alg)
-    if plans is None or not isinstance(learn, CompiledMethod):
+    if plans is None or (own := stands_in_for(learn)) is None:
         return "paddle"
-    method = plans.methods.get(learn.__wrapped__)
+    method = plans.methods.get(own)
     return (
         "paddle" if method and (method.setback or isinstance(method.last, Exception)) else "fused"
     )
 
 
-class CompiledMethod:
-    """Takes the place of a function in its class."""
+def compiled_learn(function: Callable[..., Any]) -> Callable[..., Any]:
+    def learn(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_muted() or (plans := compilation_of(self)) is None:  # muted in a plan's check
+            return function(self, *args, **kwargs)
+        return plans.call(function, args, kwargs)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.__wrapped__ = function
-        functools.update_wrapper(self, function)
-
-    def __get__(self, alg: Any, kind: type | None = None) -> Any:
-        return self if alg is None else MethodType(self, alg)
-
-    def __call__(self, alg: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_muted() or (compilation := compilation_of(alg)) is None:  # muted in a plan's check
-            return self.__wrapped__(alg, *args, **kwargs)
-        return compilation.call(self.__wrapped__, args, kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.__wrapped__,)
+    return in_place_of(function, learn)
 
 
-class CompiledPredict(CompiledMethod):
-    def __call__(self, alg: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_muted() or kwargs or len(args) != 1 or (plans := compilation_of(alg)) is None:
-            return self.__wrapped__(alg, *args, **kwargs)
-        return plans.predict(self.__wrapped__, *args)
+def compiled_predict(function: Callable[..., Any]) -> Callable[..., Any]:
+    def predict(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_muted() or kwargs or len(args) != 1 or (plans := compilation_of(self)) is None:
+            return function(self, *args, **kwargs)
+        return plans.predict(function, *args)
+
+    return in_place_of(function, predict)

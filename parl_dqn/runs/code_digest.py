@@ -21,6 +21,7 @@ import numpy as np
 
 from parl_dqn._common.importing import find_named
 from parl_dqn._common.modules import is_installed, is_users_class, is_users_module
+from parl_dqn._common.ownership import stands_in_for
 from parl_dqn._common.secrets import hide_secrets
 from parl_dqn.env.named import maker_of
 from parl_dqn.env.recipe import wrapper_parts
@@ -106,6 +107,7 @@ class _Walk:
     def _new_text(self, value: Any, depth: int) -> str:
         inner = partial(self._text, depth=depth + 1)
         if isinstance(value, type | FunctionType):
+            value = stands_in_for(value) or value
             if id(value) not in self._seen and is_users_class(value):  # type: ignore[arg-type]
                 self._seen[id(value)] = value
                 self._class(value) if isinstance(value, type) else self._function(value)

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import inspect
 import logging
 import pickle
 import random
@@ -137,6 +138,49 @@ def from_arrays(self, *batch, scale):
     return Lesson.learn(self, *map(paddle.to_tensor, given)).numpy()
 
 
+def clips_later(self, *batch):
+    """Its optimizer's clipping begins only after the plan has been checked."""
+    self.count += 1
+    self.second_optimizer.clear_grad()
+    (self.other(batch[0]).square().mean() * 0.01 * self.count**4).backward()
+    self.second_optimizer.step()
+    return self.other.head[0].weight.grad.abs().sum()
+
+
+def from_a_dict(self, batch):
+    return Lesson.learn(self, *batch["columns"]) * batch["scale"]
+
+
+def keeps_a_pair(self, *batch):
+    first, second = getattr(self, "pair", (0, 0))
+    loss = Lesson.learn(self, *batch)
+    self.pair = loss.detach() + second, loss.detach() * first
+    return self.pair
+
+
+def catches(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    try:
+        return loss.item() / (batch[1][0] - 1).item()
+    except ZeroDivisionError:
+        return 0.0
+
+
+def asks_for_membership(self, *batch):
+    return Lesson.learn(self, *batch), batch[1][0].item() in (0, 1)
+
+
+def writes_through_an_alias(self, *batch):
+    self.alias.scale_(0.9999)
+    return Lesson.learn(self, *batch)
+
+
+def syncs_a_new_buffer(self, *batch):
+    self.model.mean = self.model.mean + 1e-4
+    self.model.sync_weights_to(self.target_model)
+    return Lesson.learn(self, *batch)
+
+
 def draws_in_python(self, *batch):
     self.mean = random.random()
     return Lesson.learn(self, *batch)
@@ -176,7 +220,12 @@ def everything(learn, backend):
     random.seed(0)
     alg = type("Mine", (Lesson,), {"learn": learn})(small_mlp())
     alg.wanted_backend, alg.other, seen = backend, small_mlp(1), []
-    alg.second_optimizer = paddle.optimizer.Momentum(0.1, parameters=alg.other.parameters())
+    alg.second_optimizer = paddle.optimizer.Momentum(
+        0.1, parameters=alg.other.parameters(), grad_clip=nn.ClipGradByGlobalNorm(3.0)
+    )
+    alg.alias = alg.target_model.head[0].weight.detach()
+    for model in (alg.model, alg.target_model):
+        model.register_buffer("mean", paddle.ones([1]))
     if learn is schedules:
         alg.scheduler = paddle.optimizer.lr.ExponentialDecay(0.05, 0.7)
         alg.optimizer.set_lr_scheduler(alg.scheduler)
@@ -184,6 +233,10 @@ def everything(learn, backend):
     for seed in range(9):
         if learn is from_arrays:
             result = alg.learn(*batch_of(seed, np.asarray), scale=0.5 + seed)
+        elif learn is from_a_dict:
+            result = alg.learn(
+                {"columns": batch_of(seed), "scale": 0.5 + seed, "id": np.array([{}])}
+            )
         else:
             result = alg.learn(*batch_of(seed))
         weights = [w for m in (alg.model, alg.target_model, alg.other) for w in m.parameters()]
@@ -194,7 +247,12 @@ def everything(learn, backend):
 
 COMPILED = Lesson.learn.__wrapped__, clears_last, accumulates, keeps_books, syncs, blends_by_hand
 COMPILED += swaps, clips, sets_the_rate, schedules, steps_twice, by_items, from_arrays
+COMPILED += clips_later, from_a_dict, keeps_a_pair
 NOT_COMPILED = {
+    catches: "Python computes with a tensor's value inside a `try`",
+    asks_for_membership: "Python branches on a tensor's value",
+    writes_through_an_alias: "it changes a tensor that shares its memory",
+    syncs_a_new_buffer: "it lists the layer's mean after it has replaced that",
     draws_in_python: "it calls random",
     stops_early: "Python branches on a tensor's value",
     leaves_a_graph: "it keeps a tensor whose gradient could still be taken",
@@ -244,6 +302,48 @@ def test_a_copy_goes_on_alone(how):
     np.testing.assert_equal(alg.get_weights(), before)
     alg.learn(*batch_of(1))
     np.testing.assert_equal(alg.get_weights(), clone.get_weights())
+
+
+def test_a_wrapper_around_the_step_is_kept_and_called():
+    alg, calls = Lesson(small_mlp()), []
+    step = alg.optimizer.step
+    alg.optimizer.step = lambda: calls.append(0) or step()
+    for seed in range(3):
+        alg.learn(*batch_of(seed))
+    assert len(calls) == 3
+
+
+def test_an_algorithm_that_forwards_its_attributes_is_itself():
+    class Outer(Algorithm):
+        def __init__(self, inner):
+            self.inner, self.count = inner, 0
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def learn(self, *batch):
+            self.count += 1
+            return self.inner.learn(*batch)
+
+    (inner := Lesson(small_mlp())).learn(*batch_of(0))
+    (outer := Outer(inner)).learn(*batch_of(1))
+    assert (outer.count, inner.count) == (1, 0)
+
+
+def test_a_compiled_method_is_still_a_function():
+    assert inspect.getfullargspec(Lesson(small_mlp()).predict).args == ["self", "obs"]
+    assert pickle.loads(pickle.dumps(Lesson.learn)) is Lesson.learn
+
+
+def test_a_predict_that_writes_to_its_argument_does_so():
+    class Blanking(Lesson):
+        def predict(self, obs):
+            obs[:, 0] = 0
+            return self.model(obs)
+
+    with paddle.no_grad():
+        Blanking(small_mlp()).predict(obs := paddle.ones([2, 4]))
+    assert obs.sum().item() == 6
 
 
 class PlainQ(Algorithm):

@@ -330,7 +330,7 @@ def test_code_that_keeps_changing_is_left_to_paddle_for_a_while(traced):
         alg.change = lambda self, x: x * (update % 3)
 
     run(in_place("hook", None), between, updates=70)
-    assert len(traced) < 60
+    assert len(traced) < 20
 
 
 def python_at_large(self, x):

@@ -9,6 +9,7 @@ import functools
 import inspect
 import operator
 import sys
+from collections import Counter
 from collections.abc import Callable, Generator
 from importlib.util import resolve_name
 from types import CellType, CodeType, FunctionType
@@ -73,6 +74,11 @@ class Frame:
     @property
     def is_paddles(self) -> bool:
         return self.package in ("paddle", "decorator")
+
+    @property
+    def has_a_try(self) -> bool:
+        count = Counter(instruction.opname for instruction in _decoded(self.code)[0])
+        return count["SETUP_FINALLY"] > 0 or count["PUSH_EXC_INFO"] > count["WITH_EXCEPT_START"]
 
     def run(self) -> Generator[Any, None, Any]:
         """Yields what the code yields, and returns what it returns."""
@@ -286,7 +292,7 @@ class Frame:
         self._push(self.t.same(*self._pop(2)) != bool(i.arg))
 
     def CONTAINS_OP(self, i: Any) -> None:
-        self._push(self.t.contains(*self._pop(2)[::-1]) != bool(i.arg))
+        self._push(self.t.truth(self.t.contains(*self._pop(2)[::-1])) != bool(i.arg))
 
     def TO_BOOL(self, i: Any) -> None:
         self._apply(self.t.truth)

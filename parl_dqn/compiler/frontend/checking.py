@@ -137,6 +137,10 @@ def _close(ours: Any, theirs: Any, slack: float) -> bool:
     return bool(gap <= _TOLERANCE * np.linalg.norm(theirs[finite]) + 1e-6 + slack) and same_rest
 
 
+def has_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.size > 0 and value.dtype.kind in "biuf"
+
+
 def probes(arrays: Sequence[Any]) -> Iterator[list[Any]]:
     """Arrays of the same forms. The later ones also suit a logarithm, or a cast to an index."""
     rng = np.random.default_rng(0)
@@ -153,4 +157,4 @@ def probes(arrays: Sequence[Any]) -> Iterator[list[Any]]:
         return np.asarray(drawn, array.dtype)
 
     for mild in [False] * TRIES + [True] * TRIES:
-        yield [like(x, mild) if isinstance(x, np.ndarray) else x for x in arrays]
+        yield [like(x, mild) if has_numbers(x) else x for x in arrays]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parl_dqn.compiler.cpu.plan import Plan
-from parl_dqn.compiler.frontend.checking import TRIES, agrees, probes
+from parl_dqn.compiler.frontend.checking import TRIES, agrees, has_numbers, probes
 from parl_dqn.compiler.frontend.effects import Exports, gradient_effects
 from parl_dqn.compiler.frontend.tracer import Tracer
-from parl_dqn.compiler.frontend.values import Traced
+from parl_dqn.compiler.frontend.values import Storage, Traced
 from parl_dqn.compiler.graph import Node, needed_for
 from parl_dqn.compiler.lowering import lower
 from parl_dqn.compiler.ops.indexing import TakeAlong
@@ -28,13 +28,12 @@ def forms_of(arrays: Iterable[np.ndarray | None]) -> tuple[Form, ...]:
 
 def arguments(t: Tracer, forms: Sequence[Form]) -> list[Traced | None]:
     """A tensor for each array. Floats become float32, as they do on their way to a model."""
-    return [
-        form
-        and Traced(
-            t.recording.argument(form[0], "float32" if form[1].kind == "f" else form[1].name)
-        )
-        for form in forms
-    ]
+
+    def argument(shape: tuple[int, ...], dtype: np.dtype) -> Traced:
+        node = t.recording.argument(shape, "float32" if dtype.kind == "f" else dtype.name)
+        return Traced(node, storage=Storage(owner="the caller"))
+
+    return [form and argument(*form) for form in forms]
 
 
 class NativeCall(NamedTuple):
@@ -179,7 +178,7 @@ class Compiled:
         if failures > 1:
             self._tries = 0
         # Where no made-up input will do, a real one that is not blank stands in.
-        self._probed = not failures and bool(np.any(arrays[:1]))
+        self._probed = not failures and all(x.any() for x in [*filter(has_numbers, arrays)][:1])
 
     def _agrees(self, arrays: Sequence[Any], in_paddle: Callable[..., Any]) -> bool | None:
         def ours() -> tuple[bool, Any]:

@@ -57,6 +57,15 @@ def _now(kind: int, owner: Any, key: Any) -> Any:
     return dict.get(owner, key, MISSING) if kind == ENTRY else owner[key]
 
 
+def _item(read: Callable[[], Any], index: int) -> Any:
+    return read()[index]
+
+
+def _is_replaceable(value: Any) -> bool:
+    parts = value if type(value) is tuple and value else [value]
+    return all(isinstance(part, paddle.Tensor) and part.stop_gradient for part in parts)
+
+
 def _is_plain(owner: Any, key: str) -> bool:
     """Whether it is found without a layer's `__getattr__`, which slows every attribute down."""
     usual = in_class(type(owner), "__getattribute__") is object.__getattribute__
@@ -103,7 +112,10 @@ class Guards:
                 self.require(lambda: form_of(now()))
                 self._lives[entry] = Live(value, now)
             return self._lives[entry]
-        if changes and isinstance(value, paddle.Tensor) and value.stop_gradient:
+        if changes and _is_replaceable(value) and type(value) is tuple:  # as an LSTM's state is
+            self.require(lambda: (type(now()), len(now())))
+            return tuple(LiveTensor(x, partial(_item, now, i)) for i, x in enumerate(value))
+        if changes and _is_replaceable(value):
             return LiveTensor(value, now)
         self.add(kind, owner, key, value)
         return value
@@ -187,7 +199,7 @@ class Guards:
             if type(new) is type(old) and type(old) in (*NUMBERS, str) and new == old:
                 self._reads[entry] = kind, owner, key, new  # as after a load
                 self.table()[row] = _row(kind, owner, key, new)
-            elif new is not old and (type(old) in NUMBERS or isinstance(old, paddle.Tensor)):
+            elif new is not old and (type(old) in NUMBERS or _is_replaceable(old)):
                 yield from [entry[1]] * (kind != LENGTH or not isinstance(owner, dict))
 
 

@@ -103,6 +103,8 @@ def guard_members(t: Tracer, model: nn.Layer, with_buffers: bool = False) -> Non
         for name in private.MEMBER_TABLES[: 2 + with_buffers]:
             table = t.attribute(layer, name)
             for key in set(t.guards.keys(table)) - private.unsaved_buffers(layer):
+                if t.has_written(layer, key):
+                    raise Unsupported(f"it lists the layer's {key} after it has replaced that")
                 t.guards.add(ENTRY, table, key, table[key])
 
 

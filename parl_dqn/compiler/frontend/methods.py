@@ -1,6 +1,6 @@
 """A whole method of a user's, such as `learn`, compiled with all that it changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from parl_dqn.compiler.frontend.values import Storage, Traced
 from parl_dqn.compiler.gradients import on_the_way_back
 from parl_dqn.compiler.graph import Unsupported
 
+_MOST_PARTS = 16
+
 
 class Delegates(Unsupported):
     """The method's real work is compiled elsewhere, so there is nothing to tell."""
@@ -30,6 +32,31 @@ class _CompiledCall(Compiled):
         """All arguments are read from `given`, since an array may go through NumPy first."""
         self.given[:] = arrays
         return super().fill(())
+
+
+def _flattened(value: Any, leaves: list[Any]) -> Any:
+    """Its layout. A batch may come in one tuple, list or dict, which is a new one at each call."""
+    kind = type(value)
+    is_tuple = kind is tuple or (kind.__bases__ == (tuple,) and hasattr(kind, "_fields"))
+    if not (is_tuple or kind in (list, dict)) or len(value) > _MOST_PARTS:
+        leaves.append(value)
+        return None
+    keys, parts = (tuple(value), value.values()) if kind is dict else (None, value)
+    return kind, keys, tuple([_flattened(part, leaves) for part in parts])
+
+
+def _rebuilt(layout: Any, leaves: Iterator[Any], note: Callable[[Any], Any] = id) -> Any:
+    if layout is None:
+        return next(leaves)
+    kind, keys, parts = layout
+    values = [_rebuilt(part, leaves, note) for part in parts]
+    note(made := dict(zip(keys, values)) if kind is dict else getattr(kind, "_make", kind)(values))
+    return made
+
+
+def _contents(container: Any) -> list[Any]:
+    items = container.items() if type(container) is dict else enumerate(container)
+    return [(key, id(value)) for key, value in items]
 
 
 class Method:
@@ -46,19 +73,20 @@ class Method:
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Compiled | None:
         """The plan that has made the call. None if it is still to be made, by Paddle."""
-        values = [*args, *kwargs.values()]
+        values: list[Any] = []
+        layout = _flattened((args, kwargs), values)
         tensors = [isinstance(x, paddle.Tensor) and x.stop_gradient and on_host(x) for x in values]
         self._given[:] = given = [x.numpy() if is_one else x for x, is_one in zip(values, tensors)]
         forms = [(x.shape, x.dtype) if type(x) is np.ndarray else None for x in given]
-        key = tuple(kwargs), tuple(zip(tensors, forms)), paddle.is_grad_enabled()
+        key = layout, tuple(zip(tensors, forms)), paddle.is_grad_enabled()
         self.last, self.setback = (found := self._traces.find_usable(key)), ""
         if isinstance(found, Unsupported):
             return None
 
         def in_paddle(*given: Any) -> Any:
-            values = [paddle.to_tensor(x) if is_one else x for x, is_one in zip(given, tensors)]
-            named = dict(zip(kwargs, values[len(args) :]))
-            return self._function(self._owner, *values[: len(args)], **named)
+            values = (paddle.to_tensor(x) if is_one else x for x, is_one in zip(given, tensors))
+            args, kwargs = _rebuilt(layout, values)
+            return self._function(self._owner, *args, **kwargs)
 
         if found.run(given) if found.trusted else found.check(given, in_paddle):
             return found
@@ -70,11 +98,16 @@ class Method:
         return self.setback or ("" if isinstance(self.last, Delegates) else str(self.last))
 
     def _trace(self, t: Tracer, key: Any) -> Compiled:
-        names, kinds, t.recording.with_gradients = key
+        layout, kinds, t.recording.with_gradients = key
         values = [self._argument(t, index, *kind) for index, kind in enumerate(kinds)]
-        count = len(values) - len(names)
-        named = dict(zip(names, values[count:]))
-        result = traced_call(t, self._function, self._owner, *values[:count], **named)
+        containers: list[Any] = []
+        args, kwargs = _rebuilt(layout, iter(values), containers.append)
+        for container in containers:
+            t.made(container)
+        before = [*map(_contents, containers)]
+        result = traced_call(t, self._function, self._owner, *args, **kwargs)
+        if before != [*map(_contents, containers)]:
+            raise Unsupported("it changes a list or a dict that it is given")
         if not t.recording.changed_tensors():
             raise Unsupported("it changes no weight")
         compiled = _CompiledCall(t, result)

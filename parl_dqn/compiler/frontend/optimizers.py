@@ -11,13 +11,14 @@ from paddle.optimizer import SGD, Adam, AdamW, Momentum, RMSProp
 from parl_dqn._common.ownership import is_unpatched
 from parl_dqn._paddle import private
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
-from parl_dqn.compiler.frontend.guards import Live
+from parl_dqn.compiler.frontend.guards import MISSING, Live
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.values import Traced
 from parl_dqn.compiler.graph import Node, Unsupported
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops import optimizers as formulas
 from parl_dqn.compiler.ops.memory import Change, Within, constant
+from parl_dqn.compiler.ops.ties import TIES
 
 KINDS = Adam, AdamW, RMSProp, SGD, Momentum
 _UNUSUAL = "amsgrad", "lr_ratio", "use_multi_tensor"
@@ -66,6 +67,8 @@ class Optimizer:
     def step(self, max_norm: Any = None) -> None:
         """The joint norm of the gradients is first brought down to `max_norm`."""
         t, recording = self._t, self._t.recording
+        if t.guards.read(ENTRY, vars(self._optimizer), "step") is not MISSING:
+            raise Unsupported("the optimizer has a step of its own")
         found = {id(weight): recording.gradient(weight) for weight in self.weights()}
         gradients = {key: g.current() for key in recording.tensors if (g := found.get(key))}
         if not gradients:
@@ -112,7 +115,7 @@ class Optimizer:
     ) -> formulas.Trained:
         t, decay = self._t, 0.0
         own = t.guards.read(ATTRIBUTE, weight.source, "optimize_attr")
-        if (factor := t.pinned(t.subscript(own, "learning_rate"))) != 1:
+        if own is not MISSING and (factor := t.pinned(t.subscript(own, "learning_rate"))) != 1:
             rate = rate * factor
         if self._kind is AdamW:
             decays = self._option({}, "apply_decay_param_fun")
@@ -128,7 +131,8 @@ class Optimizer:
         if clip is None:
             return
         pairs = zip(weights, trained)
-        trained = [one for x, one in pairs if t.guards.read(ATTRIBUTE, x.source, "need_clip")]
+        clipped = [(x, one) for x, one in pairs if t.guards.read(ATTRIBUTE, x.source, "need_clip")]
+        trained = [one for _, one in clipped]
         if isinstance(clip, nn.ClipGradByValue):
             low, high = (t.pinned(t.attribute(clip, end)) for end in ("min", "max"))
             for one in trained:
@@ -141,11 +145,14 @@ class Optimizer:
             scale = part[0].scale * formulas.shrinking(norm, limit)
             for one in part:
                 one.scale = scale
+        for weight, one in clipped if is_joint and TIES.clips_in_place else ():
+            t.recording.write(t.recording.gradients[id(weight.source)][1], one.gradient * one.scale)
 
     def _l2(self, group: Any, weight: paddle.Tensor) -> float:
         t = self._t
-        regularizer = t.guards.read(ATTRIBUTE, weight, "regularizer")
-        if (regularizer := regularizer or t.attribute(self._optimizer, "regularization")) is None:
+        if (regularizer := t.guards.read(ATTRIBUTE, weight, "regularizer")) in (None, MISSING):
+            regularizer = t.attribute(self._optimizer, "regularization")
+        if regularizer is None:
             return t.pinned(self._option(group, "regularization_coeff")) or 0.0  # Momentum's
         if type(regularizer) is not paddle.regularizer.L2Decay:
             raise Unsupported("the optimizer's weight decay is not L2")

@@ -18,8 +18,9 @@ class Prediction:
         self._takes_arrays, self._replay = takes_arrays, Replay(method, owner)
 
         def without_gradients(owner: Any, array: Any) -> Any:
+            as_it_is = takes_arrays or isinstance(array, paddle.Tensor)  # the latter in a trace
             with paddle.no_grad():
-                return method(owner, array if takes_arrays else paddle.to_tensor(array))
+                return method(owner, array if as_it_is else paddle.to_tensor(array))
 
         self._function = Function(without_gradients, owner)
 

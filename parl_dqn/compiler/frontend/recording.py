@@ -151,11 +151,20 @@ class Recording:
         return [traced.source for traced in self._changes if id(traced.source) not in own]
 
     def stores(self) -> list[Node]:
+        self._require_own_memory()
         changes: dict[int, Change] = {}
         for traced, (node, together) in self._changes.items():
             own = Change({}, together.first if together else ())
             changes.setdefault(id(together or traced), own).values[self._stored[traced]] = node
         return [change.store() for change in changes.values()]
+
+    def _require_own_memory(self) -> None:
+        """A write to one tensor would not show in another that shares its memory."""
+        starts = np.array([traced.source.data_ptr() for traced in self._stored])
+        ends = starts + [4 * node.size for node in self._stored.values()]
+        for traced, start, end in zip(self._stored, starts, ends):
+            if traced in self._changes and np.sum((starts < end) & (start < ends)) > 1:
+                raise Unsupported("it changes a tensor that shares its memory with another")
 
     def _until_not_zero(self, has_values: Callable[[], Any]) -> None:
         """A factor of zero hides a wrong plan from its check, so that plan does not outlast it."""

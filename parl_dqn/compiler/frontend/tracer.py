@@ -19,7 +19,7 @@ from parl_dqn.compiler.frontend.bytecode import Frame
 from parl_dqn.compiler.frontend.guards import Guards, in_class
 from parl_dqn.compiler.frontend.lookup import RULES
 from parl_dqn.compiler.frontend.operators import OPERATIONS, Operators
-from parl_dqn.compiler.frontend.values import Size
+from parl_dqn.compiler.frontend.values import Later, Size
 from parl_dqn.compiler.graph import Invalid, Unsupported
 
 _MOST_INSTRUCTIONS = 2_000_000
@@ -63,6 +63,12 @@ class Tracer(Operators):
         self._instructions += 1
         if self._instructions > _MOST_INSTRUCTIONS:
             raise Unsupported("it runs too long to trace")
+
+    def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = super().compute(function, *args, **kwargs)
+        if isinstance(result, Later) and any(x.has_a_try and not x.is_paddles for x in self.frames):
+            raise Unsupported("Python computes with a tensor's value inside a `try`")
+        return result
 
     def place(self) -> str:
         """As ", in LSTM, at file:line": the user's last line, and what it calls of Paddle's."""

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _KEYS_KEPT, _KEPT_FOR_A_KEY = 24, 4
 # A trace costs as much as some tens of calls in Paddle, so code that keeps changing is left there.
 _TRACES_AT_ONCE, _CALLS_FOR_A_TRACE = 48, 200
+_UNUSED_IN_A_ROW, _DEARER = 4, 10  # after so many that no call came back to, each costs more
 
 
 class Traces(Generic[Result]):
@@ -32,6 +33,7 @@ class Traces(Generic[Result]):
         self._kept: dict[Hashable, list[tuple[Guards, Result | Unsupported]]] = {}
         self._volatile: set[Site] = set()
         self._credit = _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE
+        self._unused = 0
         self.native_uses = np.zeros(1, np.int64)  # calls that did without `find`
 
     def find(self, key: Hashable) -> Result | Unsupported:
@@ -39,15 +41,19 @@ class Traces(Generic[Result]):
         entries = self._kept.get(key, [])
         for guards, result in entries:
             if guards.hold():
+                self._unused = 0
                 return result
         entries = [entry for entry in entries if not entry[0].note_changes()]
         for guards, result in entries:
             if guards.hold():
                 return result
+        self._unused *= not self.native_uses.item()
         self._credit, self.native_uses[0] = self._credit + self.native_uses.item(), 0
-        if self._credit < _CALLS_FOR_A_TRACE and not self._unlimited_retraces:
+        cost = _CALLS_FOR_A_TRACE * (_DEARER if self._unused >= _UNUSED_IN_A_ROW else 1)
+        if self._credit < cost and not self._unlimited_retraces:
             return Unsupported("the code, or what it reads, changes too often")
-        self._credit = min(self._credit, _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE) - _CALLS_FOR_A_TRACE
+        self._credit = min(self._credit, _TRACES_AT_ONCE * _CALLS_FOR_A_TRACE) - cost
+        self._unused += 1
         self._kept.pop(key, None)
         if len(self._kept) == _KEYS_KEPT:
             del self._kept[next(iter(self._kept))]
@@ -88,4 +94,6 @@ def _measure_ties() -> None:
     half = paddle.to_tensor([0.5], place="cpu")
     TIES.rounds_to_even = half.round().item() == 0
     TIES.where_gives_float32 = paddle.where(half > 0, 1.0, 0.0).dtype == paddle.float32
+    paddle.nn.ClipGradByGlobalNorm(0.1)([(half.clone(), gradient := half.clone())])
+    TIES.clips_in_place = gradient.item() < 0.2
     TIES.shape_dtype = paddle.shape(half).numpy().dtype.name

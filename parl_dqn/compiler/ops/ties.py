@@ -10,6 +10,7 @@ class Ties:
     max_shares: bool = True  # whether equal values share the gradient of `max`, or each has it all
     rounds_to_even: bool = True  # or else a half is rounded away from 0
     where_gives_float32: bool = True  # of two Python floats
+    clips_in_place: bool = True  # whether ClipGradByGlobalNorm changes each `.grad`
     shape_dtype: str = "int64"
 
 
