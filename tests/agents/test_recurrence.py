@@ -158,8 +158,8 @@ def test_it_remembers_on_the_fused_backend(settings, monkeypatch):
     agent = make_agent(Cue, **{**SMALL, "gamma": 0.9, "sequence_length": 5, "lr": 1e-2, **settings})
     agent.fit(300, progress=False)
     with monkeypatch.context() as patch:  # neither acting nor learning may fall back on Paddle
-        patch.setattr("parl_dqn.backends.backend.predict_in_state", None)
-        patch.setattr(agent.alg.update_backend, "_step", None)
+        patch.setattr(agent.alg.update_backend, "_in_state", None)
+        patch.setattr(agent.alg.update_backend, "_step_in_paddle", None)
         agent.fit(2200, progress=False)
     assert agent.evaluate(Cue(), 30).mean == 1
 

@@ -79,6 +79,8 @@ CHAINED = {
 
 
 def with_items(x, y):
+    if paddle.__version__ < "3.1":  # there, an assignment by tensors has wrong gradients
+        x, y = x.detach(), y.detach()
     x = x * 1
     x[:, :, 1:] = y[:, :, :1]
     x[paddle.arange(len(x)), 0, y.argmax(2)[:, 0, 0], 1] = y[:, 0, 0, 0]
@@ -103,7 +105,7 @@ OTHERS = {
     "diag": lambda x, y: (
         paddle.diag(x[0, 0]) * paddle.mv(paddle.diag(y[0, 0, 0]), x[0, 0, 0]).sum()
     ),
-    "einsum": lambda x, y: paddle.einsum("...ij,nckj,nckl->n...l", x[0], y, x) * 0.01,
+    "einsum": lambda x, y: paddle.einsum("cij,nckj,nckl->ncl", x[0], y, x) * 0.01,
     "1-D": lambda x, y: F.adaptive_max_pool1d(x[0], 2) + F.adaptive_avg_pool1d(y[0], 2),
     "steps": lambda x, y: (x * 3).floor() + y.ceil() + x.sign() + y,
     "casts": lambda x, y: (

@@ -59,6 +59,7 @@ class Compiled:
     def __init__(self, t: Tracer, result: Any, second: Sequence[Node] = ()) -> None:
         self._recording = recording = t.recording
         self.guards, self.trusted, self.reason, self.setback = t.guards, False, "", ""
+        self.has_draws = recording.has_draws
         self.exports = Exports(recording, t.is_made)
         self.result = self._result = self.exports.of(result)
         self._effects = [*t.effects.values(), *gradient_effects(recording)]

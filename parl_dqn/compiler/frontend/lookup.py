@@ -174,6 +174,9 @@ class Lookup:
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if not isinstance(owner, Traced):
             self.call(self.special(owner, "__setattr__"), [name, value])
+        elif name == "grad" and owner.source is not None and isinstance(value, Traced):
+            copy = self.call(self.attribute(value, "detach"), []).node
+            self.recording.gradients[id(owner.source)] = owner.source, Traced(copy)
         elif name != "stop_gradient" or value is not True:
             raise Unsupported(f"it sets a tensor's {name}")
         elif self.recording.learns(owner):

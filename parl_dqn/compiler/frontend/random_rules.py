@@ -35,6 +35,7 @@ def _drawn(function: Callable[..., Any], t: Tracer, /, *args: Any, **kwargs: Any
         generator.set_state(state)
     if not example.stop_gradient:
         raise Unsupported("it draws a tensor with a gradient of its own")
+    t.recording.has_draws = True
     shape, dtype = tuple(example.shape), dtype_name(example.dtype)
     return Traced(t.recording.feed(lambda: draw().numpy(), shape, dtype))
 
@@ -80,6 +81,7 @@ def _dropout(t: Tracer, /, *args: Any, **kwargs: Any) -> Traced:
     if not 0 < p < 1:
         raise Unsupported("it drops everything")
     recording, shape = t.recording, x.node.shape
+    recording.has_draws = True
     room = np.empty(math.prod(shape), np.float32)
 
     def draw() -> np.ndarray:

@@ -44,6 +44,7 @@ class Recording:
         self.tensors: dict[int, Traced] = {}
         # Paddle's function, its arguments, the result, and the node that this had at first.
         self.calls: list[tuple[Any, Any, dict[str, Any], Any, Node]] = []
+        self.has_draws = False
         self.draws_as_paddle = False  # for the check of a plan
         # By the id of a weight: it, and a Traced, None or ZEROED.
         self.gradients: dict[int, tuple[paddle.Tensor, Any]] = {}

@@ -96,4 +96,6 @@ def _measure_ties() -> None:
     TIES.where_gives_float32 = paddle.where(half > 0, 1.0, 0.0).dtype == paddle.float32
     paddle.nn.ClipGradByGlobalNorm(0.1)([(half.clone(), gradient := half.clone())])
     TIES.clips_in_place = gradient.item() < 0.2
+    learning = paddle.to_tensor([0.5], place="cpu", stop_gradient=False)
+    TIES.remainder_learns = not (learning % half).stop_gradient
     TIES.shape_dtype = paddle.shape(half).numpy().dtype.name

@@ -22,7 +22,9 @@ class CompiledUpdate(Compiled):
         """None unless it is small, changes only tensors, and takes plain float32 arrays."""
         places = [place for place in self.plan.inputs[: len(self.forms)] if place is not None]
         plain = all(place.dtype == np.float32 and place.flags.c_contiguous for place in places)
-        entry = self.plan.entry() if plain and self.leaves_python_alone else None
+        # A native call may give up after its feeds, and a draw would then be made twice.
+        plain = plain and self.leaves_python_alone and not self.has_draws
+        entry = self.plan.entry() if plain else None
         return None if entry is None else NativeUpdate(self, entry)
 
 

@@ -96,7 +96,8 @@ def true_divide(x: Any, y: Any) -> Node:
 @stands_for("remainder", "mod", "floor_mod")
 def remainder(x: Any, y: Any) -> Node:
     x, y, dtype = _common(x, y)
-    return Within()(e.remainder(x, y, dtype=dtype))
+    rest = Within()(e.remainder(x, y, dtype=dtype))
+    return rest if TIES.remainder_learns else detach(rest)
 
 
 @stands_for("floor_divide")
