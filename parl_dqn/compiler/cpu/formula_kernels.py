@@ -24,7 +24,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 def _arithmetic(name: str, reflected: bool = False) -> Callable[[Any, Any], "Lanes"]:
     def method(self: "Lanes", other: Any) -> "Lanes":
         operands = self.value, self.m.vector(other)
-        return self.m.of(getattr(self.m.builder, name)(*operands[:: -1 if reflected else 1]))
+        build = getattr(self.m.builder, name)
+        return self.m.of(build(*operands[:: -1 if reflected else 1], flags=self.m.flags))
 
     return method
 
@@ -58,8 +59,9 @@ class Math:
     sin, cos, pow = _intrinsic("sin"), _intrinsic("cos"), _intrinsic("pow")
     multiply_add = _intrinsic("fmuladd")
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, contracts: bool = False) -> None:
+        """With `contracts`, a product and the sum after it may be rounded only once."""
+        self.builder, self.flags = builder, ("contract",) * contracts
 
     def of(self, value: Any) -> Lanes:
         return Lanes(self, value)

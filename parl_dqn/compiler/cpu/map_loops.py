@@ -1,6 +1,7 @@
 """A loop of its own for a large Map, in which values never leave the registers.
 
-It takes some hundredths of a second to compile, and gives the same bits as map_kernels.py.
+It takes some hundredths of a second to compile, and without sums gives the same bits as
+map_kernels.py.
 """
 
 import functools
@@ -87,7 +88,7 @@ class _Loop:
 
     def write_vector(self, starts: Any, column: Any, held: Any, totals: Any, count: Any) -> None:
         """With a `count`, only so many lanes."""
-        build, m = self.builder, Math(self.builder)
+        build, m = self.builder, Math(self.builder, contracts=self.first_sum < len(self.strides))
         places = [build.add(start, build.mul(column, INT(4))) for start in starts]
 
         def load(i: int) -> Any:
@@ -103,7 +104,7 @@ class _Loop:
             if i in totals:
                 if count is not None:
                     value = build.select(first_lanes(build, count), value, _ZEROS)
-                build.store(build.fadd(build.load(totals[i]), value), totals[i])
+                build.store(build.fadd(build.load(totals[i]), value, flags=m.flags), totals[i])
                 continue
             value = build.fadd(load(i), value) if i >= self.first_sum else value
             if count is None:

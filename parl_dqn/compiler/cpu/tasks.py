@@ -69,6 +69,8 @@ def work_of(step: Step) -> int:
         return batches * (height + _WORK_PER_PACKED * (height > 1)) * inner * max(width, LANES)
     if isinstance(step, Tiles):
         return step.y.size * step.x.shape[-1] * TILE * TILE // (TILE + 1 - step.kernel) ** 2
+    if isinstance(step, Map) and step.sums:  # its terms never reach memory
+        return _WORK_PER_ELEMENT * step.outputs[0].size // 3
     return _WORK_PER_ELEMENT * touched(step)[0][0].size
 
 

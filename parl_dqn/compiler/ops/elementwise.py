@@ -114,6 +114,12 @@ def _shared(g: Node, first: Node, second: Node) -> tuple[Node, Node]:
     return g * share, g * (1 - share)
 
 
+def _clip(m: Any, x: Any, low: Any, high: Any) -> Any:
+    """In this form, each half is one instruction."""
+    capped = m.where(x > high, high, x)
+    return m.where(capped < low, low, capped)
+
+
 def _clip_gradient(g: Node, y: Node, x: Node, low: Node, high: Node) -> list[Node]:
     return [where(equal(x, y) if TIES.clip_passes else less(low, x) * less(x, high), g, 0)]
 
@@ -165,11 +171,7 @@ minimum = _op(
     lambda m, a, b: m.where(b < a, b, m.where(b == b, a, b)),
     lambda g, y, a, b: _shared(g, a, b),
 )
-clip = _op(
-    "clip",
-    lambda m, x, low, high: m.where(x < low, low, m.where(x > high, high, x)),
-    _clip_gradient,
-)
+clip = _op("clip", _clip, _clip_gradient)
 
 # The optimizers' formulas, each one pass over the weights in place of several.
 blend = _op("blend", lambda m, a, x, b, y: a * x + b * y)
