@@ -68,16 +68,15 @@ def compilation_of(alg: Any) -> Compilation | None:
 
 
 def backend_of(alg: Any) -> str:
-    """ "fused" or "paddle". A `learn` that has not run yet is taken to compile."""
+    """Either "fused" or "paddle". A `learn` that has not run yet is taken to compile."""
     if isinstance(said := getattr(alg, "backend", None), str):
         return said
     learn, plans = getattr(type(alg), "learn", None), compilation_of(alg)
     if plans is None or (own := stands_in_for(learn)) is None:
         return "paddle"
     method = plans.methods.get(own)
-    return (
-        "paddle" if method and (method.setback or isinstance(method.last, Exception)) else "fused"
-    )
+    is_refused = method and (method.setback or isinstance(method.last, Exception))
+    return "paddle" if is_refused else "fused"
 
 
 def compiled_learn(function: Callable[..., Any]) -> Callable[..., Any]:
