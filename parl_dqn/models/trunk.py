@@ -24,7 +24,8 @@ class Trunk(nn.Sequential):
             self.optional_shapes = {"obs_statistics": (5, *obs_shape)}
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        if (rows := self.obs_statistics) is not None:
+        rows = self.obs_statistics  # Paddle 2.6 cannot export a function that has `:=`
+        if rows is not None:
             obs = (obs - rows[_MEAN]) * rows[_FACTOR]
             obs = paddle.minimum(paddle.maximum(obs, -rows[_LIMIT]), rows[_LIMIT])
         return nn.Sequential.forward(self, obs)  # super() would cost a slower guard
