@@ -12,7 +12,7 @@ from parl_dqn.env.layers import is_users_layer, layers_of
 from parl_dqn.state.contents import seeded_like, stream_state
 
 _DEEPEST, _LONGEST = 4, 256
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _GLOBAL = "global"
 
 
@@ -34,7 +34,7 @@ class Streams:
     def snapshot(self) -> dict[str, Any]:
         """Quick, since it is taken before each episode; `as_data` makes it fit for a file."""
         found = {name: _at(*place) for name, place in self._paths.items()}
-        states = {name: stream_state(x) for name, x in found.items() if isinstance(x, _GENERATORS)}
+        states = {name: stream_state(x) for name, x in found.items() if isinstance(x, GENERATORS)}
         return states | global_streams() if self._with_globals else states
 
     def restore(self, states: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ def _paths_in(value: Any, seen: set[int], depth: int) -> Iterator[tuple[Any, ...
     for key, member in list(_members(value).items()):
         if id(member) in seen:
             continue
-        if isinstance(member, _GENERATORS):
+        if isinstance(member, GENERATORS):
             seen.add(id(member))
             yield (key,)
         elif depth > 1 and _members(member):

@@ -7,7 +7,6 @@ import copyreg
 import dis
 import hashlib
 import importlib.util
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +24,7 @@ from parl_dqn._common.ownership import stands_in_for
 from parl_dqn._common.secrets import hide_secrets
 from parl_dqn.env.named import maker_of
 from parl_dqn.env.recipe import wrapper_parts
+from parl_dqn.env.streams import GENERATORS
 from parl_dqn.settings.schema import PARTS, Settings
 from parl_dqn.settings.stored import holds_objects
 
@@ -32,7 +32,6 @@ Digests = dict[str, str]  # by the name of a function, or of a value
 
 _VALUE = "the value of "  # running the code may change these, and never a function
 _DEEPEST = 12
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random  # often unseeded
 _INSIDE = {
     partial: ("func", "args", "keywords"),
     property: ("fget", "fset"),
@@ -96,7 +95,7 @@ class _Walk:
         """The same in every process. Code stands by its name, and gets entries of its own."""
         if isinstance(value, Enum):
             return self._text(type(value), depth) + f"{value.name}" + self._text(value.value, depth)
-        if value is None or isinstance(value, _GENERATORS):  # a space makes its own on first use
+        if value is None or isinstance(value, GENERATORS):  # often unseeded, or made on first use
             return "None"
         if isinstance(value, int | float | str | bytes | range | PurePath):
             return repr(value)

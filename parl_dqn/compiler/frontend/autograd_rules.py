@@ -19,6 +19,11 @@ from parl_dqn.compiler.ops.memory import Within, constant
 from parl_dqn.compiler.ops.shapes import expand
 
 
+def require_no_hooks(t: Tracer, weights: list[paddle.Tensor]) -> None:
+    if t.guards.require(private.HookWatch(weights)):
+        raise Unsupported("a parameter has had a gradient hook")
+
+
 def gradients_of(t: Tracer, result: Node, seed: Node) -> list[tuple[paddle.Tensor, Node]]:
     """Each tensor from outside that gets a gradient, with it."""
     tensors = [traced for traced in t.recording.tensors.values() if traced.node.learns]
@@ -36,8 +41,7 @@ def backward(t: Tracer, loss: Traced, grad_tensor: Any = None, retain_graph: Any
     if not (pairs := gradients_of(t, node := loss.current(), expand(constant(1.0), node.shape))):
         raise Invalid("the loss depends on no weight")
     weights = [weight for weight, _ in pairs]
-    if t.guards.require(private.HookWatch(weights)):
-        raise Unsupported("a parameter has had a gradient hook")
+    require_no_hooks(t, weights)
     # Paddle's ops do not all hand a NaN on, so what becomes of one is left to them.
     recording.checks.append(Within()(node))
     if not t.truth(retain_graph):
@@ -83,8 +87,8 @@ def _clear_layer(t: Tracer, layer: paddle.nn.Layer, set_to_zero: Any = True) -> 
 
 
 @rule(*(kind.step for kind in KINDS))
-def step(t: Tracer, optimizer: Any, max_norm: Any = None) -> None:
-    Optimizer(t, optimizer).step(max_norm)
+def _step(t: Tracer, optimizer: Any) -> None:
+    Optimizer(t, optimizer).step()
 
 
 rule(paddle.optimizer.Optimizer.get_lr)(rate_of)

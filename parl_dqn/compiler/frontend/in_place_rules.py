@@ -26,7 +26,7 @@ def _set_items(t: Tracer, tensor: Traced, key: Any, value: Any) -> None:
     overwrite(t, tensor, apply("Tensor.__setitem__", t, tensor, key, value))
 
 
-def set_value(t: Tracer, tensor: Traced, value: Any, blocking: Any = True) -> Traced:
+def set_value(t: Tracer, tensor: Traced, value: Any) -> Traced:
     """No gradient knows of it."""
     before, t.recording.with_gradients = t.recording.with_gradients, False
     overwrite(t, tensor, apply("to_tensor", t, value))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_dqn._paddle.private import HookWatch, parameters_of
+from parl_dqn._paddle.private import parameters_of
 from parl_dqn._paddle.tensors import as_tensor, on_host
-from parl_dqn.compiler.frontend.autograd_rules import gradients_of
+from parl_dqn.compiler.frontend.autograd_rules import gradients_of, require_no_hooks
 from parl_dqn.compiler.frontend.compiled import Compiled, Form, arguments, forms_of
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.optimizers import Optimizer
@@ -140,8 +140,7 @@ class Networks:
         weights, held = [weight for weight, _ in pairs], optimizer.weights()
         if not pairs or set(map(id, weights)) - set(map(id, held)):
             raise Unsupported("the model has no weight to train, or one that the optimizer lacks")
-        if t.guards.require(HookWatch(held)):
-            raise Unsupported("a parameter has had a gradient hook")
+        require_no_hooks(t, held)
         t.recording.output(out)
         results = t.recording.results
         compiled = _Pass(t, Later(lambda: results), [Output(dense=False)(g) for _, g in pairs])
@@ -154,8 +153,7 @@ class Networks:
         given = {key: t.recording.argument(tuple(weights[key].shape), "float32") for key in keys}
         for key, weight in weights.items():
             t.recording.gradients[key] = weight, Traced(given[key]) if key in given else None
-        if t.guards.require(HookWatch(optimizer.weights())):
-            raise Unsupported("a parameter has had a gradient hook")
+        require_no_hooks(t, optimizer.weights())
         optimizer.step(t.attribute(self._owner, "max_grad_norm"))
         t.recording.gradients.clear()
         return Compiled(t, None)

@@ -13,13 +13,7 @@ from parl_dqn.compiler.ops.indexing import gather
 from parl_dqn.compiler.ops.memory import constant
 from parl_dqn.compiler.ops.products import Contract
 from parl_dqn.compiler.ops.reductions import Reduction, mean
-from parl_dqn.compiler.ops.shapes import (
-    padded,
-    reshape,
-    squeeze,
-    transpose,
-    unsqueeze,
-)
+from parl_dqn.compiler.ops.shapes import padded, reshape, squeeze, transpose, unsqueeze
 from parl_dqn.compiler.ops.windows import (
     CHANNELS_LAST,
     Windows,

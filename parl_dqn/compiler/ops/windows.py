@@ -7,10 +7,7 @@ from typing import Any
 
 from parl_dqn.compiler.graph import Invalid, Node, Op, Unsupported
 from parl_dqn.compiler.ops.arithmetic import real
-from parl_dqn.compiler.ops.shapes import (
-    transpose,
-    whole,
-)
+from parl_dqn.compiler.ops.shapes import transpose, whole
 from parl_dqn.compiler.steps import Builder
 from parl_dqn.compiler.views import Shape, View
 
