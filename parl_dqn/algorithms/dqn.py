@@ -35,12 +35,12 @@ from parl_dqn.algorithms.optimizers import (
     require_steppable,
 )
 from parl_dqn.algorithms.predicting import q_of_batch, q_of_either, q_of_one
+from parl_dqn.algorithms.samples import BranchSamples, Samples
 from parl_dqn.algorithms.unrolling import predict_in_state
-from parl_dqn.algorithms.update import batch_loss, targets_and_errors
-from parl_dqn.algorithms.value_scaling import ValueScaling
-from parl_dqn.backends.backend import Backend, compiled_within
+from parl_dqn.algorithms.value_scaling import ValueScaling, targets_and_errors
+from parl_dqn.backends.algorithm import CompiledAlgorithm
+from parl_dqn.backends.backend import compiled_within
 from parl_dqn.backends.predicting import compiled
-from parl_dqn.core import Algorithm
 from parl_dqn.core.registration import require_copyable, require_registered
 from parl_dqn.core.stepping import checked_step
 from parl_dqn.env.branch_groups import branch_groups
@@ -51,7 +51,7 @@ from parl_dqn.models.values import USUAL_GAMMA
 from parl_dqn.settings.schema import DEFAULTS, checked
 
 
-class DQN(Algorithm):
+class DQN(CompiledAlgorithm):
     """Moves Q(obs, action) toward reward + discount * max Q_target(next_obs, .).
 
     Args:
@@ -85,7 +85,7 @@ class DQN(Algorithm):
         *("gamma", "double", "max_grad_norm", "sync_every", "tau", "updates", "last_priority"),
     )
     built_attributes: tuple[str, ...] = (
-        *("target_model", "optimizer", "loss", "layer_noise", "update_backend", "_learning_rate"),
+        *("target_model", "optimizer", "loss", "layer_noise", "_learning_rate"),
         *("action_branches", "branch_groups", "agent_shapes", "value_scaling"),
     )
 
@@ -124,7 +124,7 @@ class DQN(Algorithm):
 
         self.model = model
         self.target_model = copy.deepcopy(model) if self.has_target_network else model
-        self.optimizer = build_optimizer(optimizer, model, lr, adam_epsilon)
+        self.optimizer = build_optimizer(optimizer, self.trained_layers(), lr, adam_epsilon)
         if is_builtin(self.learn):
             require_steppable(scheduler_of(self.optimizer))
         if scheduler_of(self.optimizer) and not is_builtin(self.__init__):  # type: ignore[misc]
@@ -133,7 +133,7 @@ class DQN(Algorithm):
         if head := head_of(model):
             self.value_scaling = ValueScaling(head.value_output, self.gamma)
         self.layer_noise = Noise(self) if random_layers(model) else None
-        self.update_backend = Backend(self, backend, batch_loss, predict_in_state)
+        self.compile(backend, predict_in_state)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A change takes effect at the next update, or is refused."""
@@ -257,20 +257,29 @@ class DQN(Algorithm):
         loss = self.learn_rows(rows)
         return as_tensor(np.array(loss, np.float32))
 
-    def learn_rows(self, rows: Rows) -> float:
-        """`learn` from arrays that need no check, as a memory's."""
-        noise, update = self.layer_noise, self.update_backend.update
-        if self.value_scaling and self.value_scaling.countdown <= 0:
-            seen = self.update_backend.compute_at_once(targets_and_errors, rows)
-            self.value_scaling.follow(self, seen[rows["weight"] > 0], rows["reward"])
-        return self.finish_update(*(noise.learning(update, rows) if noise else update(rows)))
+    def batch_loss(self, rows: Rows) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """The weighted mean of the samples' losses, and their replay priorities."""
+        samples = self.samples_of(rows)
+        with paddle.no_grad():
+            target = samples.td_target()
+        losses, priorities = samples.td_loss(target)
+        weight = paddle.to_tensor(rows["weight"]).astype(losses.dtype)
+        return (losses * weight).mean(), priorities
 
     def minimize_loss(self, rows: Rows) -> tuple[float, np.ndarray]:
         """The update itself. Returns the loss and the priorities, from before it."""
-        loss, priorities = batch_loss(self, rows)  # by td_target and td_loss
+        loss, priorities = self.batch_loss(rows)
         self.optimizer.clear_grad(set_to_zero=False)
         loss.backward()
         return checked_step(self.optimizer, self.max_grad_norm, loss, priorities)
+
+    def learn_rows(self, rows: Rows) -> float:
+        """`learn` from arrays that need no check, as a memory's."""
+        noise, update = self.layer_noise, self.run_update
+        if self.value_scaling and self.value_scaling.countdown <= 0:
+            seen = self.run_on_batch(targets_and_errors, rows)
+            self.value_scaling.follow(self, seen[rows["weight"] > 0], rows["reward"])
+        return self.finish_update(*(noise.learning(update, rows) if noise else update(rows)))
 
     def finish_update(self, loss: float, priority: np.ndarray) -> float:
         object.__setattr__(self, "last_priority", priority)  # our own checks are slow
@@ -286,7 +295,7 @@ class DQN(Algorithm):
             decay: 0 makes a plain copy.
         """
         if self.has_target_network:
-            self.update_backend.sync(number_in("decay", decay, 0, 1))
+            self.run_sync(number_in("decay", decay, 0, 1))
 
     def after_update(self) -> None:
         """Counts an update and syncs the target when that is due. DQNAgent calls it."""
@@ -294,10 +303,13 @@ class DQN(Algorithm):
         if self.updates % self.sync_every == 0:
             self.sync_target(1 - self.tau)
 
-    @property
-    def backend(self) -> str:
-        """The backend in use: "fused" or "paddle"."""
-        return self.update_backend.name()
+    def trained_layers(self) -> paddle.nn.Layer:
+        return self.model
+
+    def samples_of(self, rows: Rows, full_output: bool = True) -> Samples:
+        if self.action_branches is None:
+            return Samples(self, rows, full_output)
+        return BranchSamples(self, rows, self.action_branches, self.branch_groups)
 
     def act_by_horizon(self, index: int) -> None:
         """All the model's horizons are learnt, and `predict` goes by that one."""
@@ -318,5 +330,5 @@ class DQN(Algorithm):
 
 def _is_built(alg: DQN) -> bool:
     """A subclass's own constructor may still be running, until an agent takes the algorithm."""
-    ours = is_builtin(alg.__init__) and "update_backend" in vars(alg)  # type: ignore[misc]
+    ours = is_builtin(alg.__init__) and alg.is_compiled  # type: ignore[misc]
     return ours or alg.agent_shapes is not None

@@ -10,7 +10,6 @@ from parl_dqn._common.ownership import is_builtin
 from parl_dqn.algorithms.batch import Batch
 from parl_dqn.algorithms.checks import returned
 from parl_dqn.algorithms.dqn import DQN
-from parl_dqn.algorithms.update import samples_of
 from parl_dqn.core.model import evaluating
 from parl_dqn.memory.record import Rows
 from parl_dqn.settings.schema import DEFAULTS, checked
@@ -54,18 +53,16 @@ class PQN(DQN):
 
     def targets_and_rewards(self, steps: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Each step's `td_target`, and the part of it that does not depend on the next step."""
-        target = self.update_backend.compute(_targets, steps)
+        target = self.run_on_each(_targets, steps)
         if is_builtin(self.td_target):
             return target, steps["reward"]
         # A variant may change the reward, as by a bonus.
-        return target, self.update_backend.compute(
-            _targets, steps | {"discount": 0 * steps["discount"]}
-        )
+        return target, self.run_on_each(_targets, steps | {"discount": 0 * steps["discount"]})
 
 
 def _targets(alg: PQN, rows: Rows) -> paddle.Tensor:
     with paddle.no_grad(), evaluating(alg.model):
-        return samples_of(alg, rows, full_output=False).run(_target)[0]
+        return alg.samples_of(rows, full_output=False).run(_target)[0]
 
 
 def _target(alg: PQN, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:

@@ -12,9 +12,10 @@ from parl_dqn.algorithms.branching import (
     for_each_branch,
     mean_of_branches,
 )
-from parl_dqn.algorithms.checks import returned
+from parl_dqn.algorithms.checks import returned, returned_pair, returned_target
 from parl_dqn.algorithms.horizons import for_each_horizon
 from parl_dqn.algorithms.unrolling import SequenceBatch, UnrolledModel
+from parl_dqn.core.model import evaluating
 from parl_dqn.core.stand_ins import standing_in
 from parl_dqn.env.branch_groups import BranchGroup
 from parl_dqn.memory.record import Rows
@@ -22,7 +23,15 @@ from parl_dqn.models.inputs import require_batch_for, to_model_input
 from parl_dqn.models.recurrent import head_of
 
 Hook = Callable[..., Sequence[paddle.Tensor]]
-_NETWORKS = "model", "target_model"
+NETWORKS = "model", "target_model"
+
+
+def _target(alg: Any, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor]:
+    return (returned_target(alg.td_target(batch), len(batch)),)
+
+
+def _losses(alg: Any, batch: Batch, out: paddle.Tensor, target: paddle.Tensor) -> Any:
+    return returned_pair(alg.td_loss(out, batch, target), len(batch))
 
 
 class Samples:
@@ -34,15 +43,40 @@ class Samples:
     def __init__(self, alg: Any, rows: Rows, full_output: bool) -> None:
         require_batch_for(alg.model, rows["obs"].shape)
         self.alg, self.stand_ins = alg, {}
-        head = head_of(alg.model) if alg.value_scaling else None
-        self.by_horizon = bool(head and head.value_output.horizons and not head.value_output.picks)
+        self.by_horizon = bool(alg.value_scaling and alg.value_scaling.learns_all)
         self.whole: Batch
         if "next_rows" not in rows:
             self.whole = Batch(rows, alg.model)
         else:
             self.whole = batch = SequenceBatch(rows, alg.model)
-            self.stand_ins = {name: UnrolledModel(getattr(alg, name), batch) for name in _NETWORKS}
-        self.run_model(full_output)
+            self.stand_ins = {name: UnrolledModel(getattr(alg, name), batch) for name in NETWORKS}
+        self._on_all_horizons(self.run_model, full_output)
+
+    def td_target(self) -> paddle.Tensor:
+        if "discount" not in self.whole.rows:
+            return self.whole.reward
+        if self.alg.agent_shapes is None:
+            return self.run(_target)[0]
+        with evaluating(self.alg.model):
+            return self.run(_target)[0]
+
+    def td_loss(self, target: paddle.Tensor) -> Sequence[paddle.Tensor]:
+        """The losses and the priorities, both [B]."""
+        both = self.run(_losses, target)
+        if not self.by_horizon:
+            return both
+        return [(x * self.alg.value_scaling.shares).sum(axis=1) for x in both]
+
+    def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
+        """`hook(alg, batch, out, *columns)`. Columns and results are [B], or [B, horizons]."""
+        return self._on_all_horizons(self.run_hook, hook, *columns)
+
+    def _on_all_horizons(self, work: Callable[..., Any], *given: Any) -> Any:
+        if not self.by_horizon:
+            return work(*given)
+        online, target = (head_of(getattr(self.alg, name)).value_output for name in NETWORKS)
+        with standing_in(online, picks=False), standing_in(target, picks=False):
+            return work(*given)
 
     def run_model(self, full_output: bool) -> None:
         model, batch = self.alg.model, self.whole
@@ -61,8 +95,7 @@ class Samples:
     def call(self, hook: Hook, *given: Any) -> Sequence[paddle.Tensor]:
         return for_each_horizon(hook, *given) if self.by_horizon else hook(*given)
 
-    def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
-        """`hook(alg, batch, out, *columns)`. Columns and results have a row for each transition."""
+    def run_hook(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
         with standing_in(self.alg, **self.stand_ins):
             return self.call(hook, self.alg, self.whole, self.out, *columns)
 
@@ -87,7 +120,7 @@ class BranchSamples(Samples):
         outputs: dict[Any, Any] = {}
         return [BranchedModel(network, batch, outputs) for batch in self.batches]
 
-    def run(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
+    def run_hook(self, hook: Hook, *columns: paddle.Tensor) -> Sequence[paddle.Tensor]:
         alg, shares = self.alg, []
         models, targets = self.branched("model"), self.branched("target_model")
         for batch, out, model, target in zip(self.batches, self.outs, models, targets):

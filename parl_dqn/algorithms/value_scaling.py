@@ -7,7 +7,11 @@ import numpy as np
 import paddle
 
 from parl_dqn._common.arrays import require_like
+from parl_dqn.algorithms.batch import Batch
+from parl_dqn.algorithms.ops import best_legal, pick
 from parl_dqn.core.algorithm import models_of
+from parl_dqn.core.model import evaluating
+from parl_dqn.memory.record import Rows
 from parl_dqn.models.recurrent import head_of
 from parl_dqn.models.values import ValueOutput, rescale
 
@@ -75,6 +79,18 @@ class ValueScaling:
         self._moments[...] = state["moments"]
         self._weigh()
         self.learns_all, self.countdown = bool(state["learns all"]), int(state["countdown"])
+
+
+def targets_and_errors(alg: Any, rows: Rows) -> paddle.Tensor:
+    """Those of plain DQN, [B, 2] or [B, 2, K]. A user's hooks must run only once for an update."""
+    with paddle.no_grad(), evaluating(alg.model):
+        return paddle.stack(list(alg.samples_of(rows).run(_plain_errors)), axis=1)
+
+
+def _plain_errors(alg: Any, batch: Batch, out: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+    next_q = alg.target_model(batch.next_obs)
+    target = batch.reward + batch.discount * pick(next_q, best_legal(next_q, batch.next_mask))
+    return target, pick(out, batch.action) - target
 
 
 def _heads(alg: Any) -> list[Any]:

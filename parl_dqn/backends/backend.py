@@ -35,7 +35,7 @@ from parl_dqn.models.recurrent import state_size_of
 _HOOKS = "q_values", "next_action", "td_target", "td_loss"
 _PLAIN_COLUMNS = "obs", "action", "reward", "next_obs", "discount", "weight"
 _LEAST_ROWS, _NUMBERS_AT_ONCE = 128, 2048  # so that the layers' results stay in the cache
-_COPIED = "_alg", "_wanted", "_loss_of", "_in_state", "lock"
+_COPIED = "_alg", "_wanted", "_in_state", "lock"
 _log = logging.getLogger("parl_dqn")
 
 
@@ -48,6 +48,10 @@ def _on_columns(function: Callable[..., Any], names: Names) -> Callable[..., Any
 
 def _minimize_loss(alg: Any, rows: Rows) -> Any:
     return alg.minimize_loss(rows)
+
+
+def _priorities(alg: Any, rows: Rows) -> Any:
+    return alg.batch_loss(rows)[1]
 
 
 def _sync(alg: Any, decay: float) -> None:
@@ -71,14 +75,12 @@ class Backend:
     """Takes the fastest of three ways whose numbers are Paddle's, and chooses again at each call.
 
     1. The networks and the hooks are compiled. 2. Paddle runs the hooks. 3. Paddle runs it all.
-    `loss_of(alg, rows)` gives the loss and the priorities. `in_state` is `forward_in_state`.
+    `in_state` is `forward_in_state` in Paddle.
     """
 
-    def __init__(
-        self, alg: Any, wanted: str, loss_of: Callable[..., Any], in_state: Callable[..., Any]
-    ) -> None:
+    def __init__(self, alg: Any, wanted: str, in_state: Callable[..., Any]) -> None:
         alg.wanted_backend = wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
-        self.__setstate__(dict(zip(_COPIED, (alg, wanted, loss_of, in_state, Lock()))))
+        self.__setstate__(dict(zip(_COPIED, (alg, wanted, in_state, Lock()))))
         if wanted == "fused":
             self.name()
 
@@ -88,7 +90,7 @@ class Backend:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         alg: Any = state["_alg"]
-        self._alg, self._wanted, self._loss_of = alg, state["_wanted"], state["_loss_of"]
+        self._alg, self._wanted = alg, state["_wanted"]
         self._in_state: Callable[..., Any] = state["_in_state"]
         self._in_paddle = 0
         self.lock: Lock = state["lock"]
@@ -173,11 +175,11 @@ class Backend:
         if (refusal := self._refusal(forms, found)) is not None:
             if self._wanted == "fused":
                 with paddle.enable_grad():  # a bad batch has an error of its own
-                    self._loss_of(self._alg, rows)
+                    self._alg.batch_loss(rows)
             self._note(self._description(found, refusal))
             return self._step_in_paddle(rows)
         with paddle.enable_grad(), self._networks.serving([*models_of(self._alg).values()]):
-            loss, priority = self._loss_of(self._alg, rows)
+            loss, priority = self._alg.batch_loss(rows)
         result = finite_loss(loss, priority)
         self._note(self._description(found, None), self._networks.setback)
         self._alg.optimizer.clear_grad(set_to_zero=False)
@@ -192,12 +194,10 @@ class Backend:
 
     def priorities(self, rows: Rows) -> np.ndarray:
         """Those that `update` would give, with no update made."""
-        loss_of = self._loss_of
-        priority = self._compiled("priorities", lambda *args: loss_of(*args)[1], rows)
-        if priority is None:
+        if (priority := self._compiled(_priorities, rows)) is None:
             models = [] if self._wanted == "paddle" else [*models_of(self._alg).values()]
             with paddle.enable_grad(), self._paddle_runs(), self._networks.serving(models):
-                return finite_loss(*loss_of(self._alg, rows))[1]
+                return finite_loss(*self._alg.batch_loss(rows))[1]
         require_finite("the priority from td_loss", priority)
         return priority
 
@@ -209,17 +209,17 @@ class Backend:
         return np.concatenate(results)
 
     def compute_at_once(self, function: Callable[..., paddle.Tensor], rows: Rows) -> np.ndarray:
-        if (result := self._compiled(function, function, rows)) is None:
+        if (result := self._compiled(function, rows)) is None:
             with self._paddle_runs():
                 return function(self._alg, rows).numpy().astype(np.float32)
         return result
 
-    def _compiled(self, key: Any, function: Callable[..., Any], rows: Rows) -> np.ndarray | None:
+    def _compiled(self, function: Callable[..., Any], rows: Rows) -> np.ndarray | None:
         if self._wanted == "paddle":
             return None
-        if (key, names := tuple(rows)) not in self._methods:
-            self._methods[key, names] = Function(_on_columns(function, names), self._alg)
-        return self._methods[key, names](*rows.values())
+        if (function, names := tuple(rows)) not in self._methods:
+            self._methods[function, names] = Function(_on_columns(function, names), self._alg)
+        return self._methods[function, names](*rows.values())
 
     def sync(self, decay: float) -> None:
         if self._wanted == "paddle" or is_muted() or self._sync.run((decay,), {}) is None:

@@ -11,7 +11,6 @@ from gymnasium.wrappers import TransformAction
 from run_support import summary
 
 from parl_dqn import DQN, DQNAgent, InputError, load_agent, make_agent, pick, train
-from parl_dqn.algorithms.update import batch_loss
 from parl_dqn.models.recurrent import head_of
 from parl_dqn.models.values import rescale
 
@@ -160,7 +159,7 @@ def test_hooks_see_one_value_an_action_and_each_horizons_discount():
 
     alg = make_agent(Wait, algo=Looking, **SMALL).alg
     rows = {"obs": np.float32([[0]]), "action": np.int32([1]), "reward": np.float32([0])}
-    batch_loss(alg, rows | {"next_obs": rows["obs"], "discount": np.float32([0.99]), "weight": [1]})
+    alg.batch_loss(rows | {"next_obs": rows["obs"], "discount": np.float32([0.99]), "weight": [1]})
     assert seen == [([3, 2], [3, 1], pytest.approx(HORIZONS))]
 
 
