@@ -22,7 +22,9 @@ if TYPE_CHECKING:
         IQN,
         PERDQN,
         PQN,
+        QMIX,
         QRDQN,
+        VDN,
         Batch,
         DoubleDQN,
         MunchausenDQN,
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
         SumTree,
         Uniform,
     )
-    from parl_dqn.models import CNN, MLP, BoardCNN, Dueling, NoisyLinear, Recurrent
+    from parl_dqn.models import CNN, MLP, BoardCNN, Candidates, Dueling, NoisyLinear, Recurrent
     from parl_dqn.runs.commands import resume, train
     from parl_dqn.runs.evaluating import evaluate
     from parl_dqn.runs.factory import load_agent, make_agent
@@ -59,7 +61,7 @@ _HOMES = {
     "evaluation.result": "Evaluation",
     "agents.exploration": "EpsilonGreedy Exploration",
     "agents.history": "History",
-    "algorithms": "C51 CQL DDQN DQN IQN PERDQN PQN QRDQN Batch DoubleDQN MunchausenDQN",
+    "algorithms": "C51 CQL DDQN DQN IQN PERDQN PQN QMIX QRDQN VDN Batch DoubleDQN MunchausenDQN",
     "algorithms.ops": "best_legal pick",
     "algorithms.parl_adapter": "as_parl_algorithm",
     "backends.explaining": "explain",
@@ -67,7 +69,7 @@ _HOMES = {
     "compiler.cpu.threads": "set_num_threads",
     "deploy.export": "export_policy",
     "memory": "Proportional RankBased ReplayMemory Sampler SharedFrames Storage SumTree Uniform",
-    "models": "CNN MLP BoardCNN Dueling NoisyLinear Recurrent",
+    "models": "CNN MLP BoardCNN Candidates Dueling NoisyLinear Recurrent",
     "runs.commands": "resume train",
     "runs.evaluating": "evaluate",
     "runs.factory": "load_agent make_agent",

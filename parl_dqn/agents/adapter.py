@@ -59,6 +59,7 @@ class Adapter:
         parameters = inspect.signature(alg.learn).parameters
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self._keywords = [name for name in _FEATURES if takes_all or name in parameters]
+        self.takes_weights = "weight" in self._keywords
         self._takes_all, self._takes_turns = takes_all, takes_all or _IN_GAMES in parameters
 
     def gamma(self) -> float:

@@ -13,10 +13,10 @@ from parl_dqn._common.ownership import is_builtin
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.core.algorithm import models_of
-from parl_dqn.core.model import evaluating
+from parl_dqn.core.model import Model, evaluating
 from parl_dqn.env.actions import Actions
 from parl_dqn.env.spaces import ObservationEncoder, declared_scale
-from parl_dqn.models import MLP, Dueling, Recurrent
+from parl_dqn.models import MLP, Candidates, Dueling, Recurrent
 from parl_dqn.models.inputs import pixels_layer, to_model_input
 from parl_dqn.models.network import Network
 from parl_dqn.models.normalized import network_of
@@ -27,13 +27,34 @@ def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
     model = network_of(model)
     if pixels_layer(model) is not None:
         return ObservationEncoder(space, "image")
-    if isinstance(model, MLP | Dueling | Recurrent) and model.obs_shape is not None:
+    if isinstance(model, MLP | Candidates | Dueling | Recurrent) and model.obs_shape is not None:
         return ObservationEncoder(space, "vector")
     own = ObservationEncoder(space, "own")
     if len(own.shape) > 1 and own.dtype != np.uint8 and output_shape(model, own) is None:
         flat = ObservationEncoder(space, "vector")
         return own if output_shape(model, flat) is None else flat
     return own
+
+
+def tell_of_parts(model: Any, space: gymnasium.Space) -> None:
+    """Each layer in it that has `takes_dict` learns where the parts of an observation lie."""
+    for layer in model.sublayers(include_self=True):
+        if getattr(layer, "takes_dict", False):
+            if not (isinstance(layer, Model) and type(layer).takes_dict):
+                raise InputError("takes_dict must be set on a class that derives from Model")
+            layer.obs_parts = dict_shapes(type(layer), space)
+
+
+def dict_shapes(kind: type, space: gymnasium.Space) -> dict[Any, Any]:
+    if not isinstance(space, gymnasium.spaces.Dict):
+        raise InputError(f"{kind.__name__} has takes_dict, but the observations are not a Dict")
+    return ObservationEncoder(space, "own").part_shapes()
+
+
+def takes_any_sizes(model: Any) -> bool:
+    """Whether it reads an observation part by part, so that its weights may fit larger ones."""
+    layers = model.sublayers(include_self=True)
+    return any(isinstance(x, Candidates) or getattr(x, "takes_dict", False) for x in layers)
 
 
 def output_shape(model: Any, encode: ObservationEncoder) -> list[int] | None:
@@ -64,6 +85,8 @@ def settle_input_scale(alg: Any, space: Any) -> None:
 
 def require_fit(adapter: Adapter, encode: ObservationEncoder, actions: Actions) -> None:
     model = adapter.alg.model
+    if isinstance(model, Candidates) and model.obs_shape != encode.shape:
+        raise InputError("Candidates was built for other shapes than those of the observations")
     if is_builtin(model.forward) and model.obs_shape not in (None, encode.shape):
         if len(encode.shape) == 1:
             remedy = f"obs_dim={encode.shape[0]}"

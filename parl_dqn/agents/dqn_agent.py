@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, whole_number
@@ -42,7 +41,7 @@ from parl_dqn.sources.vector import source_for
 from parl_dqn.state.archive import read_archive, require_same_kind, write_archive
 from parl_dqn.state.weights_file import read_weights, write_weights
 
-_SETTINGS = set(names_with("owner", "agent")) - {"dataset"}
+_SETTINGS = {*names_with("owner", "agent"), "action_bins"} - {"dataset"}
 _EXPLORATION, _EPISODES, _REPLAY = range(3)  # the random streams of one seed
 
 
@@ -70,7 +69,8 @@ class DQNAgent(Agent):
     Args:
         algorithm: A `DQN`, or any object with `model`, `learn` and `predict`.
         env: An environment or vector environment, an id, a class or a function. A PettingZoo game
-            of two players is learnt by self-play. With `offline`, it may be None.
+            of two players is learnt by self-play, and a `ParallelEnv` as a team. With `offline`, it
+            may be None.
         memory: By default a `ReplayMemory` of `memory_size` steps, with `sampler`.
         memory_size: Steps in that memory, beside those of a dataset.
         sampler: Its sampler: by default `Uniform()`, or for `PERDQN`, `Proportional()`.
@@ -96,6 +96,8 @@ class DQNAgent(Agent):
         dataset: Logged steps, which stay in the memory: a Minari folder or id, or a .npz file.
         offline: Learn from the dataset alone. A step is then an update.
         pretrain_updates: Updates on the dataset, which take the place of the warm-up.
+        hindsight: Replay steps as if their goal had been what was later achieved.
+        action_bins: For actions in a Box, into how many values each number is cut.
     """
 
     saved_attributes = (
@@ -136,6 +138,8 @@ class DQNAgent(Agent):
         dataset: Any = None,
         offline: bool = DEFAULTS.offline,
         pretrain_updates: int = DEFAULTS.pretrain_updates,
+        hindsight: bool = DEFAULTS.hindsight,
+        action_bins: int | None = DEFAULTS.action_bins,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in _SETTINGS}
         given["seed"] = secrets.randbits(32) if seed is None else seed
@@ -148,10 +152,10 @@ class DQNAgent(Agent):
             raise InputError(f"memory must be one such as ReplayMemory(100_000), not {memory!r}")
         if memory is not None and (sampler is not None or memory_size != DEFAULTS.memory_size):
             raise InputError("memory_size and sampler are for a memory that the agent builds")
-        task = _task_of(env, logged if offline else None)
+        task = _task_of(env, logged if offline else None, options.action_bins)
         greedy = Policy(algorithm, task)
-        source = _source_for(task, greedy.adapter.state_size, options)
-        kind = learner_for(algorithm, bool(source.state_size))
+        source = _source_for(task, greedy.state_size, options)
+        kind = learner_for(algorithm, bool(source.state_size), options.hindsight)
 
         self.env, self.seed, self.steps, self.history = task.env, options.seed, 0, History()
         self.settings: Any = None  # what `make_agent` built it from
@@ -207,8 +211,8 @@ class DQNAgent(Agent):
         """
         return self.training_loop.act(self.training_loop.policy.greedy, obs, mask)
 
-    def q_values(self, obs: Any, mask: Any = None) -> np.ndarray:
-        """The value of each action, [A]. A recurrent model's state stays as it is.
+    def q_values(self, obs: Any, mask: Any = None) -> Any:
+        """The value of each action, [A], or a team's by agent. A model's state stays as it is.
 
         Args:
             obs: As the environment gives it.
@@ -410,10 +414,10 @@ class DQNAgent(Agent):
         self.training_loop.source.__exit__(*error)
 
 
-def _task_of(env: Any, offline_data: Dataset | None) -> Task:
+def _task_of(env: Any, offline_data: Dataset | None, bins: int | None) -> Task:
     if env is None and offline_data is not None:
-        return Task(NoEnv(*offline_data.spaces()))
-    return env if isinstance(env, Task) else Task(env)
+        env = NoEnv(*offline_data.spaces())
+    return env if isinstance(env, Task) else Task(env, bins=bins)
 
 
 def _source_for(task: Task, state_size: int, options: Any) -> Source:

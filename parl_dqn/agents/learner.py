@@ -13,12 +13,16 @@ from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scales import Scales
 from parl_dqn.agents.storages import storage_for
+from parl_dqn.agents.teams import join_team
+from parl_dqn.algorithms import VDN
 from parl_dqn.core import Algorithm
+from parl_dqn.datasets.dataset import require_one_array
 from parl_dqn.datasets.reading import Dataset
 from parl_dqn.memory import Proportional, ReplayMemory, Sampler, Storage
 from parl_dqn.memory.queue import StepQueue
-from parl_dqn.memory.record import Rows
+from parl_dqn.memory.record import Rows, select
 from parl_dqn.memory.ring import USUAL
+from parl_dqn.memory.teams import by_agent, mean_of_agents
 from parl_dqn.memory.windows import n_step_window
 from parl_dqn.models.board import BoardFeatures
 from parl_dqn.settings.schema import Settings
@@ -47,6 +51,7 @@ class Learner:
     overrides: Overrides
     sums_by_horizon = False  # whether its windows have a return for each
     keeps_every_step = False  # shared frames may have to drop one
+    has_plain_windows = True  # which compiled code can make by itself
     follows_rewards = True  # whether the memory shows a lasting change in their size
 
     def __init__(
@@ -62,6 +67,7 @@ class Learner:
             agent.alg.log_into(self.totals.own)
         if self.task.is_game:
             self.adapter.require_turns()
+        join_team(agent.alg, self.task)
 
     @staticmethod
     def require_usable(settings: Settings) -> None:
@@ -92,6 +98,11 @@ class Learner:
             raise InputError(
                 f"{type(memory).__name__} overrides append or extend, which do not take {what}"
             )
+        if task.agents and (overrides.append or overrides.memory_sample):
+            raise InputError(
+                f"{type(memory).__name__} overrides append, extend or sample, which do not have "
+                "each agent's own reward; choose a team's steps by a Sampler"
+            )
         memory.set_window(agent.n_step, self.adapter.gamma())
         self.overrides, self._memory = overrides, memory
 
@@ -100,8 +111,8 @@ class Learner:
 
     def keep(self, agent: Any, rows: Rows, queue: StepQueue) -> None:
         """Stores steps that `agent.steps` already counts."""
-        if agent.clip_rewards:
-            np.sign(rows["reward"], rows["reward"])
+        for name in rows.keys() & {"reward", "agent_rewards"} if agent.clip_rewards else ():
+            np.sign(rows[name], rows[name])
         if agent.terminal_on_life_loss and "life_lost" in rows:
             rows["terminal"] |= rows["life_lost"]
         agent.memory.store_steps(rows, queue, self.overrides.append, self.overrides.sampler_add)
@@ -159,7 +170,8 @@ class ReplayLearner(Learner):
     def take_parts(self, overrides: Overrides) -> None:
         # A user's code gets one reward a transition. In a game, half of the moves are not ours.
         by_user = overrides.learn or overrides.algorithm_learn or overrides.memory_sample
-        self.sums_by_horizon = not (by_user or self.task.is_game or self.adapter.state_size)
+        plain = self.has_plain_windows and not (self.task.is_game or self.task.agents)
+        self.sums_by_horizon = plain and not (by_user or self.adapter.state_size)
         super().take_parts(overrides)
 
     def steps_until_update(self, agent: Any) -> int:
@@ -173,6 +185,7 @@ class ReplayLearner(Learner):
         agent, task, memory = self.agent, self.task, self.agent.memory
         if task.is_game:
             raise InputError("a dataset does not say whose turn it is, so a game takes none")
+        require_one_array(task.actions)
         if task.statistics.of_observations or task.statistics.of_rewards:
             raise InputError(
                 "a dataset does not pass through NormalizeObservation or NormalizeReward; use the "
@@ -221,7 +234,7 @@ class ReplayLearner(Learner):
         if overrides.memory_sample:
             rows, ids = self.draw_by_override(agent, memory)
             self.scales.fit(agent, self.totals.updates)
-            self.scales.scale_rewards(agent.memory, rows)
+            self.scales.scale_rewards(memory, rows)
             return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
         own_learn = overrides.algorithm_learn or adapter.backend is None
         with memory.ring_lock:
@@ -233,16 +246,38 @@ class ReplayLearner(Learner):
             loss = direct(adapter.alg, ring, ids, weight, n_step, gamma, scale) if direct else None
             if loss is not None:
                 return ids, loss, None
-            scaling = getattr(adapter.alg, "value_scaling", None) if self.sums_by_horizon else None
-            horizons = scaling.horizons if scaling and scaling.learns_all else ()
-            rows = n_step_window(ring, ids, n_step, gamma, horizons) | {"weight": weight}
+            rows = self.window(agent, memory, ids) | {"weight": weight}
+        loss = self.learn_window(agent, rows, own_learn)
+        if self.has_plain_windows and not own_learn:
+            with memory.ring_lock:
+                prepare_direct_update(adapter.alg, ring, self._horizons())
+        by_team = self.task.agents and memory.sampler.prioritized
+        return ids, loss, self.priorities(rows) if by_team else None
+
+    def window(self, agent: Any, memory: ReplayMemory, ids: np.ndarray) -> Rows:
+        gamma = self.adapter.gamma()
+        return n_step_window(memory.step_ring, ids, agent.n_step, gamma, self._horizons())
+
+    def _horizons(self) -> tuple[float, ...]:
+        """Those that a window has a return for."""
+        scaling = getattr(self.adapter.alg, "value_scaling", None) if self.sums_by_horizon else None
+        return scaling.horizons if scaling and scaling.learns_all else ()
+
+    def learn_window(self, agent: Any, rows: Rows, own_learn: bool = False) -> Any:
+        """One update, and its loss."""
+        if self.task.agents:
+            rows = by_agent(rows, mixed=isinstance(agent.alg, VDN))
+            if not self.adapter.takes_weights:
+                rows = select(rows, rows["weight"] > 0)
         self.scales.scale_rewards(agent.memory, rows)
         if own_learn:
-            return ids, adapter.learn_by_signature(rows, overrides.algorithm_learn), None
-        loss = adapter.learn_rows(rows)
-        with memory.ring_lock:
-            prepare_direct_update(adapter.alg, ring, horizons)
-        return ids, loss, None
+            return self.adapter.learn_by_signature(rows, self.overrides.algorithm_learn)
+        return self.adapter.learn_rows(rows)
+
+    def priorities(self, rows: Rows) -> np.ndarray:
+        """For each row of the window that has just been learnt from."""
+        errors = np.abs(self.adapter.priorities())
+        return mean_of_agents(errors, rows) if self.task.agents else errors
 
     def draw_by_override(self, agent: Any, memory: ReplayMemory) -> tuple[Rows, np.ndarray]:
         """A `Sample`, and beside it the columns that it has no field for."""

@@ -201,7 +201,7 @@ class Loop:
             reseed_paddle(1)
         self.safe_to_checkpoint = True
 
-    def q_values(self, obs: Any, mask: Any) -> np.ndarray:
+    def q_values(self, obs: Any, mask: Any) -> Any:
         """From the environment's own observation. A recurrent model's state stays as it is."""
         task, state = self.task, None if self.state is None else self.state.copy()
         mask = task.masks.in_observation(obs) if mask is None and task.has_masks else mask
@@ -209,7 +209,10 @@ class Loop:
             q = self.policy.greedy.q_values(
                 task.encoder(obs)[None], task.actions.mask(mask), state=state
             )
-        return np.array(q[0])
+        if not task.agents:
+            return np.array(q[0])
+        each = dict(zip(task.observation_space, np.split(np.array(q[0]), task.agents)))
+        return task.by_agent(each, obs)
 
     def act(self, policy: Act, obs: Any, mask: Any) -> Any:
         """From the environment's own observation to its own action."""
@@ -220,7 +223,7 @@ class Loop:
                 "this environment masks actions, so pass the mask too, as in predict(obs, mask)"
             )
         masks = None if mask is None else task.actions.masks([mask])
-        return task.actions.only(policy(encoded, masks, self.state))
+        return task.by_agent(task.actions.only(policy(encoded, masks, self.state)), obs)
 
     def show_reward(self, action: Any, reward: Any) -> None:
         if self.state is not None:

@@ -12,14 +12,21 @@ from parl_dqn._common.jit import Bound
 from parl_dqn.agents import acting_kernels
 from parl_dqn.agents.adapter import Adapter
 from parl_dqn.agents.back_reference import BackReference
-from parl_dqn.agents.compatibility import encoder_for, require_fit, settle_input_scale
+from parl_dqn.agents.compatibility import (
+    encoder_for,
+    require_fit,
+    settle_input_scale,
+    tell_of_parts,
+)
 from parl_dqn.agents.exploration import choose_each
 from parl_dqn.agents.feedback import feedback_for
 from parl_dqn.agents.history import Totals
 from parl_dqn.agents.horizon_choice import HorizonChoice
 from parl_dqn.algorithms import DQN
+from parl_dqn.core.algorithm import models_of
 from parl_dqn.env.actions import random_actions, require_legal_action
 from parl_dqn.env.task import Task
+from parl_dqn.env.team_spaces import TeamEncoder
 from parl_dqn.models.inputs import Shapes
 
 _NO_MASKS = np.zeros((0, 0), bool)
@@ -33,27 +40,27 @@ class Policy:
     """
 
     def __init__(self, alg: Any, task: Task) -> None:
-        self.alg, self.task, self.actions, observations = (
-            alg,
-            task,
-            task.actions,
-            task.observation_space,
-        )
-        if self.actions.branches and not isinstance(alg, DQN):
+        self.alg, self.task, self.actions = alg, task, task.actions
+        space, branches = task.model_space, task.model_actions.branches
+        if branches and not isinstance(alg, DQN):
             raise InputError(
                 f"several actions at once need a DQN or a subclass, not a {type(alg).__name__}"
             )
         self.adapter = Adapter(alg)
-        self.encoder = task.encoder = encoder_for(alg.model, observations)
+        self.state_size = self.adapter.state_size * (task.agents or 1)
+        for model in models_of(alg).values():
+            tell_of_parts(model, space)
+        encoder = encoder_for(alg.model, space)
+        self.encoder = task.encoder = (
+            TeamEncoder(task.observation_space) if task.agents else encoder
+        )
         task.feedback = partial(feedback_for, alg) if self.adapter.state_size else None
         if isinstance(alg, DQN):
-            if self.actions.branches:
-                alg.set_branches(self.actions.branches)
-            alg.join_agent(
-                Shapes(None if self.encoder.axes else observations.shape, self.encoder.shape)
-            )
-        settle_input_scale(alg, observations)
-        require_fit(self.adapter, self.encoder, self.actions)
+            if branches:
+                alg.set_branches(branches)
+            alg.join_agent(Shapes(None if encoder.axes else space.shape, encoder.shape))
+        settle_input_scale(alg, space)
+        require_fit(self.adapter, encoder, task.model_actions)
 
     def __call__(self, obs: np.ndarray, mask: np.ndarray | None, state: Any = None) -> np.ndarray:
         return self.actions.best(self.q_values(obs, mask, state=state))
@@ -62,6 +69,18 @@ class Policy:
         self, obs: np.ndarray, mask: Any = None, noisy: bool = False, state: Any = None
     ) -> np.ndarray:
         """[N, A], with -inf for illegal actions."""
+        if self.task.agents:  # each is a row for the model
+            rows = obs.reshape(-1, obs.shape[2])
+            states = None if state is None else state.reshape(len(rows), -1)
+            q = self._of_rows(rows, noisy, states).reshape(len(obs), -1)
+        else:
+            q = self._of_rows(obs, noisy, state)
+        if mask is None:
+            return q
+        require_legal_action(self.actions, mask)
+        return np.where(mask, q, -np.inf)
+
+    def _of_rows(self, obs: np.ndarray, noisy: bool, state: Any) -> np.ndarray:
         count, adapter, given = len(obs), self.adapter, state
         if spare := _padded(count) - count:
             obs = np.concatenate([obs, obs[:spare]])
@@ -70,11 +89,7 @@ class Policy:
             q = adapter.noisy_q_values(obs, state) if noisy else adapter.q_values(obs, state)
         if state is not given:
             given[:] = state[:count]
-        q = q if len(obs) == count else q[:count]
-        if mask is None:
-            return q
-        require_legal_action(self.actions, mask)
-        return np.where(mask, q, -np.inf)
+        return q if len(obs) == count else q[:count]
 
 
 def _padded(count: int) -> int:

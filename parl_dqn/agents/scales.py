@@ -44,7 +44,7 @@ class Scales:
         centers = options.center_images and can_be_centered(model)
         self._to_center = untrained_paths(model) if centers else []
         normalizes = options.normalize_obs and not task.statistics.of_observations
-        self._readings = unscaled_numbers(model, task.encoder) if normalizes else None
+        self._readings = unscaled_numbers(model, task.encoder.for_model) if normalizes else None
         self._shows_rewards = options.show_rewards and can_be_told(model, task)
         waits = self._to_center or self._readings is not None or self._shows_rewards
         self._first_weights = checksum(model) if waits or isinstance(alg, C51) else None

@@ -17,6 +17,7 @@ from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.env.statistics import Moments, pooled
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.memory.record import Rows
+from parl_dqn.memory.teams import observations_in
 from parl_dqn.models.images import ImageInput
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.network import is_untrained
@@ -37,6 +38,8 @@ _MOST_OUTLIERS, _OUTLIER = 3, 1000.0  # among those; and in times the spread of 
 def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
     """Every stored reward, and how many steps each one sums."""
     ring = memory.step_ring
+    if "agent_rewards" in ring.columns:
+        return ring.columns["agent_rewards"][: ring.used], ring.columns["steps"][: ring.used, None]
     return ring.columns["reward"][: ring.used], ring.columns["steps"][: ring.used]
 
 
@@ -96,7 +99,7 @@ def untrained_paths(model: paddle.nn.Layer) -> list[str]:
 
 def center_images(alg: Any, memory: ReplayMemory, paths: list[str]) -> None:
     """In the networks at those paths, on the images that reach them."""
-    model, obs = alg.model, spread_windows(memory, _IMAGES_FOR_A_MEAN)["obs"]
+    model, obs = alg.model, observations_in(spread_windows(memory, _IMAGES_FOR_A_MEAN))
     inputs = _image_inputs(model, to_model_input(model, obs), "" in paths)
     for network in models_of(alg).values():
         for path, layer in network.named_sublayers() if type(network) is type(model) else ():
@@ -148,7 +151,7 @@ def statistics_of(model: Any) -> Any:
     if type(model) is Normalized:
         return model
     trunk = getattr(model, "trunk", None) if "first_weights" in vars(model) else None
-    return trunk if type(trunk) is Trunk and trunk.obs_statistics is not None else None
+    return trunk if isinstance(trunk, Trunk) and trunk.obs_statistics is not None else None
 
 
 def statistics_are_due(memory: ReplayMemory, seen: int) -> bool:
@@ -162,12 +165,12 @@ def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
         return ids.stop
     moments, new = Moments(*own.moments()), np.arange(max(seen, ids.start), ids.stop)
     for block in np.array_split(new, max(len(new) // _NEW_OBSERVATIONS, 1)) if len(new) else ():
-        obs = _without_outliers(memory.windows_at(block)["obs"], moments)
+        obs = _without_outliers(observations_in(memory.windows_at(block)), moments)
         moments = pooled([moments, Moments(obs.mean(0, float), obs.var(0, float), len(obs))])
     for layer in map(statistics_of, models_of(alg).values()):
         # A Normalized target keeps those that its weights go with, once it has any. A trunk's are
         # there unasked, and a user's own sync may not know of them.
-        if layer is own or type(layer) is Trunk or (layer is not None and not layer.moments()[2]):
+        if layer is own or isinstance(layer, Trunk) or (layer and not layer.moments()[2]):
             layer.set_moments(*moments)
     return ids.stop
 

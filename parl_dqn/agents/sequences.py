@@ -38,10 +38,8 @@ class SequenceLearner(ReplayLearner):
         return Size(f"a batch of {size:,}", rows, 0, remedy)
 
     def add_columns(self, memory: ReplayMemory) -> None:
-        for name, shape in (
-            ("previous", ()),
-            ("state", (self.adapter.state_size * (1 + self.task.is_game),)),
-        ):
+        size = self.adapter.state_size * (self.task.agents or 1 + self.task.is_game)
+        for name, shape in (("previous", ()), ("state", (size,))):
             if name not in memory.step_ring.columns:
                 memory.add_column(name, shape)
 
@@ -96,9 +94,8 @@ class SequenceLearner(ReplayLearner):
                 rows["told"] = told * (rng.random((len(ids), 1)) >= _UNTOLD)
         # A sequence's weights add up to its length times its own.
         rows["weight"] = (real * (weight * self._length / real.sum(0))).astype(np.float32).ravel()
-        self.scales.scale_rewards(agent.memory, rows)
-        loss = self.adapter.learn_rows(rows)
-        errors = np.abs(self.adapter.priorities().reshape(real.shape)) * real
+        loss = self.learn_window(agent, rows)
+        errors = self.priorities(rows).reshape(real.shape) * real
         mean = errors.sum(0) / real.sum(0)
         return ids, loss, _SHARE_OF_LARGEST * errors.max(0) + (1 - _SHARE_OF_LARGEST) * mean
 

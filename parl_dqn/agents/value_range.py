@@ -11,8 +11,16 @@ _FULL = 0.75  # the share of an end that returns may reach before it moves
 
 def widened(ring: Ring, gamma: float, ends: tuple[float, float]) -> tuple[float, float]:
     """`ends`, or a wider range. Both are in the units of the stored rewards."""
+    for rewards in np.atleast_2d(ring.columns.get("agent_rewards", ring.columns["reward"]).T):
+        ends = _widened(ring, rewards, gamma, ends)
+    return ends
+
+
+def _widened(
+    ring: Ring, rewards: np.ndarray, gamma: float, ends: tuple[float, float]
+) -> tuple[float, float]:
     slots, columns = np.arange(ring.first, ring.end) % ring.capacity, ring.columns
-    rewards, next = columns["reward"][slots].astype(float), columns["next"][slots]
+    rewards, next = rewards[slots].astype(float), columns["next"][slots]
     discounts = gamma ** columns["steps"][slots].astype(float) * ~columns["terminal"][slots]
     if "opponent_next" in columns:
         discounts[columns["opponent_next"][slots]] *= -1

@@ -9,6 +9,7 @@ import numpy as np
 
 from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, positive_number
+from parl_dqn.agents.compatibility import takes_any_sizes
 from parl_dqn.agents.loop import Loop
 from parl_dqn.algorithms import C51
 from parl_dqn.core.model import NOT_A_WEIGHT, get_weights, set_weights
@@ -83,7 +84,7 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
         raise InputError(f"{_RANGE} is damaged")
     require_joined_weights(model, weights)
-    loop.task.require_facts(facts := task_facts_in(weights))
+    loop.task.require_facts(facts := task_facts_in(weights), takes_any_sizes(model))
     if _MOMENTS[0] in weights and not statistics.of_observations:
         raise InputError(
             "the weights were trained under NormalizeObservation, which this environment lacks; "

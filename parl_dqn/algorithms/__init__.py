@@ -10,7 +10,9 @@ from parl_dqn.algorithms.munchausen import MunchausenDQN
 from parl_dqn.algorithms.ops import best_legal, pick
 from parl_dqn.algorithms.per_dqn import PERDQN
 from parl_dqn.algorithms.pqn import PQN
+from parl_dqn.algorithms.qmix import QMIX
 from parl_dqn.algorithms.qr_dqn import QRDQN
+from parl_dqn.algorithms.vdn import VDN
 
 __all__ = [
     "C51",
@@ -20,7 +22,9 @@ __all__ = [
     "IQN",
     "PERDQN",
     "PQN",
+    "QMIX",
     "QRDQN",
+    "VDN",
     "Batch",
     "DoubleDQN",
     "MunchausenDQN",

@@ -42,7 +42,8 @@ class Samples:
 
     def __init__(self, alg: Any, rows: Rows, full_output: bool) -> None:
         require_batch_for(alg.model, rows["obs"].shape)
-        self.alg, self.stand_ins = alg, {}
+        self.alg = alg
+        self.stand_ins: dict[str, Any] = {}
         self.by_horizon = bool(alg.value_scaling and alg.value_scaling.learns_all)
         self.whole: Batch
         if "next_rows" not in rows:

@@ -42,7 +42,7 @@ def build_agent(
         task.remote_source = remote_source and partial(remote_source, settings)
         require_sizes_fit(settings, task.observation_space)
         alg = build_algorithm(settings, task)
-        require_batches_fit(settings, alg, encoder_for(alg.model, task.observation_space))
+        require_batches_fit(settings, alg, encoder_for(alg.model, task.model_space))
         options = values_of(settings, *names_with("owner", "agent"))
         options["dataset"] = dataset
         if getattr(kind, "learns_from", "replay") == "replay":
@@ -70,7 +70,7 @@ def _task_for(settings: Settings, dataset: Dataset | None) -> Task:
             raise InputError(
                 "env_args, wrappers and history are for an environment, and none is named"
             )
-        return Task(NoEnv(*dataset.spaces()))
+        return Task(NoEnv(*dataset.spaces()), bins=settings.action_bins)
     if is_env_object(settings.env) and not settings.offline:
         several = settings.num_envs not in (1, getattr(settings.env, "num_envs", 1))
         if settings.env_args or several or settings.actors:

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.agents.compatibility import encoder_for, output_shape
+from parl_dqn.agents.compatibility import dict_shapes, encoder_for, output_shape, tell_of_parts
 from parl_dqn.algorithms.noise import is_noisy
 from parl_dqn.env.spaces import ObservationEncoder, declared_scale, is_board, is_image
-from parl_dqn.models import CNN, MLP, BoardCNN, Dueling, Recurrent
+from parl_dqn.models import CNN, MLP, BoardCNN, Candidates, Dueling, Recurrent
 from parl_dqn.models.cnn import NATURE_CONVS
 from parl_dqn.models.inputs import pixels_layer
 from parl_dqn.models.joined import ImagePart, JoinedCNN
@@ -21,13 +21,16 @@ from parl_dqn.models.recurrent import state_size_of
 from parl_dqn.settings.schema import DEFAULTS, PARTS, Settings, names_with, values_of
 from parl_dqn.settings.user_classes import construct, find_class
 
+_NAMED = {"auto": MLP, "mlp": MLP, "candidates": Candidates}
+
 
 def build_model(
     settings: Settings, space: gymnasium.Space, act_dim: int, head: dict[str, Any], normalize: bool
 ) -> Any:
     """`head` has the keywords for the output that the algorithm reads."""
     model = _network(settings, space, act_dim, head, normalize)
-    encode = encoder_for(model, space)
+    tell_of_parts(model, space)
+    encode, by_rows = encoder_for(model, space), isinstance(model, Candidates)
     lacking: dict[str, Any] = {"noisy": True} if settings.noisy and not is_noisy(model) else {}
     without_atoms = "atoms" in head and not getattr(model, "atoms", None)
     if without_atoms and output_shape(model, encode) == [2, act_dim]:
@@ -40,10 +43,10 @@ def build_model(
         )
     if lacking:
         model = with_our_head(model, " and ".join(lacking), **lacking)
-    model = Dueling(model) if settings.dueling else model
+    model = Dueling(model) if settings.dueling and not by_rows else model
     if settings.recurrent and not stateful:
         model = Recurrent(model, settings.state_size)
-    return Normalized(model, _groups(model, encode)) if normalize else model
+    return Normalized(model, _groups(model, encode)) if normalize and not by_rows else model
 
 
 def _network(
@@ -67,7 +70,14 @@ def _network(
     elif settings.model == "cnn" or (settings.model == "auto" and is_image(space)):
         kind = CNN
     else:
-        kind = MLP if settings.model in ("auto", "mlp") else find_class("model", settings.model)
+        kind = _NAMED.get(settings.model) or find_class("model", settings.model)
+    if issubclass(kind, Candidates):
+        shapes = dict_shapes(kind, space) if isinstance(space, spaces.Dict) else space.shape or ()
+        offered = {"layer_norm": True, "dueling": settings.dueling, **sizes, **head}
+        return construct(kind, (shapes, act_dim), offered, settings.model_args)
+    if getattr(kind, "takes_dict", False):
+        given = {**sizes, **head}
+        return construct(kind, (dict_shapes(kind, space), act_dim), given, settings.model_args)
     form = (
         "image"
         if issubclass(kind, CNN | BoardCNN)

@@ -10,6 +10,7 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.agents.exploration import EpsilonGreedy
 from parl_dqn.agents.global_random import seed_globals
 from parl_dqn.agents.learners import learner_for
+from parl_dqn.agents.teams import team_arguments
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.building.networks import build_model
 from parl_dqn.compiler.cpu.threads import set_num_threads
@@ -47,10 +48,10 @@ def build_algorithm(settings: Settings, task: Task) -> Any:
                 f"action, which {kind.__name__} with model {settings.model} is not"
             )
         head["atoms"] = len(settings.horizons)
-    model = build_model(settings, task.observation_space, task.actions.count, head, normalize)
+    model = build_model(settings, task.model_space, task.model_actions.count, head, normalize)
     if settings.horizons or (plain and settings.scale_values):
         last_network(model).value_output = ValueOutput(settings.horizons, settings.scale_values)
-    algorithm = _algorithm(kind, settings, model)
+    algorithm = _algorithm(kind, settings, model, team_arguments(kind, task))
     if settings.horizons and settings.gamma is None:
         algorithm.act_by_horizon(last_network(model).value_output.chosen())
     return algorithm
@@ -84,9 +85,9 @@ def _head_for(kind: type, settings: Settings) -> dict[str, Any]:
     return head
 
 
-def _algorithm(kind: type, settings: Settings, model: Any) -> Any:
+def _algorithm(kind: type, settings: Settings, model: Any, of_team: dict[str, int]) -> Any:
     """Where a setting is off, a user's class keeps its own choice."""
-    offered = values_of(settings, *names_with("owner", "algorithm"))
+    offered = values_of(settings, *names_with("owner", "algorithm")) | of_team
     offered["gamma"] = USUAL_GAMMA if settings.gamma is None else settings.gamma
     left_out = {name for name in ("double", "lr_end", "v_min", "v_max") if offered[name] is None}
     left_out |= {"loss"} if issubclass(kind, Distributional) else set()

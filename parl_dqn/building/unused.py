@@ -12,6 +12,7 @@ from parl_dqn.algorithms import C51
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.building.parts import READ_FROM_ANY_ALGORITHM
 from parl_dqn.env.make import is_atari
+from parl_dqn.models import Candidates
 from parl_dqn.models.normalized import Normalized, network_of
 from parl_dqn.models.recurrent import Recurrent, head_of, state_size_of
 from parl_dqn.settings.presets import usual_values
@@ -85,7 +86,7 @@ def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tup
         ),
         (
             "raw",
-            isinstance(model, Normalized) or settings.normalize_obs is not True,
+            isinstance(model, Normalized | Candidates) or settings.normalize_obs is not True,
             "NormalizeObservation does that already, and is saved as well",
         ),
         ("cnn", convolves or settings.model not in PARTS["model"], "the model is an MLP"),
@@ -109,6 +110,7 @@ def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tup
             not (overrides_of(agent).choose or agent.training_loop.task.actions.branches),
             "only EpsilonGreedy's own single actions are held",
         ),
+        ("box", agent.training_loop.task.actions.bins, "no action is a Box"),
         ("priorities", agent.memory.sampler.prioritized, "replay is not prioritized"),
         ("c51", isinstance(alg, C51), "it is only for C51 and Rainbow"),
     ):

@@ -11,6 +11,7 @@ from paddle import nn
 from parl_dqn._common.arrays import as_numbers, one_number, require_finite
 from parl_dqn._common.errors import InputError, number_in, positive_number
 from parl_dqn._paddle.private import layers_of
+from parl_dqn.core.dicts import Shapes, taking_flat
 
 NOT_A_WEIGHT = "parl_dqn."  # begins the names of what an agent saves beside its weights
 BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm
@@ -19,8 +20,17 @@ BATCH_NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.S
 class Model(paddle.nn.Layer):
     """A forward network. Subclasses define `forward(obs)`, from [B, ...] to [B, actions].
 
-    It is a `paddle.nn.Layer`, and is built as one.
+    It is a `paddle.nn.Layer`, and is built as one. A class with `takes_dict = True` is built as
+    `Class(shapes, act_dim)`, and its `forward` gets a dict with a tensor for each part of a Dict.
     """
+
+    takes_dict = False
+    obs_parts: Shapes | None = None  # with `takes_dict`, an agent sets it
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.takes_dict:
+            cls.forward = taking_flat(cls.forward)  # type: ignore[method-assign]
 
     def sync_weights_to(self, target_model: paddle.nn.Layer, decay: float = 0.0) -> None:
         """Sets target = decay * target + (1 - decay) * self, batch-norm statistics included.

@@ -14,6 +14,11 @@ NEXT_MASKS, MASKS = "next_action_masks", "action_masks"
 Row = dict[str, Any]  # by Minari's names for the columns, as the environment gave or took each
 
 
+def require_one_array(actions: Actions) -> None:
+    if isinstance(actions.space, spaces.Dict | spaces.Tuple):
+        raise InputError("a dataset's actions are one array, so not a Tuple, a Dict or a team's")
+
+
 class Dataset:
     name: str
     steps: int  # at most

@@ -12,8 +12,9 @@ from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
 from parl_dqn.datasets.dataset import NEXT_MASKS, Dataset, Row
 from parl_dqn.datasets.npz import NpzDataset
-from parl_dqn.env.actions import Actions, actions_of
+from parl_dqn.env.actions import Actions
 from parl_dqn.env.masks import KEY
+from parl_dqn.env.mixed_actions import actions_of
 
 
 def read_dataset(source: "PathLike | Dataset") -> Dataset:
@@ -63,7 +64,7 @@ class _MinariDataset(Dataset):
         return self._data.observation_space, self._data.action_space
 
     def require_actions(self, actions: Actions) -> None:
-        if actions_of(own := self._data.action_space).kind() != actions.kind():
+        if actions_of(own := self._data.action_space, actions.bins or 2).kind() != actions.kind():
             raise InputError(
                 f"{self.name} does not fit the environment: its actions are {own}, not "
                 f"{actions.space}"

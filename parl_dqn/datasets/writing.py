@@ -16,9 +16,9 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import atomic_write
 from parl_dqn._common.secrets import hide_secrets, without_secrets
-from parl_dqn.datasets.dataset import NEXT_MASKS
-from parl_dqn.env.actions import actions_of
+from parl_dqn.datasets.dataset import NEXT_MASKS, require_one_array
 from parl_dqn.env.masks import KEY, MaskFinder
+from parl_dqn.env.mixed_actions import actions_of
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Logging(gymnasium.Wrapper):
         self.episodes: list[LoggedEpisode] = []
         self._masks, self._actions = MaskFinder(env), actions_of(env.action_space)
         self.has_masks = False
+        require_one_array(self._actions)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)

@@ -185,7 +185,7 @@ def _require_same_policy(
     load: Callable[..., Runner],
 ) -> None:
     (inputs, outputs), actions, rng = names_of(policy), policy.actions, np.random.default_rng(0)
-    states = [rng.random((len(t.given), policy.adapter.state_size), np.float32) for t in trials]
+    states = [rng.random((len(t.given), policy.state_size), np.float32) for t in trials]
     masks = [
         (rng.random((len(t.given), actions.count)) < 0.7) | (MASK not in inputs) for t in trials
     ]
@@ -206,10 +206,8 @@ def _require_same_policy(
         margin *= _TOLERANCE * (100 if under_wrapper else 1)
         same = q.shape == expected.shape and np.allclose(q, expected, rtol=0, atol=margin)
         same = same and all(np.allclose(x, state, rtol=1e-2, atol=1e-3) for x in moved)
-        if not (
-            same
-            and np.array_equal(action, actions.for_env(actions.best(np.where(legal, q, -np.inf))))
-        ):
+        best = actions.as_numbers(actions.best(np.where(legal, q, -np.inf))) if same else None
+        if best is None or not np.array_equal(action, best.astype(action.dtype)):
             cause = "forward, q_values and predict must give the same values at every call"
             if load is _paddle_runner:  # and it was right without oneDNN
                 cause = "Paddle Inference's oneDNN kernels get it wrong, so use --format onnx"

@@ -20,6 +20,7 @@ from parl_dqn.algorithms import DQN
 from parl_dqn.core import Algorithm
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.masks import KEY, holds_mask
+from parl_dqn.env.mixed_actions import JoinedActions
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.task import Task
 from parl_dqn.models.inputs import pixels_layer
@@ -74,6 +75,8 @@ def _may_change_obs(layer: Any) -> bool:
 def mask_place(policy: Policy) -> list[int]:
     """Where the encoded observation holds the entries of the newest action mask, if it does."""
     places: list[int] = []
+    if isinstance(policy.actions, JoinedActions):  # whose mask is in another order, or has gaps
+        return places
     for path, start, leaf in policy.encoder.parts():
         if path[:1] == (KEY,) and holds_mask(policy.encoder.space, policy.actions.space):
             stop, width = start + flatdim(leaf), flatdim(leaf) // math.prod(leaf.shape)
@@ -127,7 +130,7 @@ def _trace(policy: Policy, normalizer: Normalizer | None, prefix: Path, rewrite:
     """Rewriting the source of the calls lets them use `if` and `len` on tensors."""
     shape, dtype = input_layout(policy.encoder)
     forms = {INPUT: (shape, dtype), MASK: ([policy.actions.count], "bool")}
-    forms[STATE] = [policy.adapter.state_size], "float32"
+    forms[STATE] = [policy.state_size], "float32"
     inputs = [
         paddle.static.InputSpec([None, *forms[n][0]], forms[n][1], n) for n in names_of(policy)[0]
     ]
@@ -153,11 +156,15 @@ class _Layer(paddle.nn.Layer):
             self.register_buffer(name, paddle.to_tensor(value))
         encode = policy.encoder
         self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
-        self.model_shape = [-1, *encode.shape]
+        self.model_shape, self.is_team = [-1, *encode.for_model.shape], bool(policy.task.agents)
+        self.sizes = [policy.actions.count, policy.state_size, policy.adapter.state_size]
         self.scales_itself = encode.dtype == np.uint8 and pixels_layer(policy.alg.model) is not None
         self.branches = policy.actions.branches
-        self.firsts = np.ravel(policy.actions.first).tolist()
-        self.action_shape = [-1, *(policy.actions.space.shape or ())]
+        self.first, self.action_shape = policy.actions.first, [-1]
+        if self.branches:
+            self.action_shape += policy.actions.as_numbers(0 * self.first).shape
+            self.starts = np.cumsum([0, *self.branches]).tolist()
+            self.register_buffer("action_values", paddle.to_tensor(_values_of(policy.actions)))
         self.alg = _traceable(policy.alg)
         for name, value in list(vars(self.alg).items()):
             # Only what a layer owns is saved, and a hook may read any of these.
@@ -169,7 +176,13 @@ class _Layer(paddle.nn.Layer):
     def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
         """After `obs` come the state and the mask, each only if the policy takes it."""
         obs, mask = self.encoded(obs), third if self.recurrent else second
+        if self.is_team and self.recurrent:
+            second = second.reshape([-1, self.sizes[2]])
         q, state = self.values(obs.reshape(self.model_shape), second)
+        if self.is_team:
+            q = q.reshape([-1, self.sizes[0]])
+        if self.is_team and self.recurrent:
+            state = state.reshape([-1, self.sizes[1]])
         action, q = self.choice(obs, q, mask)
         if self.recurrent:
             return action, q, state
@@ -191,13 +204,23 @@ class _Layer(paddle.nn.Layer):
         if self.masks_in_obs or self.takes_mask:  # Paddle Inference's `where` overwrites q
             ranked = paddle.logical_not(mask).astype("float32") * -3e38 + q
         if not self.branches:
-            return ranked.argmax(axis=-1) + self.firsts[0], q
+            return ranked.argmax(axis=-1) + self.first, q
         parts = paddle.split(ranked, list(self.branches), axis=1)
-        best = [parts[i].argmax(axis=-1) + self.firsts[i] for i in range(len(self.firsts))]
-        return paddle.stack(best, axis=1).reshape(self.action_shape), q
+        best = [parts[i].argmax(axis=-1) + self.starts[i] for i in range(len(self.branches))]
+        action = paddle.gather(self.action_values, paddle.stack(best, axis=1).reshape([-1]))
+        return action.reshape(self.action_shape), q
 
     def values(self, obs: paddle.Tensor, state: Any) -> Any:
         return _values(self, obs, state)
+
+
+def _values_of(actions: Any) -> np.ndarray:
+    """What each value of each branch is to the environment."""
+    sizes = np.array(actions.branches)
+    indices = np.minimum(np.arange(sizes.max())[:, None], sizes - 1)
+    table = actions.as_numbers(indices).reshape(indices.shape)
+    values = np.concatenate([column[:size] for column, size in zip(table.T, sizes)])
+    return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
 
 
 class _LayerAsWritten(_Layer):

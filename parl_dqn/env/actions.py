@@ -10,26 +10,16 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.env.branch_groups import branch_groups
 
 
-def actions_of(space: spaces.Space) -> "Actions":
-    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-        return BranchedActions(space)
-    if isinstance(space, spaces.Discrete):
-        return Actions(space, int(space.n), int(space.start))
-    raise InputError(
-        "DQN needs a Discrete, MultiDiscrete or MultiBinary action space, not "
-        f"{' '.join(str(space).split())}; wrap the environment to offer a fixed set of actions "
-        "(gymnasium.wrappers.DiscretizeAction), or use a continuous-control method such as SAC"
-    )
-
-
 class Actions:
     """One of `count` actions, each with a Q-value. The environment calls the first one `first`."""
 
     shape: tuple[int, ...] = ()  # of one action, inside
     branches: tuple[int, ...] | None = None
+    bins: int | None = None  # what a Box among them is cut into
 
     def __init__(self, space: spaces.Space, count: int, first: Any) -> None:
         self.space, self.count, self.first = space, count, first
+        self.maskable = np.ones(count, bool)  # a Box's values are not
 
     def kind(self) -> dict[str, Any]:
         """What two environments must have in common, for a policy to fit both."""
@@ -48,6 +38,14 @@ class Actions:
     def for_env(self, index: Any) -> Any:
         """The environment's own form of one action, or of an array of them."""
         return index + self.first
+
+    def as_numbers(self, index: Any) -> np.ndarray:
+        """`for_env` as one array, as an export gives it."""
+        return np.asarray(self.for_env(index))
+
+    def checked(self, action: Any) -> Any:
+        """A user's action, in the environment's own form."""
+        return self.for_env(self.index(action))
 
     def as_sampled(self, action: Any) -> Any:
         """One of the environment's own actions, in the type that its space's `sample` gives."""
@@ -90,10 +88,9 @@ class BranchedActions(Actions):
 
     branches: tuple[int, ...]
 
-    def __init__(self, space: Any) -> None:
-        binary = isinstance(space, spaces.MultiBinary)
-        sizes = (np.full(space.shape, 2) if binary else space.nvec).ravel().astype(np.int64)
-        first = 0 * sizes if binary else space.start.ravel().astype(np.int64)
+    def __init__(self, space: Any, sizes: np.ndarray, first: np.ndarray | None = None) -> None:
+        sizes = sizes.ravel().astype(np.int64)
+        first = 0 * sizes if first is None else first.ravel().astype(np.int64)
         super().__init__(space, int(sizes.sum()), first)
         self.branches, self.shape = tuple(sizes.tolist()), sizes.shape
         self._sizes, self._starts = sizes, sizes.cumsum() - sizes
@@ -135,14 +132,23 @@ class BranchedActions(Actions):
 
     def masks(self, given: Any) -> np.ndarray:
         """Each may also be given branch by branch, as Gymnasium's `sample` takes it."""
-        masks = [_joined(mask) for mask in given]
-        for mask in masks:
-            if len(mask) != self.count:
+        each = [self.flat_mask(mask) for mask in given]
+        masks, needed = np.ones((len(each), self.count), bool), self.maskable.sum()
+        for row, mask in zip(masks, each):
+            if len(mask) not in (needed, self.count):
+                sizes = self._sizes[self.maskable[self._starts]].tolist()
                 raise InputError(
-                    f"the action mask has {len(mask)} entries, but needs {self.count}: one for "
-                    f"each value of each branch, and those have {list(self.branches)} values"
+                    f"the action mask has {len(mask)} entries, but needs {needed}: one for "
+                    f"each value of each branch, and those have {sizes} values"
                 )
-        return _as_flags(masks)
+            row[self.maskable | (len(mask) == self.count)] = _as_flags(mask)
+        return masks
+
+    def flat_mask(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, np.ndarray) and mask.dtype != object:
+            return mask.ravel()
+        parts = [BranchedActions.flat_mask(self, x) for x in mask] if np.iterable(mask) else []
+        return np.concatenate(parts) if parts else np.array([mask])
 
 
 def _as_flags(given: Any) -> np.ndarray:
@@ -154,12 +160,6 @@ def _as_flags(given: Any) -> np.ndarray:
             f"{numbers[flags != numbers][0]}"
         )
     return flags
-
-
-def _joined(mask: Any) -> np.ndarray:
-    if isinstance(mask, np.ndarray) and mask.dtype != object:
-        return mask.ravel()
-    return np.concatenate([*map(_joined, mask)]) if np.iterable(mask) else np.array([mask])
 
 
 def random_actions(

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn.env.layers import layers_of
+from parl_dqn.env.teams import teams_in
 
 _EVEN_GAMES = 30  # in a row, from which on the players are taken to be a team
 
@@ -21,6 +22,8 @@ def is_pettingzoo(env: Any) -> bool:
 
 def pettingzoo_name(env: Any) -> str | None:
     """The id or the module, if a setting's `env` names or is one of PettingZoo's own games."""
+    if str(env).endswith(":parallel_env") or teams_in(env):
+        return None
     name = (
         env if isinstance(env, str) else getattr(getattr(env, "unwrapped", env), "__module__", "")
     )
@@ -38,10 +41,10 @@ class TwoPlayerGame(gymnasium.Env):
     """
 
     def __init__(self, env: Any) -> None:
-        if not hasattr(env, "last") or getattr(env, "metadata", {}).get("is_parallelizable"):
+        if getattr(env, "metadata", {}).get("is_parallelizable"):
             raise InputError(
                 "self-play needs a game whose players take turns, and these move at the same "
-                "time: it is PettingZoo's parallel kind, or its metadata says is_parallelizable"
+                "time, as its metadata says; to train them as a team, give its parallel_env"
             )
         self.env, self.players = env, tuple(env.possible_agents)
         if len(self.players) != 2:

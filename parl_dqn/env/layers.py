@@ -17,7 +17,8 @@ def layers_of(env: Any) -> list[Any]:
     layers = [env]
     for layer in layers:
         inside = getattr(layer, "__dict__", {})
-        layers += [inside["env"]] if hasattr(inside.get("env"), "step") else []
+        # PettingZoo's parallel wrapper has a name of its own for it.
+        layers += [inside[n] for n in ("env", "aec_env") if hasattr(inside.get(n), "step")]
         layers += inside.get("envs", []) if isinstance(layer, VectorEnv) else []
     return layers
 

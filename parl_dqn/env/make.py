@@ -17,6 +17,7 @@ from parl_dqn.env.games import TwoPlayerGame, is_pettingzoo
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.legacy import LegacyEnv, is_legacy
 from parl_dqn.env.minatar import FreshStart
+from parl_dqn.env.teams import Team
 
 NO_LIMIT = None, -1  # as max_episode_steps
 
@@ -92,10 +93,10 @@ def as_env(env: Any) -> Any:
     if isinstance(env, VectorEnv):
         return env
     if is_pettingzoo(env):
-        return TwoPlayerGame(env)
+        return TwoPlayerGame(env) if hasattr(env, "last") else Team(env)
     if vars(type(env)).get("four_value_step"):  # CompatWrapper itself, which would only lose detail
         return env.env
-    if not isinstance(env, TwoPlayerGame) and is_legacy(env):
+    if not isinstance(env, TwoPlayerGame | Team) and is_legacy(env):
         return LegacyEnv(env)
     if isinstance(env, gymnasium.Env):
         for name in ("observation_space", "action_space"):

@@ -11,6 +11,7 @@ from gymnasium.vector import SyncVectorEnv, VectorActionWrapper, VectorEnv
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.layers import is_users_layer, layers_of, workers_have
 from parl_dqn.env.make import spaces_of
+from parl_dqn.env.team_spaces import ByAgent, one_of_team
 
 KEY, _METHOD = "action_mask", "action_masks"
 _MASK_SPACES = spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete
@@ -18,10 +19,17 @@ _MASK_SPACES = spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete
 
 def holds_mask(observations: spaces.Space, actions: Any) -> bool:
     part = observations.spaces.get(KEY) if isinstance(observations, spaces.Dict) else None
-    if isinstance(part, spaces.Tuple):  # one for each branch
-        sizes = [own.shape[-1:] if isinstance(own, _MASK_SPACES) else () for own in part]
+    if parts := _parts(part, actions):
+        sizes = [own.shape[-1:] if isinstance(own, _MASK_SPACES) else () for own in parts.values()]
         return all(sizes) and sum(size for (size,) in sizes) == _count(actions)
     return isinstance(part, _MASK_SPACES) and _count(actions) in np.cumprod(part.shape[::-1])
+
+
+def _parts(mask: Any, actions: Any) -> dict[Any, Any]:
+    """Of a mask's space, in the order of the actions; if it has one for each branch or part."""
+    if isinstance(mask, spaces.Dict) and isinstance(actions, spaces.Dict):
+        return {key: mask[key] for key in actions if key in mask.spaces}
+    return dict(enumerate(mask)) if isinstance(mask, spaces.Tuple) else {}
 
 
 class MaskFinder:
@@ -31,9 +39,10 @@ class MaskFinder:
         observations, actions = spaces_of(env)
         self._count, self._owner = _count(actions), _owner_of_masks(env, actions)
         self._mapper = _mapper_of_actions(env)
-        self._in_obs = self._mapper is None and holds_mask(observations, actions)
-        given: Any = self._in_obs and observations[KEY]  # type: ignore[index]
-        self._parts = [own.shape[-1] for own in given] if isinstance(given, spaces.Tuple) else []
+        self._by_agent, own = isinstance(observations, ByAgent), one_of_team(observations)
+        self._in_obs = self._mapper is None and holds_mask(own, one_of_team(actions))
+        parts = _parts(self._in_obs and own[KEY], actions)
+        self._parts = {key: part.shape[-1] for key, part in parts.items()}
         self.beyond_info = self._in_obs or self._owner is not None
         if self.beyond_info:
             return
@@ -62,6 +71,8 @@ class MaskFinder:
 
     def in_observation(self, obs: Any) -> Any:
         """Of a stack of observations, the newest one's."""
+        if self._in_obs and self._by_agent:
+            return {agent: own[KEY] for agent, own in obs.items()}
         return self._newest(obs[KEY], 1)[0] if self._in_obs else None
 
     def find(self, obs: Any, info: Any, terminal: bool = False) -> Any:
@@ -74,19 +85,22 @@ class MaskFinder:
     def find_all(self, obs: Any) -> Any:
         """[N, A], for a vector environment that has them `beyond_info`."""
         if self._in_obs:
-            return self._newest(obs[KEY], len(obs[KEY][0] if self._parts else obs[KEY]))
+            first = obs[KEY][next(iter(self._parts))] if self._parts else obs[KEY]
+            return self._newest(obs[KEY], len(first))
         owner: Any = self._owner
         return getattr(owner, _METHOD)() if hasattr(owner, _METHOD) else owner.call(_METHOD)
 
     def _newest(self, masks: Any, envs: int) -> np.ndarray:
         if not self._parts:
             return np.reshape(masks, (envs, -1, self._count))[:, -1]
-        parts = [np.reshape(own, (envs, -1, size))[:, -1] for own, size in zip(masks, self._parts)]
+        parts = [np.reshape(masks[k], (envs, -1, size))[:, -1] for k, size in self._parts.items()]
         return np.concatenate(parts, axis=1)
 
 
 def _count(actions: Any) -> int:
     """Of a mask's entries. The space may be the gym package's, or none."""
+    if isinstance(actions, spaces.Dict | spaces.Tuple):
+        return sum(map(_count, actions.values() if isinstance(actions, spaces.Dict) else actions))
     if hasattr(actions, "nvec"):
         return int(actions.nvec.sum())
     if type(actions).__name__ == "MultiBinary":

@@ -21,6 +21,7 @@ from parl_dqn.env.games import PlayersHistory, is_game
 from parl_dqn.env.inner_wrappers import add_inner_wrappers
 from parl_dqn.env.make import NO_LIMIT, as_env, declared_by_id, is_atari, is_env_object, make_env
 from parl_dqn.env.named import make_named
+from parl_dqn.env.teams import teams_in
 
 _SAMPLED = 8
 
@@ -36,6 +37,7 @@ class Recipe:
     action_repeat: int
     sticky_actions: float | None
     vectorization: str
+    action_bins: int | None
 
     def make(self, on_info: Callable[[Any], Any] = bool, **options: Any) -> Any:
         """One environment. `options` is for the likes of `render_mode`.
@@ -54,6 +56,11 @@ class Recipe:
             env, history = make_env(self.env, arguments, history=history, **atari, **options), 1
         else:
             env = make_named(self.env, arguments, **options)
+        if (wrappers or history > 1) and teams_in(env):
+            raise InputError(
+                "wrappers and history are for one agent; wrap a team in the function that makes "
+                "it, as with SuperSuit, or use the setting recurrent"
+            )
         info = first_info(env)  # before a wrapper reads the spaces
         if all(
             wrap.__module__.startswith("gymnasium.")

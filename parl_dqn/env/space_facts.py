@@ -8,14 +8,16 @@ from gymnasium import spaces
 Facts = dict[str, Any]
 
 
-def facts_of(space: Any) -> Facts:
-    """Of a Box's bounds only the widest are kept, which is all that its coding goes by."""
+def facts_of(space: Any, exact: bool = False) -> Facts:
+    """Unless it is `exact`, only a Box's widest bounds: an observation's coding goes by those."""
     if isinstance(space, spaces.Dict):
-        return {"kind": "Dict", "parts": {str(k): facts_of(part) for k, part in space.items()}}
+        return {"kind": "Dict", "parts": {str(k): facts_of(x, exact) for k, x in space.items()}}
     if isinstance(space, spaces.Tuple):
-        return {"kind": "Tuple", "parts": {str(i): facts_of(part) for i, part in enumerate(space)}}
+        parts = {str(i): facts_of(part, exact) for i, part in enumerate(space)}
+        return {"kind": "Tuple", "parts": parts}
     if isinstance(space, spaces.Box):
         bounds = [space.low.min().item(), space.high.max().item()]
+        bounds = [space.low.tolist(), space.high.tolist()] if exact else bounds
         return {"kind": "Box", "shape": [*space.shape], "dtype": space.dtype.name, "bounds": bounds}
     if isinstance(space, spaces.MultiBinary):
         return {"kind": "MultiBinary", "shape": [*space.shape]}
@@ -32,7 +34,7 @@ def space_from(facts: Facts) -> spaces.Space:
         parts = {key: space_from(part) for key, part in facts["parts"].items()}
         return spaces.Dict(parts) if facts["kind"] == "Dict" else spaces.Tuple(parts.values())
     if facts["kind"] == "Box":
-        low, high = (x + 0 for x in facts["bounds"])
+        low, high = (np.array(x, facts["dtype"]) if np.ndim(x) else x + 0 for x in facts["bounds"])
         return spaces.Box(low, high, facts["shape"], np.dtype(facts["dtype"]).type)
     if facts["kind"] == "MultiBinary":
         return spaces.MultiBinary(facts["shape"])
@@ -40,7 +42,7 @@ def space_from(facts: Facts) -> spaces.Space:
     return kind(facts["sizes"], start=facts["start"])
 
 
-def moved_parts(then: Facts, now: Facts) -> str | None:
+def moved_parts(then: Facts, now: Facts, any_sizes: bool = False) -> str | None:
     """How the parts of a Dict or a Tuple differ, so that a network would mix them up."""
     if "parts" not in then or "parts" not in now:
         return None
@@ -49,7 +51,7 @@ def moved_parts(then: Facts, now: Facts) -> str | None:
         return f"{', '.join(sorted(new))}, and not {', '.join(sorted(old))}"
     # Bounds alone may differ, as with env_args, unless the parts have only changed places.
     swapped = sorted(map(repr, old.values())) == sorted(map(repr, new.values()))
-    for name, part in old.items():
+    for name, part in () if any_sizes else old.items():
         if any(part.get(k) != new[name].get(k) for k in (part if swapped else ("shape", "sizes"))):
             return f"another kind of {name}"
     return None

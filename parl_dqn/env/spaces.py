@@ -1,6 +1,7 @@
 """From an environment's own observations to a network's, one fixed way."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ class ObservationEncoder:
         if self.shape == space.shape and self.axes is None:
             self._as_it_is = self.shape
 
+    @property
+    def for_model(self) -> "ObservationEncoder":
+        """That of what the model gets at a time."""
+        return self
+
     def __call__(self, obs: Any) -> np.ndarray:
         return self._from_box(obs, ()) if self.is_box else self._flatten(obs)
 
@@ -91,6 +97,15 @@ class ObservationEncoder:
         """The path, the start in the vector and the space of each part. A Box has none."""
         starts = np.cumsum([0, *(spaces.flatdim(leaf) for _, leaf in self._leaves)]).tolist()
         return [(path, start, leaf) for (path, leaf), start in zip(self._leaves, starts)]
+
+    def part_shapes(self) -> dict[Any, Any]:
+        """By key, in the order in which they lie. A Discrete part has the shape of its one-hot."""
+        shapes: dict[Any, Any] = {}
+        for (*keys, last), leaf in self._leaves:
+            is_code = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete) or not leaf.shape
+            inner = reduce(lambda outer, key: outer.setdefault(key, {}), keys, shapes)
+            inner[last] = (spaces.flatdim(leaf),) if is_code else leaf.shape
+        return shapes
 
     def images(self) -> list[tuple[int, Any]]:
         """The start and the space of each image in a Dict or a Tuple."""

@@ -5,22 +5,24 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
-from parl_dqn.env.actions import actions_of
 from parl_dqn.env.first_look import first_info
 from parl_dqn.env.games import is_game
 from parl_dqn.env.inner_wrappers import add_inner_wrappers
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.make import id_of, is_atari_vector, is_env_object, spaces_of
 from parl_dqn.env.masks import KEY, MaskFinder
+from parl_dqn.env.mixed_actions import actions_of
 from parl_dqn.env.named import env_from, make_named
 from parl_dqn.env.recipe import Recipe
 from parl_dqn.env.space_facts import facts_of, moved_parts
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.env.streams import global_streams_kept
+from parl_dqn.env.team_spaces import ByAgent, model_space, one_of_team
+from parl_dqn.env.teams import teams_in
 
 
 class NoEnv(gymnasium.Env):
@@ -46,11 +48,17 @@ class Task:
     encoder: ObservationEncoder  # it depends on the model too, so a policy sets it
     feedback: Any = None  # likewise: from actions and rewards to what a model's state gains
 
-    def __init__(self, env: Any, recipe: Recipe | None = None) -> None:
-        self.recipe, self.has_masks = recipe, False
+    def __init__(self, env: Any, recipe: Recipe | None = None, bins: int | None = None) -> None:
+        self.recipe, self.has_masks, self._shows_state = recipe, False, False
         self._take(env)
+        self.observation_space: Any
         self.observation_space, action_space = spaces_of(self.env)
-        self.actions, self.is_game = actions_of(action_space), is_game(self.env)
+        self.actions = actions_of(action_space, recipe.action_bins if recipe else bins)
+        self.is_game = is_game(self.env)
+        self.agents = len(action_space) if isinstance(action_space, ByAgent) else 0  # of a team
+        # A model is for one agent.
+        self.model_space = model_space(self.observation_space)
+        self.model_actions = actions_of(one_of_team(action_space)) if self.agents else self.actions
 
     @classmethod
     def made_by(cls, recipe: Recipe, envs: int = 1) -> "Task":
@@ -84,8 +92,25 @@ class Task:
                 "with gymnasium.make_vec(id, N, reward_clipping=False), without episodic_life, and "
                 "use the settings clip_rewards and terminal_on_life_loss"
             )
+        if isinstance(env, VectorEnv) and type(env) is not SyncVectorEnv and teams_in(env):
+            raise InputError("for several teams at once, give num_envs a function that makes one")
+        for team in teams_in(env):
+            team.shows_state |= self._shows_state
         self.env, self.masks, self.statistics = env, MaskFinder(env), EnvStatistics(env)
         self.has_masks |= self.masks.beyond_info
+
+    def show_state(self) -> int | None:
+        """From now on, a team's steps come with its `state()`. Returns its size, if it has one."""
+        teams = teams_in(self.env)
+        with global_streams_kept():
+            size = teams[0].state_size()
+        for team in teams:
+            team.shows_state = self._shows_state = size is not None
+        return size
+
+    def by_agent(self, values: Any, obs: Any) -> Any:
+        """In a team, those of the agents that `obs` has."""
+        return {agent: values[agent] for agent in obs} if self.agents else values
 
     def look_for_masks(self) -> None:
         """For an agent that learns before it has taken a step. A recipe has looked already."""
@@ -143,11 +168,14 @@ class Task:
         (space, action_space), own = spaces_of(env), self.observation_space
         same = space.shape == own.shape and is_game(env) == self.is_game
         if not self.encoder.is_box:
-            same = same and ObservationEncoder(space, "own").shape == self.encoder.shape
+            shape, own_shape = (ObservationEncoder(x, "own").shape for x in (space, own))
+            same = same and shape == own_shape
             same = same and not moved_parts(facts_of(own), facts_of(space))
         if len(self.encoder.shape) == 3:  # only uint8 images are scaled
             same = same and (space.dtype == "uint8") == (own.dtype == "uint8")
-        if not (same and actions_of(action_space).kind() == self.actions.kind()):
+        if not (
+            same and actions_of(action_space, self.actions.bins or 2).kind() == self.actions.kind()
+        ):
             raise InputError(f"the {what}'s spaces differ from the training one's")
 
     def require_unchanged(self, env: Any) -> None:
@@ -164,11 +192,11 @@ class Task:
         """What is stored beside weights. Empty where their own shapes say it all."""
         if self.encoder.is_box and not (self.has_masks or isinstance(self.env, NoEnv)):
             return {}
-        spaces = {"observations": self.observation_space, "actions": self.actions.space}
-        return {"masks": self.has_masks, **{name: facts_of(x) for name, x in spaces.items()}}
+        facts = {"masks": self.has_masks, "observations": facts_of(self.observation_space)}
+        return facts | {"actions": facts_of(self.actions.space, exact=True)}
 
-    def require_facts(self, facts: dict[str, Any]) -> None:
+    def require_facts(self, facts: dict[str, Any], any_sizes: bool = False) -> None:
         if facts and (
-            cause := moved_parts(facts["observations"], facts_of(self.observation_space))
+            cause := moved_parts(facts["observations"], facts_of(self.observation_space), any_sizes)
         ):
             raise InputError(f"this environment's observations have {cause} as in training")

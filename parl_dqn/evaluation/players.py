@@ -1,5 +1,6 @@
 """Who picks the actions of an evaluation."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,7 +52,7 @@ class Rule(Player):
             raise InputError(f"{self._name} must return an action, but {error}") from None
         if legal is not None and not actions.allows(legal, index):
             raise InputError(f"{self._name} chose illegal action {action}")
-        return actions.for_env(index)
+        return actions.checked(action)
 
 
 def _arguments_of(function: Callable[..., Any], name: str) -> int:
@@ -76,11 +77,12 @@ class Constant(Player):
         self._actions, sizes = actions, actions.branches or [actions.count]
         liking = [-((np.arange(size) - min(index, size - 1)) % size) for size in sizes]
         self._liking = np.concatenate(liking)[None].astype(float)
-        self.action = actions.only(actions.best(self._liking))
+        best = actions.best(self._liking)
+        self.action, self.numbers = actions.only(best), actions.as_numbers(best[0]).tolist()
 
     def act(self, obs: Any, mask: Any) -> Any:
         if (legal := self._actions.mask(mask)) is None:
-            return np.copy(self.action) if self._actions.branches else self.action
+            return copy.deepcopy(self.action)
         require_legal_action(self._actions, legal)
         return self._actions.only(self._actions.best(np.where(legal, self._liking, -np.inf)))
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn.env import protocol
-from parl_dqn.env.actions import actions_of
 from parl_dqn.env.games import is_game
 from parl_dqn.env.layers import wrapper_attribute
 from parl_dqn.env.masks import MaskFinder
+from parl_dqn.env.mixed_actions import actions_of
 from parl_dqn.env.streams import Streams
 from parl_dqn.evaluation.episodes import Episode
 from parl_dqn.evaluation.players import Match
@@ -79,5 +79,5 @@ def play_episodes(
                 if game and info[OPPONENT_NEXT]:
                     by_opponent = not by_opponent
             budget -= length
-            result.add(score, length, not ended, seed, {**info, OPPONENT_NEXT: None})
+            result.add(score, length, not ended, seed, info)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_dqn._common.info_keys import PREFIX
 from parl_dqn.evaluation.statistics import mean_of
 
 
@@ -79,14 +80,15 @@ class Evaluation:
 
 
 def numbers_in(info: Mapping[Any, Any]) -> dict[str, float]:
-    """The entries that are one number or one truth value."""
+    """The entries that are one number or one truth value, but for our own."""
     return {
         str(key): float(np.asarray(value).item())
         for key, value in info.items()
-        if isinstance(value, int | float)
-        or (
-            isinstance(value, np.ndarray | np.generic)
-            and value.size == 1
-            and value.dtype.kind in "biuf"
-        )
+        if _is_number(value) and not str(key).startswith(PREFIX)
     }
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.size == 1 and value.dtype.kind in "biuf"
+    return isinstance(value, int | float)

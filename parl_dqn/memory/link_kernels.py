@@ -28,7 +28,7 @@ def store_steps(
     oldest: int,
 ) -> None:
     """Those rows of a queue get the ids from `first_id` on, and are linked to their episodes."""
-    action, reward, terminal, span, next, previous, _, pairs = stored
+    action, reward, terminal, span, next, previous, _, _, pairs = stored
     for id, row in enumerate(range(start, stop), first_id):
         step, slot = steps[row], id % len(next)
         _copy(actions[row], action[slot])
@@ -66,7 +66,7 @@ def sum_windows(
     return, its discount, and a sign that is negative if the other player moves after it. `returns`
     gets its return by each of `horizons`.
     """
-    action, reward, terminal, steps, next, _, opponent_next, pairs = stored
+    action, reward, terminal, steps, next, _, opponent_next, ends_window, pairs = stored
     for i in range(len(ids)):
         if not first <= ids[i] < end:
             return False
@@ -81,7 +81,8 @@ def sum_windows(
             length += steps[slot]
             if len(opponent_next) and opponent_next[slot]:
                 sign = -sign  # what is good for the other player is bad for this one
-            if age == n_step - 1 or terminal[slot] or next[slot] < 0:
+            cut = len(ends_window) and ends_window[slot]
+            if age == n_step - 1 or terminal[slot] or next[slot] < 0 or cut:
                 break
             slot = next[slot]
         spans[1, i], spans[2, i], ends[i] = slot, length, terminal[slot]
@@ -143,3 +144,16 @@ def blend_returns(
         if following[i] >= 0:
             returns[i] += q_lambda * (reward[i] + discount[i] * returns[following[i]] - target[i])
     return returns
+
+
+@kernel
+def later_slots(next: np.ndarray, slots: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each slot, the one that lies that share, below 1, along the rest of its episode."""
+    found = slots.copy()
+    for i in range(len(slots)):
+        slot, count = slots[i], 1
+        while next[slot] >= 0 and count < len(next):
+            slot, count = next[slot], count + 1
+        for _ in range(int(shares[i] * count)):
+            found[i] = next[found[i]]
+    return found

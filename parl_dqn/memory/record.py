@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parl_dqn._common.info_keys import OPPONENT_NEXT
+from parl_dqn._common import info_keys as keys
 
 Rows = dict[str, np.ndarray]  # arrays [N, ...] by the names below
 
@@ -13,6 +13,7 @@ class Column(NamedTuple):
     dtype: Any  # None: the task's
     default: Any = 0  # in a row that came without it
     from_last: bool = False  # whether a window takes it from its last step, and not its first
+    summed: bool = False  # or else sums it over its steps, as it does the reward
     stored: bool = True  # a stored column also reaches the hooks, as an attribute of `Batch`
     info: str | None = None  # the key of a step's `info` that a source fills it from
 
@@ -26,7 +27,14 @@ COLUMNS = {
     "steps": Column(np.int32, 1),  # above 1 if the reward came already summed
     "next_mask": Column(bool, True, from_last=True),  # true where an action is legal
     "state": Column(np.float32),  # a recurrent model's, before it saw `obs`
-    "opponent_next": Column(bool, False, info=OPPONENT_NEXT),  # `next_obs` is the other player's
+    "opponent_next": Column(bool, False, info=keys.OPPONENT_NEXT),  # the other player sees next_obs
+    # A team's. The first three have an entry for each agent.
+    "agent_rewards": Column(np.float32, summed=True, info=keys.AGENT_REWARDS),
+    "present": Column(bool, True, info=keys.PRESENT),  # whether it acted
+    "next_present": Column(bool, True, True, info=keys.NEXT_PRESENT),  # whether rewards may follow
+    "ends_window": Column(bool, False, info=keys.ENDS_WINDOW),  # an agent has left or joined
+    "team_state": Column(np.float32, info=keys.TEAM_STATE),
+    "next_team_state": Column(np.float32, from_last=True, info=keys.NEXT_TEAM_STATE),
     # The links: the slots of the neighbours in the episode.
     "next": Column(np.int32, -1),
     "previous": Column(np.int32, -1),

@@ -53,11 +53,11 @@ class Ring:
         return self.capacity - self.end % self.capacity
 
     def kernel_arrays(self) -> tuple[np.ndarray, ...]:
-        """The usual columns, two optional ones and the observations. Absent ones are empty."""
+        """The usual columns, three optional ones and the observations. Absent ones are empty."""
         if "arrays" not in self.bound:
             action, *others = (
                 self.columns.get(name, np.zeros(0, COLUMNS[name].dtype))
-                for name in (*USUAL, "previous", "opponent_next")
+                for name in (*USUAL, "previous", "opponent_next", "ends_window")
             )
             pairs = self.storage.plain_pairs()
             self.bound["arrays"] = as_matrix(action), *others, _NO_PAIRS if pairs is None else pairs

@@ -52,9 +52,20 @@ def n_step_window(
     for name, column in columns.items():
         if name not in USUAL and name != "previous":
             rows[name] = column.take(spans[+COLUMNS[name].from_last], 0)
+            if COLUMNS[name].summed:
+                _add_later_steps(rows[name], column, columns["next"], spans, gamma)
     if "opponent_next" in rows:
         rows["opponent_next"] = sums[2] < 0
     return rows
+
+
+def _add_later_steps(
+    total: np.ndarray, column: np.ndarray, next: np.ndarray, spans: np.ndarray, gamma: float
+) -> None:
+    slots, _, steps = spans
+    for age in range(1, steps.max(initial=0)):
+        slots = np.where(within := age < steps, next[slots], slots)
+        total[within] += gamma**age * column[slots[within]]
 
 
 def lambda_returns(

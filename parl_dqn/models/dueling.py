@@ -7,6 +7,7 @@ import paddle
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.core import Model
+from parl_dqn.models.candidates import Candidates
 from parl_dqn.models.heads import by_action
 from parl_dqn.models.network import Network, checksum, is_untrained
 from parl_dqn.models.own import with_our_head
@@ -29,6 +30,8 @@ class Dueling(Model):
             raise InputError(f"Dueling splits a model once, not a {type(network).__name__}")
         if hasattr(network, "from_state"):
             raise InputError("split the network first, as in Recurrent(Dueling(network))")
+        if isinstance(network, Candidates):
+            raise InputError("Candidates splits itself: build it with dueling=True")
         if not (isinstance(network, Network) and is_builtin(network.forward)):
             network = with_our_head(network, "dueling")
         self.obs_shape = network.obs_shape

@@ -10,6 +10,7 @@ from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn._common.stateful import takes_state
 from parl_dqn.core import Model
+from parl_dqn.models.candidates import Candidates
 from parl_dqn.models.dueling import Dueling
 from parl_dqn.models.layers import linear, set_buffer
 from parl_dqn.models.network import Network, checksum, is_untrained
@@ -32,6 +33,11 @@ class Recurrent(Model):
         super().__init__()
         if not isinstance(network, nn.Layer) or state_size_of(network):
             raise InputError(f"Recurrent gives a model a state once, not {type(network).__name__}")
+        if isinstance(network, Candidates):
+            raise InputError(
+                "Candidates cannot be recurrent, as a row may be another candidate at each step; "
+                "put what each one needs to remember into its row"
+            )
         if not (isinstance(network, Network | Dueling) and is_builtin(network.forward)):
             network = with_our_head(network, "recurrent")
         self.state_size = size = whole_number("state_size", state_size, most=2**16)

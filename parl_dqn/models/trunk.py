@@ -23,12 +23,15 @@ class Trunk(nn.Sequential):
         if obs_shape is not None and len(obs_shape) == 1:
             self.optional_shapes = {"obs_statistics": (5, *obs_shape)}
 
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+    def forward(self, obs: paddle.Tensor) -> Any:
+        return nn.Sequential.forward(self, self.scaled(obs))  # super() would cost a slower guard
+
+    def scaled(self, obs: paddle.Tensor) -> paddle.Tensor:
         rows = self.obs_statistics  # Paddle 2.6 cannot export a function that has `:=`
         if rows is not None:
             obs = (obs - rows[_MEAN]) * rows[_FACTOR]
             obs = paddle.minimum(paddle.maximum(obs, -rows[_LIMIT]), rows[_LIMIT])
-        return nn.Sequential.forward(self, obs)  # super() would cost a slower guard
+        return obs
 
     def set_optional_weight(self, name: str, value: np.ndarray | None) -> None:
         set_buffer(self, name, value)

@@ -8,11 +8,11 @@ from typing import Any
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.importing import find_named
 from parl_dqn._common.shell import called_from
-from parl_dqn.env.actions import actions_of
 from parl_dqn.env.first_look import first_info
 from parl_dqn.env.inner_wrappers import add_inner_wrappers
 from parl_dqn.env.layers import single_env_in
 from parl_dqn.env.make import is_env_object
+from parl_dqn.env.mixed_actions import actions_of
 from parl_dqn.env.named import env_from
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.env.streams import global_streams_kept
@@ -116,9 +116,10 @@ def _agent_of(run: Any, env: Any) -> Any:
     from parl_dqn.runs.factory import load_agent
 
     given = unstored(run.agent.settings) if hasattr(run, "agent") else {}
-    stored = RunFolder(run).read_settings().env
+    stored, model = (settings := RunFolder(run).read_settings()).env, settings.model
     if env is not None and (
         is_env_object(given.get("env"))
+        or (model == "candidates" and is_env_object(env))  # it may have another number of them
         or stored is None
         or ("env" not in given and NOTE.fullmatch(stored))
     ):

@@ -110,7 +110,7 @@ def final_score(
     count = max(min((len(result.returns) for result in played.values()), default=0), least)
     policy = evaluator.play(budget.until(1, episodes[:count], least))
     baselines = {name: result.first(len(policy.returns)) for name, result in played.items()}
-    return FinalScore(policy, baselines, constant and np.asarray(constant.action).tolist())
+    return FinalScore(policy, baselines, constant and constant.numbers)
 
 
 def _best_constant(

@@ -16,8 +16,8 @@ def mean_td_error(loop: Loop) -> float | None:
     The transitions come evenly from the whole memory, whatever its priorities.
     """
     policy, scale = loop.policy.greedy, loop.learner.scales.reward_scale or 1.0
-    has_states_of_two = loop.task.is_game and loop.state is not None
-    if not (loop.policy.totals.updates and loop.agent.memory) or has_states_of_two:
+    has_several_views = loop.task.agents or (loop.task.is_game and loop.state is not None)
+    if not (loop.policy.totals.updates and loop.agent.memory) or has_several_views:
         return None
     rows, actions = spread_windows(loop.agent.memory, _TRANSITIONS), policy.actions
     with globals_untouched(), muted():

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,8 @@ class _Tracing(AgentPlayer):
         super().watch(obs, mask)
 
     def _look(self, obs: Any, mask: Any) -> None:
-        q = self.loop.q_values(obs, mask)
-        self._seen = _columns("obs", obs) | {
-            f"q_{n}": "" if value == -np.inf else value for n, value in enumerate(q)
-        }
+        q = _columns("q", self.loop.q_values(obs, mask), most=math.inf)
+        self._seen = _columns("obs", obs) | {k: "" if x == -np.inf else x for k, x in q.items()}
 
     def add(self, step: Step) -> None:
         """In a game, a move of the opponent has no observation and no Q-values."""
@@ -80,12 +79,13 @@ class _Tracing(AgentPlayer):
         write_text(self._path, "\N{BOM}" * (not text.getvalue().isascii()) + text.getvalue())
 
 
-def _columns(name: str, value: Any) -> dict[str, Any]:
+def _columns(name: str, value: Any, most: float = _MOST_NUMBERS) -> dict[str, Any]:
     if isinstance(value, dict | tuple):
         parts = value.items() if isinstance(value, dict) else enumerate(value)
-        return {k: v for key, part in parts for k, v in _columns(f"{name}_{key}", part).items()}
+        each = (_columns(f"{name}_{key}", part, most) for key, part in parts)
+        return {name: x for columns in each for name, x in columns.items()}
     numbers = np.array(value)
-    if numbers.size > _MOST_NUMBERS or numbers.dtype.kind not in "biuf":
+    if numbers.size > most or numbers.dtype.kind not in "biuf":
         return {}
     numbers = numbers.astype(int) if numbers.dtype == bool else numbers
     return {"_".join(map(str, (name, *place))): x for place, x in np.ndenumerate(numbers)}

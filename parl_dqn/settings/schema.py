@@ -32,6 +32,8 @@ ALGORITHMS = {
     "pqn": "PQN",
     "cql": "CQL",
     "rainbow": "C51",
+    "vdn": "VDN",
+    "qmix": "QMIX",
 }
 _OTHER_NAMES = {
     "ddqn": "double",
@@ -43,7 +45,7 @@ _OTHER_NAMES = {
 }
 PARTS = {
     "algo": tuple(ALGORITHMS),
-    "model": ("auto", "mlp", "cnn", "board"),
+    "model": ("auto", "mlp", "cnn", "board", "candidates"),
     "replay": ("auto", "uniform", "proportional", "rank"),
     "exploration": ("epsilon",),
 }
@@ -282,7 +284,7 @@ class Settings(pydantic.BaseModel):
     )
 
     model: Any = _about(
-        "auto", "auto, mlp, cnn, board, or module:Class", "builder", inherited="always"
+        "auto", "auto, mlp, cnn, board, candidates, or module:Class", "builder", inherited="always"
     )
     model_args: dict[str, Any] = _about(
         {}, "the model's own arguments", "builder", inherited="always"
@@ -369,6 +371,9 @@ class Settings(pydantic.BaseModel):
         "horizon, or else 1)",
         "agent",
         needs="replay",
+    )
+    hindsight: bool = _about(
+        False, "replay steps as if their goal had been what was later achieved", "agent"
     )
     warmup_steps: Whole = _about(
         1000, "random steps before learning starts", "agent", needs="warmup"
@@ -460,6 +465,13 @@ class Settings(pydantic.BaseModel):
     )
     history: Annotated[Count, Field(le=2**12)] = _about(
         1, "observations in a stack", "task", inherited="always"
+    )
+    action_bins: Annotated[Count, Field(ge=2, le=2**10)] | None = _about(
+        None,
+        "for actions in a Box: into how many values each number is cut",
+        "task",
+        needs="box",
+        inherited="always",
     )
     action_repeat: Annotated[Count, Field(le=2**16)] = _about(
         4, "Atari: emulator frames a step", "task", needs="atari"

@@ -25,6 +25,8 @@ class ObservedSource(Source):
         task, tracker = self.task, self.tracker
         if task.is_game:
             raise InputError("observe cannot tell whose turn it is, so train on a game with fit")
+        if task.agents:
+            raise InputError("observe takes one agent's step, so train a team with fit")
         encoded, next_encoded = task.encoder.borrowed(obs), task.encoder.borrowed(next_obs)
         action, more = task.actions.index(act), {}
         if mask is not None or task.has_masks:

@@ -85,7 +85,8 @@ class VectorSource(EnvSource):
 
     def _step(self, tracker: Tracker, live: np.ndarray, actions: np.ndarray) -> None:
         count, task = self.envs, self.task
-        own = task.actions.for_env(actions).astype(task.actions.space.dtype, copy=False)
+        own = task.actions.for_env(actions)
+        own = own if task.actions.branches else own.astype(task.actions.space.dtype, copy=False)
         self._raw, reward, terminal, truncated, infos = self.env.step(own)
         obs, more = next_obs, next_more = self._shown(tracker, infos)
         terminal = as_column("terminated", terminal, count).astype(bool)

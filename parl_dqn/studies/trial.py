@@ -59,11 +59,23 @@ def check_trial(trial: Trial, test: HeldOut, metric: Metric) -> list[str] | Pres
             run.prepare()
     if test.env_args or test.cases or metric != Metric():
         with closing(_made(trial.settings, test.env_args)) as env:
-            run.agent.training_loop.task.require_same_spaces(env, "test environment")
+            _require_playable(run.agent, env)
             played = evaluate("random", env, 1, cases=one.cases, seed=test.seed)
         if not any(played.capped):
             metric.of(played, "random play")
     return run.notices
+
+
+def _require_playable(agent: Any, env: Any) -> None:
+    from parl_dqn.agents.compatibility import takes_any_sizes
+    from parl_dqn.agents.weights import load_weights, weights_of
+    from parl_dqn.runs.factory import light_agent
+
+    if takes_any_sizes(agent.alg.model):
+        other = light_agent(agent.settings, env=env, env_args={}, wrappers=(), history=1)
+        load_weights(other.training_loop, weights_of(agent.training_loop))
+    else:
+        agent.training_loop.task.require_same_spaces(env, "test environment")
 
 
 def import_own_code(trial: Trial) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.info_keys import OPPONENT_NEXT
 from parl_dqn.agents.dqn_agent import DQNAgent
-from parl_dqn.env.actions import actions_of
+from parl_dqn.env.mixed_actions import actions_of
 
 _VERDICTS = {1: "You lose.", 0: "A draw.", -1: "You win."}
 

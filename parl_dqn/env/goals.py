@@ -1,0 +1,99 @@
+"""An environment's goals, and its own rules for whether one is reached."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from parl_dqn._common.arrays import as_numbers, require_finite
+from parl_dqn._common.errors import InputError
+from parl_dqn.env.layers import layers_of
+from parl_dqn.env.task import Task
+
+_ACHIEVED, _DESIRED = "achieved_goal", "desired_goal"
+_MOST_OTHER_REWARDS = 0.2  # a goal that is stored as float32 may cross a threshold now and then
+
+
+class EnvGoals:
+    """It reads goals from encoded observations, and hands them over in their space's own form."""
+
+    def __init__(self, task: Task) -> None:
+        found = {path: (start, leaf) for path, start, leaf in task.encoder.parts()}
+        if not {(_ACHIEVED,), (_DESIRED,)} <= found.keys():
+            raise InputError(
+                "hindsight needs one agent's observations in a Dict, with an array or a number "
+                f"under {_ACHIEVED} and under {_DESIRED}"
+            )
+        (achieved, self._space), (desired, other) = found[_ACHIEVED,], found[_DESIRED,]
+        size, self._task = spaces.flatdim(self._space), task
+        if other.shape != self._space.shape or spaces.flatdim(other) != size:
+            raise InputError(f"hindsight needs the same space for {_ACHIEVED} and {_DESIRED}")
+        self.achieved = slice(achieved, achieved + size)
+        self.desired = slice(desired, desired + size)
+        self._takes_batches: dict[str, bool] = {}
+        owner = self._owner_of("compute_reward")
+        if owner is None:
+            raise InputError(
+                f"hindsight needs the environment's compute_reward({_ACHIEVED}, {_DESIRED}, info)"
+            )
+        own = getattr(owner.observation_space, "spaces", {})
+        if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
+            raise InputError("history or a wrapper changes the goals that compute_reward takes")
+
+    def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
+        reward, ends = (self._ask(n, *goals) for n in ("compute_reward", "compute_terminated"))
+        return reward, ends != 0
+
+    def require_same_rewards(self, found: np.ndarray, stored: np.ndarray) -> None:
+        differ = ~np.isclose(found, stored, rtol=1e-3, atol=1e-3 * np.abs(stored).mean())
+        if differ.mean() > _MOST_OTHER_REWARDS:
+            raise InputError(
+                f"a step earned {stored[differ][0]:g}, but compute_reward gives "
+                f"{found[differ][0]:g} for it; hindsight needs the two to be the same, with no "
+                "wrapper that changes rewards or goals"
+            )
+
+    def _owner_of(self, name: str) -> Any:
+        """Looked up at each use, since `agent.env` may have been replaced."""
+        return next((x for x in layers_of(self._task.env) if hasattr(type(x), name)), None)
+
+    def _decoded(self, codes: np.ndarray) -> np.ndarray:
+        space = self._space
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):  # which are one-hot
+            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            places = codes.nonzero()[1].reshape(len(codes), -1)
+            codes = places - (sizes.cumsum() - sizes) + np.ravel(space.start)
+        return codes.reshape(len(codes), *space.shape).astype(space.dtype)
+
+    def _ask(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """For all at once, if that gave the same the first time. Many take only one goal."""
+        if (owner := self._owner_of(name)) is None:
+            return np.zeros(len(achieved))
+        method, infos = getattr(owner, name), np.array([{} for _ in achieved])
+        if self._takes_batches.get(name):
+            answers = np.asarray(method(achieved, desired, infos), float).reshape(len(infos))
+        else:
+            try:
+                each = [method(*one) for one in zip(achieved, desired, infos)]
+            except NotImplementedError:
+                if name == "compute_reward":
+                    raise
+                return np.zeros(len(achieved))
+            except KeyError as error:
+                raise InputError(
+                    f"{name} reads info[{error}], which is not replayed; put it into the goals"
+                ) from error
+            answers = as_numbers(f"what {name} gives", each).astype(float).reshape(len(infos))
+            if name not in self._takes_batches and answers.min() < answers.max():
+                self._takes_batches[name] = _gives(answers, method, achieved, desired, infos)
+        require_finite(f"what {name} gives", answers)
+        return answers
+
+
+def _gives(answers: np.ndarray, method: Callable[..., Any], *batch: np.ndarray) -> bool:
+    try:
+        return np.array_equal(np.ravel(method(*batch)), answers)
+    except Exception:
+        return False
