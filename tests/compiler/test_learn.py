@@ -404,3 +404,64 @@ def test_explain_names_the_users_line_and_layer_and_prints_a_graph():
     assert "relu=True, left=ik, right=kj, out=ij): float32[6, 8]" in explain(alg, graph=True)
     with pytest.raises(InputError, match="an agent or an algorithm"):
         explain(alg.model)
+
+
+def mine(learn, backend="auto"):
+    alg = type("Mine", (Lesson,), {"learn": learn})(small_mlp())
+    alg.wanted_backend = backend
+    return alg
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda loss: loss,
+        lambda loss: loss > 0,
+        lambda loss: loss.numpy(),
+        lambda loss: np.zeros(2),
+        lambda loss: [loss],
+    ],
+    ids=["tensor", "mask", "array", "constant", "list"],
+)
+def test_what_is_kept_in_several_places_is_one_object_and_new_at_each_call(make):
+    def learn(self, *batch):
+        self.first = self.second = kept = make(Lesson.learn(self, *batch).detach())
+        return {"kept": kept}
+
+    alg, before = mine(learn), None
+    for seed in range(3):
+        assert alg.learn(*batch_of(seed))["kept"] is alg.first is alg.second is not before
+        before = alg.first
+    assert explain(alg).endswith("learn: compiled")
+
+
+def test_a_tensor_that_is_only_handed_on_stays_itself():
+    def learn(self, *batch):
+        self.older, self.newer = self.newer, batch[0]
+        Lesson.learn(self, *batch)
+
+    alg = mine(learn)
+    alg.newer = before = batch_of(9)[0]
+    for seed in range(4):
+        alg.learn(*(batch := batch_of(seed)))
+        assert alg.older is before and alg.newer is (before := batch[0])
+    assert explain(alg).endswith("learn: compiled")
+
+
+def test_a_list_that_is_given_and_kept_stays_itself():
+    def learn(self, batch):
+        self.last = batch
+        Lesson.learn(self, *batch)
+
+    (alg := mine(learn)).learn(batch := batch_of(0))
+    assert alg.last is batch and "it keeps a list or a dict that it is given" in explain(alg)
+
+
+def test_code_is_told_when_two_arguments_are_one_tensor():
+    def learn(self, *batch):
+        Lesson.learn(self, *batch)
+        return batch[0] is batch[3]
+
+    alg, batch = mine(learn), batch_of(0)
+    assert not alg.learn(*batch)
+    assert alg.learn(*batch[:3], batch[0], batch[4])

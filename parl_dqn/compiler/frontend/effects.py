@@ -44,16 +44,30 @@ def gradient_effects(recording: Recording) -> list[Effect]:
 class Exports:
     """Turns traced values into functions that give the real ones after a run.
 
-    `early` must be read into `numbers` before each run, since they may raise.
+    `early` must be read into `numbers` before each run, since they may raise. The functions must
+    be called in the order in which they were made: a value's later places take it from the first.
     """
 
     def __init__(self, recording: Recording, is_made: Callable[[Any], bool]) -> None:
-        self._recording, self._is_made, self._seen = recording, is_made, set[int]()
+        self._recording, self._is_made = recording, is_made
+        self.seen: dict[int, list[Any]] = {}  # by id: the traced value, and the last real one
         self.early: list[Callable[[], Any]] = []
         self.numbers: list[Any] = []
         self.tensors: list[Traced] = []
 
     def of(self, value: Any) -> Callable[[], Any]:
+        if id(value) in self.seen:
+            return partial(self.seen[id(value)].__getitem__, 1)
+        read = self._reader(value)
+        self.seen[id(value)] = pair = [value, None]
+
+        def read_and_keep() -> Any:
+            pair[1] = real = read()
+            return real
+
+        return read_and_keep
+
+    def _reader(self, value: Any) -> Callable[[], Any]:
         if isinstance(value, Later):
             return value.read
         if isinstance(value, Traced):
@@ -69,6 +83,8 @@ class Exports:
     def _tensor(self, traced: Traced) -> Callable[[], Any]:
         if traced.storage.owner is traced:
             return lambda: traced.source
+        if traced.original is not None:
+            return traced.original
         if isinstance(traced.storage.owner, Traced):
             raise Unsupported("it keeps a view of a weight or a buffer")
         self.tensors.append(traced)
@@ -87,10 +103,6 @@ class Exports:
         return lambda: numbers[place]
 
     def _container(self, value: Any) -> Callable[[], Any]:
-        if not isinstance(value, tuple):
-            if id(value) in self._seen:
-                raise Unsupported(f"it keeps one {type(value).__name__} in two places")
-            self._seen.add(id(value))
         if isinstance(value, dict):
             entries = {key: self.of(item) for key, item in value.items()}
             return lambda: {key: read() for key, read in entries.items()}

@@ -68,6 +68,7 @@ class Method:
     def __init__(self, function: Callable[..., Any], owner: Any) -> None:
         self._function, self._owner = function, owner
         self._traces, self._given = Traces(self._trace), list[Any]()
+        self._tensors: dict[int, paddle.Tensor] = {}  # the last call's, by the ids of their arrays
         self.last: Compiled | Unsupported | None = None
         self.setback = ""
 
@@ -77,6 +78,7 @@ class Method:
         layout = _flattened((args, kwargs), values)
         tensors = [isinstance(x, paddle.Tensor) and x.stop_gradient and on_host(x) for x in values]
         self._given[:] = given = [x.numpy() if is_one else x for x, is_one in zip(values, tensors)]
+        self._tensors = dict(zip(map(id, given), values))
         forms = [(x.shape, x.dtype) if type(x) is np.ndarray else None for x in given]
         key = layout, tuple(zip(tensors, forms)), paddle.is_grad_enabled()
         self.last, self.setback = (found := self._traces.find_usable(key)), ""
@@ -84,7 +86,7 @@ class Method:
             return None
 
         def in_paddle(*given: Any) -> Any:
-            values = (paddle.to_tensor(x) if is_one else x for x, is_one in zip(given, tensors))
+            values = (self._tensor_of(x) if is_one else x for x, is_one in zip(given, tensors))
             args, kwargs = _rebuilt(layout, values)
             return self._function(self._owner, *args, **kwargs)
 
@@ -96,6 +98,10 @@ class Method:
     def reason(self) -> str:
         """Why Paddle took the last call, if that is worth telling."""
         return self.setback or ("" if isinstance(self.last, Delegates) else str(self.last))
+
+    def _tensor_of(self, array: np.ndarray) -> paddle.Tensor:
+        """The caller's own, unless the check of a plan has made the array up."""
+        return self._tensors[id(array)] if id(array) in self._tensors else paddle.to_tensor(array)
 
     def _trace(self, t: Tracer, key: Any) -> Compiled:
         layout, kinds, t.recording.with_gradients = key
@@ -111,6 +117,8 @@ class Method:
         if not t.recording.changed_tensors():
             raise Unsupported("it changes no weight")
         compiled = _CompiledCall(t, result)
+        if any(id(x) in compiled.exports.seen for x in containers if not isinstance(x, tuple)):
+            raise Unsupported("it keeps a list or a dict that it is given")
         for traced in compiled.exports.tensors:
             if traced.node.learns and t.recording.spent.isdisjoint(on_the_way_back(traced.node)):
                 raise Unsupported("it keeps a tensor whose gradient could still be taken")
@@ -121,7 +129,8 @@ class Method:
         given = self._given
         if is_tensor:
             node = t.recording.feed(lambda: given[index], form[0], dtype_name(form[1]))
-            return Traced(node, storage=Storage(owner="the caller"))
+            storage = Storage(owner="the caller")
+            return Traced(node, storage=storage, original=lambda: self._tensor_of(given[index]))
         if form is not None:
             return Live(given[index], lambda: given[index])
         if isinstance(given[index], paddle.Tensor):

@@ -120,6 +120,10 @@ class Operators(Lookup):
     def same(self, one: Any, other: Any) -> bool:
         if isinstance(one, Live) and isinstance(other, Live) and one is not other:
             raise Unsupported("it asks whether two arrays are the same")
+        if isinstance(one, Traced) and isinstance(other, Traced) and one is not other:
+            from_outside = one.storage.owner is not None and other.storage.owner is not None
+            if from_outside and (one.original or other.original):
+                raise Unsupported("it asks whether two tensors are the same")
         return one is other
 
     def truth(self, value: Any) -> bool:

@@ -177,7 +177,7 @@ class Recording:
         self.guards.require(lambda: (form_of(read()), read().stop_gradient))
         tensor = live.value
         node = self.feed(lambda: read().numpy(), tuple(tensor.shape), dtype_name(tensor.dtype))
-        return Traced(node, tensor, storage=Storage(owner="an attribute"))
+        return Traced(node, tensor, storage=Storage(owner="an attribute"), original=read)
 
     def stored(self, tensor: paddle.Tensor, shaped: bool = True) -> Node:
         self.guards.memory(tensor, shaped)

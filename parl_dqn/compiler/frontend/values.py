@@ -24,6 +24,7 @@ class Traced:
     used: bool = False
     storage: Storage = field(default_factory=Storage)
     writes: int = 0  # those of its storage that `node` has seen
+    original: Callable[[], Any] | None = None  # gives the real one, if each run has another
 
     def current(self) -> Node:
         if self.writes != self.storage.writes:
