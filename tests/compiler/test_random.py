@@ -27,6 +27,17 @@ def test_dropout_keeps_its_share_and_its_masks_are_independent(mode, kept):
     np.testing.assert_array_equal(function(ones), masks[:2])
 
 
+@pytest.mark.parametrize("draw", [lambda x: x + paddle.rand(x.shape), F.dropout])
+def test_a_failed_run_leaves_the_generator_as_it_was(draw, setbacks):
+    function = Function(lambda _, x: draw(x := paddle.to_tensor(x)) + x, None)
+    assert function(np.ones(8, np.float32)) is not None
+    paddle.seed(0)
+    expected = paddle.rand([4]).tolist()
+    paddle.seed(0)
+    assert function(np.full(8, np.nan, np.float32)) is None and setbacks.pop()
+    assert paddle.rand([4]).tolist() == expected
+
+
 class Noisy(Model):
     def __init__(self, obs_dim, act_dim):
         super().__init__()

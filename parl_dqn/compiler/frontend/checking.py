@@ -13,7 +13,7 @@ from parl_dqn._common.means import muted
 from parl_dqn._paddle import private
 from parl_dqn._paddle.tensors import as_tensor, memory_of
 from parl_dqn.compiler.frontend.effects import Effect
-from parl_dqn.compiler.frontend.recording import Recording
+from parl_dqn.compiler.frontend.recording import Recording, generator_rewinder
 
 TRIES = 3  # rounding can flip a ReLU or an argmax, so one disagreement proves nothing
 _TOLERANCE = 2e-3
@@ -89,8 +89,7 @@ def _stepping_by(recording: Recording, steps: list[Any]) -> Iterator[list[Any]]:
 @contextmanager
 def _undone(recording: Recording, effects: Sequence[Effect]) -> Iterator[None]:
     with ExitStack() as undo, muted():
-        generator = private.cpu_generator()
-        undo.callback(generator.set_state, generator.get_state())
+        undo.callback(generator_rewinder())
         for optimizer, _ in recording.steps:
             undo.callback(private.refresh_rate, optimizer)
         for container in {id(x): x for effect in effects for x in effect.containers}.values():

@@ -9,6 +9,7 @@ import numpy as np
 from parl_dqn.compiler.cpu.plan import Plan
 from parl_dqn.compiler.frontend.checking import TRIES, agrees, has_numbers, probes
 from parl_dqn.compiler.frontend.effects import Exports, gradient_effects
+from parl_dqn.compiler.frontend.recording import generator_rewinder
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.values import Storage, Traced
 from parl_dqn.compiler.graph import Node, needed_for
@@ -118,16 +119,22 @@ class Compiled:
 
     def run(self, arrays: Sequence[Any], stop: int = -1) -> bool:
         """Runs its parts before `stop`. If False, nothing has changed, and Paddle must run."""
-        if (plan := self.fill(arrays)) is None:
+        rewind = generator_rewinder() if self.has_draws else None
+        if (plan := self.fill(arrays)) is None or not self._run_filled(plan, stop):
+            if rewind is not None:
+                rewind()
             return False
+        if self._cleared and self.has_gradients():
+            for weight in self._cleared:
+                weight.clear_gradient(False)
+        return True
+
+    def _run_filled(self, plan: Plan, stop: int) -> bool:
         if not plan.run(0, stop):
             self.setback = _OUT_OF_RANGE
             return False
         if self._writes:
             self._write()
-        if self._cleared and self.has_gradients():
-            for weight in self._cleared:
-                weight.clear_gradient(False)
         return True
 
     def _write(self) -> None:

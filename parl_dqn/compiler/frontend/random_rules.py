@@ -12,7 +12,7 @@ import paddle.nn.functional as F
 from parl_dqn._paddle.private import cpu_generator
 from parl_dqn.compiler.frontend.in_place_rules import set_value
 from parl_dqn.compiler.frontend.random_kernels import fill_uniform
-from parl_dqn.compiler.frontend.recording import dtype_name
+from parl_dqn.compiler.frontend.recording import dtype_name, generator_rewinder
 from parl_dqn.compiler.frontend.tensor_rules import METHODS, apply
 from parl_dqn.compiler.frontend.tracer import Tracer, rule
 from parl_dqn.compiler.frontend.values import Traced
@@ -27,12 +27,11 @@ _DRAWS = "randn", "rand", "standard_normal", "normal", "uniform", "randint", "ra
 def _drawn(function: Callable[..., Any], t: Tracer, /, *args: Any, **kwargs: Any) -> Traced:
     """Paddle's own function gives the numbers, so they are the same on both backends."""
     draw = partial(function, *t.pinned(args), **{k: t.pinned(v) for k, v in kwargs.items()})
-    generator = cpu_generator()
-    state = generator.get_state()
+    rewind = generator_rewinder()
     try:
         example = draw()
     finally:
-        generator.set_state(state)
+        rewind()
     if not example.stop_gradient:
         raise Unsupported("it draws a tensor with a gradient of its own")
     t.recording.has_draws = True

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import cpu_generator
 from parl_dqn._paddle.tensors import memory_of, on_host
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE
 from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, form_of
@@ -254,6 +255,12 @@ class Recording:
             return constant(value, value.dtype.name)
         self._until_not_zero(lambda: read().any())
         return self.feed(read, value.shape, value.dtype.name)
+
+
+def generator_rewinder() -> Callable[[], None]:
+    """A call of the result takes Paddle's random numbers back to where they are now."""
+    generator = cpu_generator()
+    return partial(generator.set_state, generator.get_state())
 
 
 def _base(node: Node) -> Node:
