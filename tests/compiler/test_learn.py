@@ -465,3 +465,17 @@ def test_code_is_told_when_two_arguments_are_one_tensor():
     alg, batch = mine(learn), batch_of(0)
     assert not alg.learn(*batch)
     assert alg.learn(*batch[:3], batch[0], batch[4])
+
+
+def test_an_error_from_a_tensors_value_comes_before_the_step(setbacks):
+    def learn(self, *batch):
+        share = 1 / batch[2].abs().sum().item()
+        return Lesson.learn(self, *batch), share
+
+    alg, batch = mine(learn), batch_of(0)
+    alg.learn(*batch)
+    before, batch[2] = alg.get_weights(), batch[2] * 0
+    with pytest.raises(ZeroDivisionError):
+        alg.learn(*batch)
+    np.testing.assert_equal(alg.get_weights(), before)
+    assert setbacks.pop() == "it raises ZeroDivisionError"

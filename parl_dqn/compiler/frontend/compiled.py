@@ -66,10 +66,10 @@ class Compiled:
         self._effects = [*t.effects.values(), *gradient_effects(recording)]
         self._writes = [(effect.apply, self.exports.of(effect.value)) for effect in self._effects]
         self._cleared = [weight for weight, left in recording.gradients.values() if left is None]
-        self.feeds, self.leaves_python_alone = (
-            recording.feeds,
-            not (self._writes or self.exports.early),
-        )
+        # Values are read before anything is written: they are of the old attributes, and may raise.
+        self._reads_first = bool(self._writes) or t.computes_later
+        self.feeds = recording.feeds
+        self.leaves_python_alone = not (self._reads_first or self.exports.early)
         stores = [*second, *recording.stores()]
         # Whatever can fail must do so before anything is stored.
         checks = [
@@ -130,18 +130,20 @@ class Compiled:
         return True
 
     def _run_filled(self, plan: Plan, stop: int) -> bool:
-        if not plan.run(0, stop):
+        if not plan.run(0, 1 if self._reads_first else stop):
             self.setback = _OUT_OF_RANGE
             return False
-        if self._writes:
-            self._write()
+        if self._reads_first:
+            try:
+                self.result = partial(_same, self._result())
+                writes = [(apply, read()) for apply, read in self._writes]
+            except Exception as error:  # Paddle will raise it again, at its own place in the code
+                self.setback = f"it raises {type(error).__name__}"
+                return False
+            plan.run(1, stop)
+            for apply, value in writes:
+                apply(value)
         return True
-
-    def _write(self) -> None:
-        """All values are read first, since they are of the attributes as they were."""
-        self.result = partial(_same, self._result())
-        for apply, value in [(apply, read()) for apply, read in self._writes]:
-            apply(value)
 
     def has_gradients(self) -> bool:
         """Whether there are any that it would clear."""

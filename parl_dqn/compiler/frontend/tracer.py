@@ -57,6 +57,7 @@ class Tracer(Operators):
         super().__init__(guards)
         self.frames: list[Frame] = []
         self.unentered = 0  # calls of set_grad_enabled that no `with` will undo
+        self.computes_later = False  # whether Python computes with a tensor's value after a run
         self._instructions = 0
 
     def count_instruction(self) -> None:
@@ -66,6 +67,7 @@ class Tracer(Operators):
 
     def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = super().compute(function, *args, **kwargs)
+        self.computes_later |= isinstance(result, Later)
         if isinstance(result, Later) and any(x.has_a_try and not x.is_paddles for x in self.frames):
             raise Unsupported("Python computes with a tensor's value inside a `try`")
         return result
