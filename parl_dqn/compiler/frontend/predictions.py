@@ -9,6 +9,7 @@ import paddle
 from parl_dqn._paddle.tensors import as_tensor, on_host
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.replays import Replay
+from parl_dqn.compiler.frontend.traces import is_under_to_static
 
 
 class Prediction:
@@ -25,6 +26,8 @@ class Prediction:
         self._function = Function(without_gradients, owner)
 
     def __call__(self, obs: Any) -> paddle.Tensor | None:
+        if is_under_to_static():
+            return None
         is_tensor = type(obs) is paddle.Tensor and on_host(obs)
         if paddle.is_grad_enabled():
             return self._replay(obs) if is_tensor else None
