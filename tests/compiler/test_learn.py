@@ -81,6 +81,62 @@ def blends_by_hand(self, *batch):
     return loss
 
 
+def blends_data(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    for old, new in zip(self.target_model.parameters(), self.model.parameters()):
+        old.data.copy_(0.1 * new.data + 0.9 * old.data, True)
+    return loss
+
+
+def blends_by_name(self, *batch):
+    loss, targets = Lesson.learn(self, *batch), self.target_model.state_dict()
+    for name, new in self.model.state_dict().items():
+        targets[name].copy_(0.9 * targets[name] + 0.1 * new, True)
+    return loss
+
+
+def loads_a_state(self, *batch):
+    state = self.target_model.state_dict()
+    for name, new in self.model.state_dict().items():
+        state[name] = 0.5 * (state[name] + new)
+    self.count += 1
+    state = state if self.count % 3 else self.model.state_dict()
+    return self.target_model.set_state_dict(state), Lesson.learn(self, *batch)
+
+
+def minimizes(self, *batch):
+    (loss := self.loss(*batch)).backward()
+    self.optimizer.minimize(loss)
+    self.optimizer.clear_grad()
+    return loss
+
+
+def copies_without_a_gradient(self, *batch):
+    (copy := paddle.zeros([])).copy_(loss := self.loss(*batch), True)
+    self.optimizer.clear_grad()
+    (loss * copy).backward()
+    self.optimizer.step()
+
+
+def sets_a_gradient(self, *batch):
+    loss = Lesson.learn(self, *batch)
+    weight = self.model.head[0].weight
+    gradient = weight.grad
+    weight.grad = gradient * self.count
+    self.count += 1
+    return loss, gradient.abs().sum()
+
+
+def keeps_from_minimize(self, *batch):
+    (loss := self.loss(*batch)).backward()
+    self.result = self.optimizer.minimize(loss)
+
+
+def minimizes_a_part(self, *batch):
+    (loss := self.loss(*batch)).backward()
+    self.optimizer.minimize(loss, parameters=self.model.parameters()[:1])
+
+
 def swaps(self, *batch):
     first, second = self.model.head[-3].weight, self.target_model.head[-3].weight
     with paddle.no_grad():
@@ -247,8 +303,11 @@ def everything(learn, backend):
 
 COMPILED = Lesson.learn.__wrapped__, clears_last, accumulates, keeps_books, syncs, blends_by_hand
 COMPILED += swaps, clips, sets_the_rate, schedules, steps_twice, by_items, from_arrays
-COMPILED += clips_later, from_a_dict, keeps_a_pair
+COMPILED += clips_later, from_a_dict, keeps_a_pair, blends_data, blends_by_name, loads_a_state
+COMPILED += minimizes, copies_without_a_gradient, sets_a_gradient
 NOT_COMPILED = {
+    keeps_from_minimize: "it keeps a MinimizeResult",
+    minimizes_a_part: "minimize is given more than a loss",
     catches: "Python computes with a tensor's value inside a `try`",
     asks_for_membership: "Python branches on a tensor's value",
     writes_through_an_alias: "it changes a tensor that shares its memory",
@@ -304,10 +363,11 @@ def test_a_copy_goes_on_alone(how):
     np.testing.assert_equal(alg.get_weights(), clone.get_weights())
 
 
-def test_a_wrapper_around_the_step_is_kept_and_called():
-    alg, calls = Lesson(small_mlp()), []
-    step = alg.optimizer.step
-    alg.optimizer.step = lambda: calls.append(0) or step()
+@pytest.mark.parametrize(("name", "learn"), [("step", clears_last), ("minimize", minimizes)])
+def test_a_wrapper_around_the_step_is_kept_and_called(name, learn):
+    alg, calls = mine(learn), []
+    step = getattr(alg.optimizer, name)
+    setattr(alg.optimizer, name, lambda *args: calls.append(0) or step(*args))
     for seed in range(3):
         alg.learn(*batch_of(seed))
     assert len(calls) == 3
@@ -490,3 +550,12 @@ def test_to_static_takes_a_layer_that_calls_predict(kind):
     alg, static = kind(small_mlp()), paddle.jit.to_static(Acting(), full_graph=False)
     for obs in batch_of(0)[::3]:
         assert_close(static(obs).numpy(), alg.predict(obs).numpy() + 1)
+
+
+def test_a_hook_on_state_dict_is_called_once_for_each_learn():
+    alg, calls = mine(blends_by_name), []
+    alg.learn(*batch_of(0))
+    alg.model.head[0].register_state_dict_hook(lambda state: calls.append(0))
+    for seed in range(3):
+        alg.learn(*batch_of(seed))
+    assert len(calls) == 3

@@ -91,6 +91,19 @@ def _step(t: Tracer, optimizer: Any) -> None:
     Optimizer(t, optimizer).step()
 
 
+class MinimizeResult:
+    """Stands for what `minimize` returns. Code that uses it is left to Paddle."""
+
+
+@rule(paddle.optimizer.Optimizer.minimize)
+def _minimize(t: Tracer, optimizer: Any, loss: Any, *args: Any, **kwargs: Any) -> MinimizeResult:
+    """Outside a static graph it only steps, by the gradients that `backward` has left."""
+    if not isinstance(loss, Traced) or any(x is not None for x in (*args, *kwargs.values())):
+        raise Unsupported("minimize is given more than a loss")
+    _step(t, optimizer)
+    return t.made(MinimizeResult())
+
+
 rule(paddle.optimizer.Optimizer.get_lr)(rate_of)
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import product
 from numbers import Number
 from typing import Any
 
@@ -16,6 +18,7 @@ from parl_dqn.compiler.frontend.effects import Effect
 from parl_dqn.compiler.frontend.recording import Recording, generator_rewinder
 
 TRIES = 3  # rounding can flip a ReLU or an argmax, so one disagreement proves nothing
+STEPPING = "step", "minimize"  # the optimizer's methods that a check stands in for
 _TOLERANCE = 2e-3
 _OF_ALL_GRADIENTS = 1e-5  # a gradient that should be 0, as before batch norm, is only rounding
 
@@ -66,24 +69,21 @@ def _stepping_by(recording: Recording, steps: list[Any]) -> Iterator[list[Any]]:
     """
     seen, waiting = [], iter(steps)
 
-    def step_of(optimizer: Any) -> Callable[[], None]:
-        def step() -> None:
-            for weight, gradient in next(waiting):
-                seen.append(_copied(weight.grad))
-                private.set_gradient(weight, as_tensor(gradient))
-            private.refresh_rate(optimizer)
-            type(optimizer).step(optimizer)
-
-        return step
+    def step(optimizer: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        for weight, gradient in next(waiting):
+            seen.append(_copied(weight.grad))
+            private.set_gradient(weight, as_tensor(gradient))
+        private.refresh_rate(optimizer)
+        return getattr(type(optimizer), name)(optimizer, *args, **kwargs)
 
     optimizers = {id(optimizer): optimizer for optimizer, _ in recording.steps}.values()
     try:
-        for optimizer in optimizers:
-            vars(optimizer)["step"] = step_of(optimizer)
+        for optimizer, name in product(optimizers, STEPPING):
+            vars(optimizer)[name] = partial(step, optimizer, name)
         yield seen
     finally:
-        for optimizer in optimizers:
-            vars(optimizer).pop("step", None)
+        for optimizer, name in product(optimizers, STEPPING):
+            vars(optimizer).pop(name, None)
 
 
 @contextmanager

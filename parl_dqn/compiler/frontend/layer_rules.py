@@ -66,6 +66,8 @@ def _set_member(t: Tracer, layer: nn.Layer, name: str, value: Any) -> None:
         return
     if not isinstance(value, Traced | None):
         raise Invalid(f"the buffer {name} is given what is not a tensor")
+    if value is None and t.attribute(layer, name) is None:  # as a Model's set_state_dict does
+        return
     containers = vars(layer), buffers, private.unsaved_buffers(layer)
     apply = partial(nn.Layer.__setattr__, layer, name)
     t.write_entry(vars(layer), name, Effect(apply, value, partial(buffers.get, name), containers))
@@ -118,6 +120,26 @@ def _listing(function: Callable[..., Any], t: Tracer, layer: nn.Layer, *a: Any, 
 for _name in ("parameters", "sublayers", "children"):
     for _function in (getattr(nn.Layer, _name), getattr(nn.Layer, f"named_{_name}")):
         rule(_function)(partial(_listing, _function))
+
+
+@rule(nn.Layer.state_dict)
+def _state_dict(t: Tracer, model: nn.Layer, /, *args: Any, **kwargs: Any) -> Any:
+    guard_members(t, model, with_buffers=True)
+    layers, name = private.layers_of(model), private.named("state_dict_hooks")
+    if args or kwargs or any(t.truth(t.attribute(layer, name)) for layer in layers):
+        raise Unsupported("state_dict has an argument or a hook")
+    state = nn.Layer.state_dict(model)
+    return t.made(type(state)((key, t.taken_in(tensor)) for key, tensor in state.items()))
+
+
+@rule(nn.Layer.set_state_dict)
+def _set_state_dict(t: Tracer, model: nn.Layer, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+    tensors, values = _state_dict(t, model), t.entries(state_dict)
+    if args or kwargs or tensors.keys() != values.keys():
+        raise Unsupported("set_state_dict is given an option, or other names than the layer's")
+    for key, tensor in tensors.items():
+        set_value(t, tensor, values[key])
+    return t.made([]), t.made([])  # the missing names, and the unexpected ones
 
 
 # These call Paddle's internals.

@@ -20,6 +20,7 @@ from parl_dqn.compiler.frontend.guards import MISSING, Guards, Live, LiveTensor,
 from parl_dqn.compiler.frontend.recording import Recording
 from parl_dqn.compiler.frontend.values import Later, Selection, Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.compiler.ops.arithmetic import detach
 
 # How to trace a function, by its id; and a type's attributes. Each takes the tracer first.
 RULES: dict[int, tuple[Any, Callable[..., Any]]] = {}
@@ -175,8 +176,7 @@ class Lookup:
         if not isinstance(owner, Traced):
             self.call(self.special(owner, "__setattr__"), [name, value])
         elif name == "grad" and owner.source is not None and isinstance(value, Traced):
-            copy = self.call(self.attribute(value, "detach"), []).node
-            self.recording.gradients[id(owner.source)] = owner.source, Traced(copy)
+            self.recording.set_gradient(owner.source, detach(value.current()))
         elif name != "stop_gradient" or value is not True:
             raise Unsupported(f"it sets a tensor's {name}")
         elif self.recording.learns(owner):

@@ -10,6 +10,7 @@ from paddle.optimizer import SGD, Adam, AdamW, Momentum, RMSProp
 
 from parl_dqn._common.ownership import is_unpatched
 from parl_dqn._paddle import private
+from parl_dqn.compiler.frontend.checking import STEPPING
 from parl_dqn.compiler.frontend.guard_kernels import ATTRIBUTE, ENTRY
 from parl_dqn.compiler.frontend.guards import MISSING, Live
 from parl_dqn.compiler.frontend.tracer import Tracer
@@ -67,8 +68,9 @@ class Optimizer:
     def step(self, max_norm: Any = None) -> None:
         """The joint norm of the gradients is first brought down to `max_norm`."""
         t, recording = self._t, self._t.recording
-        if t.guards.read(ENTRY, vars(self._optimizer), "step") is not MISSING:
-            raise Unsupported("the optimizer has a step of its own")
+        for name in STEPPING:
+            if t.guards.read(ENTRY, vars(self._optimizer), name) is not MISSING:
+                raise Unsupported(f"the optimizer has a {name} of its own")
         found = {id(weight): recording.gradient(weight) for weight in self.weights()}
         gradients = {key: g.current() for key in recording.tensors if (g := found.get(key))}
         if not gradients:

@@ -114,6 +114,14 @@ class Recording:
             self.gradients[id(weight)] = weight, known
         return known
 
+    def set_gradient(self, weight: paddle.Tensor, node: Node) -> None:
+        """Paddle copies it into the present `.grad`, which the code may still hold."""
+        _, before = self.gradients.get(id(weight), (weight, None))
+        if isinstance(before, Traced):
+            self.write(before, node)
+        else:
+            self.gradients[id(weight)] = weight, Traced(node)
+
     def note_step(self, optimizer: Any, gradients: dict[int, Node], scale: Node) -> None:
         """The gradients that it steps by, for the check of the plan."""
 

@@ -106,4 +106,5 @@ def _measure_ties() -> None:
     TIES.clips_in_place = gradient.item() < 0.2
     learning = paddle.to_tensor([0.5], place="cpu", stop_gradient=False)
     TIES.remainder_learns = not (learning % half).stop_gradient
+    TIES.data_is_itself = learning.data is learning
     TIES.shape_dtype = paddle.shape(half).numpy().dtype.name

@@ -25,6 +25,7 @@ class Traced:
     storage: Storage = field(default_factory=Storage)
     writes: int = 0  # those of its storage that `node` has seen
     original: Callable[[], Any] | None = None  # gives the real one, if each run has another
+    data_of: "Traced | None" = None  # the tensor whose `.data` it is, and to which a write goes
 
     def current(self) -> Node:
         if self.writes != self.storage.writes:

@@ -11,6 +11,7 @@ class Ties:
     rounds_to_even: bool = True  # or else a half is rounded away from 0
     where_gives_float32: bool = True  # of two Python floats
     clips_in_place: bool = True  # whether ClipGradByGlobalNorm changes each `.grad`
+    data_is_itself: bool = False  # or else `x.data` is a detached view of x
     remainder_learns: bool = True
     shape_dtype: str = "int64"
 
