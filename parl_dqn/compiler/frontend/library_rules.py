@@ -23,13 +23,7 @@ _CHECKS = "check_variable_and_dtype", "check_type", "check_dtype"  # for static 
 
 
 def _fact(function: Any, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
-    return _own(t, function(*t.pinned(args), **{k: t.pinned(v) for k, v in kwargs.items()}))
-
-
-def _own(t: Tracer, value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return t.made(type(value)(_own(t, part) for part in value))
-    return t.made(value) if type(value) is dict else value
+    return t.as_fixed(function(*t.pinned(args), **{k: t.pinned(v) for k, v in kwargs.items()}))
 
 
 def found_in_paddle(*names: str) -> Iterator[Any]:

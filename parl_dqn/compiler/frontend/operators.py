@@ -17,6 +17,7 @@ from parl_dqn.compiler.frontend.lookup import Lookup
 from parl_dqn.compiler.frontend.recording import PADDLE_DTYPE
 from parl_dqn.compiler.frontend.values import Later, Selection, Size, Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.compiler.ops.indexing import SELECTS
 from parl_dqn.compiler.ops.known import known_value
 
 OPERATIONS: dict[type, Callable[..., Any]] = {}  # a type's operators, given the tracer first
@@ -36,7 +37,7 @@ class Operators(Lookup):
         if isinstance(value, Size):
             return int(value)
         if isinstance(value, Selection):
-            raise Unsupported("a mask selects elements, so the shape depends on the data")
+            raise Unsupported(SELECTS)
         if type(value) is set and self.is_made(value):
             return frozenset(value)
         if type(value) in (*_IMMUTABLE, Traced, Live, Later) or isinstance(
@@ -69,7 +70,7 @@ class Operators(Lookup):
             return Later(lambda: result(_value_after_a_run))
         value = result(lambda live: _read_only(live.value))
         if not any(live.read for live in lives):
-            return self._as_fixed(value)
+            return self.as_fixed(value)
 
         def read() -> Any:
             return result(lambda live: live.read() if live.read else live.value)
@@ -79,9 +80,12 @@ class Operators(Lookup):
             return self._as_live(value, lambda: function(first(), *rest))
         return self._as_live(value, read)
 
-    def _as_fixed(self, value: Any) -> Any:
+    def as_fixed(self, value: Any) -> Any:
+        """A pure function's result, as the traced code holds it."""
+        if type(value) is dict:
+            return self.made(value)
         if type(value) in (list, tuple):
-            return self.made(type(value)(map(self._as_fixed, value)))
+            return self.made(type(value)(map(self.as_fixed, value)))
         return Live(value) if isinstance(value, np.ndarray) else value
 
     def _as_live(self, value: Any, read: Callable[[], Any]) -> Any:
@@ -154,11 +158,9 @@ class Operators(Lookup):
             return self.compute(operator.getitem, owner, key)
         if isinstance(method := self.special(owner, "__getitem__"), MethodType):
             return self.call(method, [key])
-        key = self.pinned(key)
         if isinstance(owner, dict):
-            if (value := self.read(ENTRY, owner, key)) is MISSING:
-                raise Invalid(f"a dict has no {key!r}")
-            return value
+            return self.entry(owner, key)
+        key = self.pinned(key)
         if not isinstance(owner, list | tuple | deque):
             raise Unsupported(f"it indexes a {type(owner).__name__}")
         self.require_unchanged(owner)
@@ -167,6 +169,12 @@ class Operators(Lookup):
                 (tuple if isinstance(owner, tuple) else list)(self.iterate(owner))[key]
             )
         return self.read(ITEM, owner, key)
+
+    def entry(self, table: dict[Any, Any], key: Any) -> Any:
+        """`dict.__getitem__`."""
+        if (value := self.read(ENTRY, table, key := self.pinned(key))) is MISSING:
+            raise Invalid(f"a dict has no {key!r}")
+        return value
 
     def contains(self, owner: Any, value: Any) -> bool:
         if isinstance(method := self.special(owner, "__contains__"), MethodType):

@@ -15,13 +15,12 @@ import paddle
 
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.compiler.frontend.effects import Effect
-from parl_dqn.compiler.frontend.guard_kernels import ENTRY
 from parl_dqn.compiler.frontend.guards import MISSING, Live
 from parl_dqn.compiler.frontend.lookup import ATTRIBUTES, Super
 from parl_dqn.compiler.frontend.tensor_rules import array_of, number_of
 from parl_dqn.compiler.frontend.tracer import Rule, Tracer, rule
 from parl_dqn.compiler.frontend.values import Later, Traced
-from parl_dqn.compiler.graph import Invalid, Unsupported
+from parl_dqn.compiler.graph import Unsupported
 
 _NUMPY = """arange argmax argmin array asarray clip concatenate count_nonzero cumsum dot
 eye full full_like linspace max mean min ones ones_like outer prod repeat reshape round split stack
@@ -149,6 +148,10 @@ def _super(t: Tracer, *args: Any) -> Super:
     return Super(*args or (frame.slots["__class__"].cell_contents, frame.first_argument))
 
 
+def _pure_method(t: Tracer, owner: Any, name: str) -> Rule:
+    return Rule(partial(t.compute, lambda x, *a, **k: getattr(x, name)(*a, **k), owner))
+
+
 def _array_attribute(t: Tracer, live: Live, name: str) -> Any:
     if name in ("shape", "ndim", "size", "dtype"):  # each is part of a Live's guarded form
         return getattr(live.value, name, MISSING)
@@ -156,13 +159,13 @@ def _array_attribute(t: Tracer, live: Live, name: str) -> Any:
         return t.compute(np.transpose, live)
     if name not in _ARRAY_METHODS.split():
         raise Unsupported(f"it uses {name} of an array or a number")
-    return Rule(partial(t.compute, lambda x, *a, **k: getattr(x, name)(*a, **k), live))
+    return _pure_method(t, live, name)
 
 
 def _later_attribute(t: Tracer, later: Later, name: str) -> Any:
     if name not in _ARRAY_METHODS.split():
         raise Unsupported("Python needs a tensor's value")
-    return Rule(partial(t.compute, lambda x, *a, **k: getattr(x, name)(*a, **k), later))
+    return _pure_method(t, later, name)
 
 
 def _built_in_method(t: Tracer, owner: Any, name: str) -> Rule:
@@ -175,9 +178,7 @@ def _call_method(t: Tracer, owner: Any, name: str, /, *args: Any, **kwargs: Any)
     if name == "__setattr__" and not isinstance(owner, type):
         return t.store_attribute(owner, *args)
     if isinstance(owner, dict) and name == "__getitem__":
-        if (value := t.read(ENTRY, owner, t.pinned(args[0]))) is MISSING:
-            raise Invalid(f"a dict has no {args[0]!r}")
-        return value
+        return t.entry(owner, *args)
     if type(owner) in (list, deque) and name == "append" and not t.is_made(owner):
         return t.add_effect(Effect(owner.append, args[0], lambda: owner[-1], [owner]))
     if isinstance(owner, dict) and name == "__setitem__" and not t.is_made(owner):
@@ -194,7 +195,7 @@ def _call_method(t: Tracer, owner: Any, name: str, /, *args: Any, **kwargs: Any)
             args = (*t.pinned(args[:1]), *args[1:])
         return getattr(owner, name)(*args, **kwargs)
     if isinstance(owner, str | int | float | np.generic) or name in ("index", "count"):
-        return t.compute(lambda x, *a, **k: getattr(x, name)(*a, **k), owner, *args, **kwargs)
+        return _pure_method(t, owner, name).run(*args, **kwargs)
     raise Unsupported(f"it calls {name} of a {type(owner).__name__}")
 
 

@@ -61,30 +61,24 @@ PROPERTIES: dict[str, Callable[[Tracer, Traced], Any]] = {}
 
 def apply(name: str, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     """Paddle's function of that name."""
-    result = _applied(name, t, args, kwargs)
-    _note(t, _REAL.get(name), args, kwargs, result)
-    return result
+    return _applied(name, _REAL.get(name), t, args, kwargs)
 
 
-def _note(t: Tracer, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-    """For replays.py."""
-    args, kwargs = t.plain(args), {key: t.plain(value) for key, value in kwargs.items()}
-    if function and isinstance(result, Traced) and t.recording.with_gradients:
-        t.recording.calls.append((function, args, kwargs, result, result.node))
-
-
-def _applied(name: str, t: Tracer, args: Any, kwargs: dict[str, Any]) -> Any:
+def _applied(name: str, function: Any, t: Tracer, args: Any, kwargs: dict[str, Any]) -> Any:
+    """`function` is what a replay would call."""
     label = name.rpartition(".")[2].strip("_")
     try:
-        args, kwargs = modelled(name, args, kwargs)
-        given = {key: t.plain(value) for key, value in kwargs.items()}
-        result = t.made(t.recording.apply(FUNCTIONS[name], t.plain(args), given))
+        args, kwargs = t.plain(args), {key: t.plain(value) for key, value in kwargs.items()}
+        required, options = modelled(name, args, kwargs)
+        result = t.made(t.recording.apply(FUNCTIONS[name], required, options))
     except Unsupported as error:
         raise type(error)(f"{label}: {error}") from None
     except Exception:  # arguments that the function in ops/ has no form for
         raise Unsupported(f"{label} is called in a way that has no compiled form") from None
-    if args and name not in _COPIES:
-        t.recording.share_storage(result, args[0])
+    if required and name not in _COPIES:
+        t.recording.share_storage(result, required[0])
+    if function and isinstance(result, Traced) and t.recording.with_gradients:
+        t.recording.calls.append((function, args, kwargs, result, result.node))
     return result
 
 
@@ -156,8 +150,7 @@ def _operate(t: Tracer, function: Any, *operands: Any) -> Any:
     side = "" if isinstance(operands[0], Traced) else "r"
     if hasattr(paddle.Tensor, method := f"__{side}{function.__name__.rstrip('_')}__"):
         _require_method(t, method)
-    _note(t, function, operands, {}, result := _applied(name, t, operands, {}))
-    return result
+    return _applied(name, function, t, operands, {})
 
 
 def _attribute(t: Tracer, tensor: Traced, name: str) -> Any:
@@ -232,7 +225,7 @@ def _of_selection(t: Tracer, selection: Selection, name: str) -> Rule:
 
     values, mask = selection.values, selection.mask
     if name not in ("sum", "mean") or values.node.shape[: mask.node.ndim] != mask.node.shape:
-        raise Unsupported("a mask selects elements, so the shape depends on the data")
+        raise Unsupported(ops.indexing.SELECTS)
     return Rule(lambda: t.recording.apply(reduced, [values, mask], {}))
 
 

@@ -23,6 +23,8 @@ from parl_dqn.compiler.ops.shapes import (
 from parl_dqn.compiler.steps import Builder, Gather, Scatter
 from parl_dqn.compiler.views import Shape, View
 
+SELECTS = "a mask selects elements, so the shape depends on the data"
+
 
 @dataclass(frozen=True)
 class TakeAlong(Op):
@@ -165,7 +167,7 @@ def _by_tensors(x: Node, keys: list[Any]) -> Node:
         if isinstance(k, slice):
             x = along(x, axis, k)
         elif (k.dtype if isinstance(k, Node) else np.asarray(k).dtype) == "bool":
-            raise Unsupported("a mask selects elements, so the shape depends on the data")
+            raise Unsupported(SELECTS)
         else:
             indices.append(
                 k if isinstance(k, Node) else constant(np.arange(x.shape[axis])[k], "int64")
