@@ -406,6 +406,20 @@ def test_a_predict_that_writes_to_its_argument_does_so():
     assert obs.sum().item() == 6
 
 
+def test_a_predict_with_gradients_writes_through_a_view_of_its_argument_at_each_call():
+    class Blanking(Lesson):
+        def predict(self, obs):
+            q, row = self.model(obs), obs.reshape([-1])
+            with paddle.no_grad():
+                row.scale_(0)
+            return q
+
+    alg = Blanking(small_mlp())
+    for _ in range(3):
+        alg.predict(obs := paddle.ones([2, 4]))
+        assert obs.sum().item() == 0
+
+
 class PlainQ(Algorithm):
     def __init__(self, model, lr=1e-3):
         self.model, self.optimizer = model, steady_adam(lr, model.parameters())

@@ -15,7 +15,7 @@ from parl_dqn.compiler.frontend.recording import dtype_name
 from parl_dqn.compiler.frontend.tensor_rules import traced_call
 from parl_dqn.compiler.frontend.tracer import Tracer
 from parl_dqn.compiler.frontend.traces import Traces
-from parl_dqn.compiler.frontend.values import Later, Traced
+from parl_dqn.compiler.frontend.values import Later, Storage, Traced
 from parl_dqn.compiler.graph import Node, Unsupported
 
 
@@ -45,7 +45,8 @@ class Replay:
         shape, dtype, is_fixed = key
         if not is_fixed:
             raise Unsupported("its argument has a gradient")
-        given = Traced(t.recording.argument(shape, dtype_name(dtype)))
+        node = t.recording.argument(shape, dtype_name(dtype))
+        given = Traced(node, storage=Storage(owner="the caller"))
         result, recording = traced_call(t, self._function, self._owner, given), t.recording
         if t.effects or recording.feeds or recording.changed_tensors() or recording.gradients:
             raise Unsupported("it changes something, or reads what changes")
@@ -58,8 +59,7 @@ class _Tape:
     def __init__(self, t: Tracer, given: Traced, result: Any) -> None:
         self.is_right: bool | None = None
         self._values: list[Any] = [None]
-        self._places: dict[Traced, tuple[int, Node | None]] = {}
-        self._places[given] = 0, None if given.writes else given.node
+        self._places: dict[Traced, tuple[int, Node | None]] = {given: (0, given.node)}
         self._calls: list[tuple[Callable[..., Any], list[int], int]] = []
         for function, args, kwargs, out, node in t.recording.calls:
             if function is F.linear and kwargs.get("name") is None:  # whose Python is slow
