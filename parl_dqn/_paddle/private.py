@@ -9,6 +9,7 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 KERNELS = paddle._C_ops
+_set_frame_hook = getattr(paddle.framework.core, "set_eval_frame", lambda hook: None)
 MEMBER_TABLES = "_parameters", "_sub_layers", "_buffers"
 FORWARD_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 CONV_OPTIONS = (
@@ -113,6 +114,13 @@ def refresh_rate(optimizer: paddle.optimizer.Optimizer) -> None:
     if isinstance(rate := getattr(optimizer, "_learning_rate", None), float):
         for cached in rate_cache_of(optimizer).values():
             cached.fill_(rate)
+
+
+def is_under_to_static() -> bool:
+    """Paddle then rewrites the bytecode of all that is called, and fails on the compiler's own."""
+    if (hook := _set_frame_hook(None)) is not None:
+        _set_frame_hook(hook)
+    return hook is not None
 
 
 def cpu_generator() -> Any:

@@ -202,8 +202,11 @@ class DQN(CompiledAlgorithm):
         Args:
             obs: A tensor or an array.
         """
+        if not paddle.in_dynamic_mode():  # under to_static, the checks below have no live tensor
+            return self.q_values(self.model(obs))
         obs = to_model_input(self.model, obs)
-        if (shape := single_shape(self.model, obs.shape, self.agent_shapes)) is not None:
+        shape = single_shape(self.model, obs.shape, self.agent_shapes)  # Paddle 2 cannot export :=
+        if shape is not None:
             return q_of_one(self, obs, shape)
         if self.agent_shapes is None and not is_builtin(self.model.forward):
             return q_of_either(self, obs)

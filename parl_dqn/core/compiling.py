@@ -7,6 +7,7 @@ from typing import Any
 from parl_dqn._common.locks import Lock
 from parl_dqn._common.means import is_muted
 from parl_dqn._common.ownership import in_place_of, stands_in_for
+from parl_dqn._paddle.private import is_under_to_static
 
 SLOT = "parl_dqn_plans"
 _log = logging.getLogger("parl_dqn")
@@ -81,7 +82,8 @@ def backend_of(alg: Any) -> str:
 
 def compiled_learn(function: Callable[..., Any]) -> Callable[..., Any]:
     def learn(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_muted() or (plans := compilation_of(self)) is None:  # muted in a plan's check
+        in_paddle = is_muted() or is_under_to_static()  # muted in a plan's check
+        if in_paddle or (plans := compilation_of(self)) is None:
             return function(self, *args, **kwargs)
         return plans.call(function, args, kwargs)
 

@@ -16,7 +16,6 @@ from gymnasium.vector import VectorObservationWrapper
 from parl_dqn._common.errors import InputError
 from parl_dqn._paddle.private import with_named_outputs
 from parl_dqn.agents.policy import Policy
-from parl_dqn.algorithms import DQN
 from parl_dqn.core import Algorithm
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.masks import KEY, holds_mask
@@ -236,18 +235,9 @@ def _values(layer: _Layer, obs: paddle.Tensor, state: Any) -> Any:
     return layer.alg.q_values(out), state
 
 
-class _TraceableDQN(DQN):
-    def predict(self, obs: Any) -> paddle.Tensor:
-        """Without the conversions and checks, which need a live tensor."""
-        return self.q_values(self.model(obs))
-
-
 def _traceable(alg: Any) -> Any:
-    """A shallow copy that logs nothing. An override's `super().predict` reaches the one above."""
+    """A shallow copy that logs nothing."""
     own = copy.copy(alg)
-    if isinstance(alg, DQN):
-        bases = (_TraceableDQN,) if type(alg) is DQN else (type(alg), _TraceableDQN)
-        own.__class__ = type(type(alg).__name__, bases, {})
     if isinstance(alg, Algorithm):
         own.log = _no_log  # type: ignore[method-assign]
     return own

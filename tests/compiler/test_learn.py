@@ -556,12 +556,13 @@ def test_an_error_from_a_tensors_value_comes_before_the_step(setbacks):
 
 
 @pytest.mark.parametrize("kind", [Lesson, DQN])
-def test_to_static_takes_a_layer_that_calls_predict(kind):
+@pytest.mark.parametrize("whole", [False, True])
+def test_to_static_takes_a_layer_that_calls_predict(kind, whole):
     class Acting(nn.Layer):
         def forward(self, obs):
             return alg.predict(obs) + 1
 
-    alg, static = kind(small_mlp()), paddle.jit.to_static(Acting(), full_graph=False)
+    alg, static = kind(small_mlp()), paddle.jit.to_static(Acting(), full_graph=whole)
     for obs in batch_of(0)[::3]:
         assert_close(static(obs).numpy(), alg.predict(obs).numpy() + 1)
 

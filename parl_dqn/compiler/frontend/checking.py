@@ -28,8 +28,12 @@ def agrees(
     effects: Sequence[Effect],
     ours: Callable[[], tuple[bool, Any]],
     theirs: Callable[[], Any],
+    gives_gradients: bool,
 ) -> bool | None:
-    """None if the plan's run fails. `ours` says whether it held, and gives its result."""
+    """None if the plan's run fails. `ours` says whether it held, and gives its result.
+
+    With `gives_gradients`, that is a list: an output, and then gradients.
+    """
     with _undone(recording, effects):
         recording.draws_as_paddle = True
         try:
@@ -44,6 +48,9 @@ def agrees(
         expected, their_gradients = _observed(recording, effects, theirs())
     gradients += [gradient for step in steps for _, gradient in step]
     their_gradients += stepped
+    for own, seen in ((gradients, values), (their_gradients, expected)) if gives_gradients else ():
+        own += seen[0][1:]
+        del seen[0][1:]
     slack = _OF_ALL_GRADIENTS * math.hypot(*(np.linalg.norm(g) for g in gradients if g is not None))
     return _close(values, expected, 0) and _close(gradients, their_gradients, slack)
 

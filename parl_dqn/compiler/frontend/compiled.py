@@ -57,6 +57,8 @@ class Compiled:
     is a part of the plan that can be run by itself, after the first.
     """
 
+    gives_gradients = False  # after an output, in its result
+
     def __init__(self, t: Tracer, result: Any, second: Sequence[Node] = ()) -> None:
         self._recording = recording = t.recording
         self.guards, self.trusted, self.reason, self.setback = t.guards, False, "", ""
@@ -194,7 +196,8 @@ class Compiled:
         def ours() -> tuple[bool, Any]:
             return (True, self.result()) if self.run(arrays) else (False, None)
 
-        return agrees(self._recording, self._effects, ours, partial(in_paddle, *arrays))
+        theirs = partial(in_paddle, *arrays)
+        return agrees(self._recording, self._effects, ours, theirs, self.gives_gradients)
 
 
 def _same(value: Any) -> Any:

@@ -160,6 +160,7 @@ class Networks:
 
 
 class _Pass(Compiled):
+    gives_gradients = True
     weights: list[paddle.Tensor]  # that get a gradient
 
 

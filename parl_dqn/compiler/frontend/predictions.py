@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_dqn._paddle.private import is_under_to_static
 from parl_dqn._paddle.tensors import as_tensor, on_host
 from parl_dqn.compiler.frontend.functions import Function
 from parl_dqn.compiler.frontend.replays import Replay
-from parl_dqn.compiler.frontend.traces import is_under_to_static
 
 
 class Prediction:

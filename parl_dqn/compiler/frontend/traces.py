@@ -21,14 +21,6 @@ _KEYS_KEPT, _KEPT_FOR_A_KEY = 24, 4
 # A trace costs as much as some tens of calls in Paddle, so code that keeps changing is left there.
 _TRACES_AT_ONCE, _CALLS_FOR_A_TRACE = 48, 200
 _UNUSED_IN_A_ROW, _DEARER = 4, 10  # after so many that no call came back to, each costs more
-_set_frame_hook = getattr(paddle.framework.core, "set_eval_frame", lambda hook: None)
-
-
-def is_under_to_static() -> bool:
-    """Paddle then rewrites the bytecode of all that is called, and fails on the compiler's own."""
-    if (hook := _set_frame_hook(None)) is not None:
-        _set_frame_hook(hook)
-    return hook is not None
 
 
 class Traces(Generic[Result]):
