@@ -36,4 +36,10 @@ def taking_flat(forward: Callable[..., Any]) -> Callable[..., Any]:
             obs = split(obs, self.obs_parts)
         return forward(self, obs, *args, **kwargs)
 
-    return forward if stands_in_for(forward) else in_place_of(forward, flat_forward)
+    if stands_in_for(forward):
+        return forward
+    in_place_of(forward, flat_forward)
+    # An export finds a function's source by these, and must find the wrapper's.
+    del vars(flat_forward)["__wrapped__"]
+    flat_forward.__name__, flat_forward.__module__ = "flat_forward", __name__
+    return flat_forward

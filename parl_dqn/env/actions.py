@@ -61,6 +61,10 @@ class Actions:
     def allows(self, masks: np.ndarray, indices: Any) -> bool:
         return bool(masks[np.arange(len(masks)), indices].all())
 
+    def is_legal(self, action: Any, mask: Any) -> bool:
+        """Both are in the environment's own form."""
+        return mask is None or self.allows(self.masks([mask]), self.index(action))
+
     def tables(self, values: np.ndarray, padding: Any) -> list[np.ndarray]:
         """Q-values or masks [N, count], as tables with a row for each choice to be made."""
         return [values]
@@ -147,7 +151,8 @@ class BranchedActions(Actions):
     def flat_mask(self, mask: Any) -> np.ndarray:
         if isinstance(mask, np.ndarray) and mask.dtype != object:
             return mask.ravel()
-        parts = [BranchedActions.flat_mask(self, x) for x in mask] if np.iterable(mask) else []
+        is_list = np.iterable(mask) and not isinstance(mask, str)
+        parts = [BranchedActions.flat_mask(self, part) for part in mask] if is_list else []
         return np.concatenate(parts) if parts else np.array([mask])
 
 

@@ -1,5 +1,6 @@
 """An environment's goals, and its own rules for whether one is reached."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from parl_dqn._common.arrays import as_numbers, require_finite
 from parl_dqn._common.errors import InputError
 from parl_dqn.env.layers import layers_of
+from parl_dqn.env.streams import global_streams_kept
 from parl_dqn.env.task import Task
 
 _ACHIEVED, _DESIRED = "achieved_goal", "desired_goal"
@@ -40,6 +42,14 @@ class EnvGoals:
         own = getattr(owner.observation_space, "spaces", {})
         if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
             raise InputError("history or a wrapper changes the goals that compute_reward takes")
+        goal = copy.deepcopy(other).sample()
+        try:
+            with global_streams_kept():
+                _each("compute_reward", owner.compute_reward, [goal], [goal], [{}])
+        except InputError:
+            raise
+        except Exception:  # it need not take a made-up goal
+            pass
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
@@ -57,7 +67,7 @@ class EnvGoals:
 
     def _owner_of(self, name: str) -> Any:
         """Looked up at each use, since `agent.env` may have been replaced."""
-        return next((x for x in layers_of(self._task.env) if hasattr(type(x), name)), None)
+        return next((x for x in layers_of(self._task.env) if getattr(type(x), name, None)), None)
 
     def _decoded(self, codes: np.ndarray) -> np.ndarray:
         space = self._space
@@ -76,20 +86,25 @@ class EnvGoals:
             answers = np.asarray(method(achieved, desired, infos), float).reshape(len(infos))
         else:
             try:
-                each = [method(*one) for one in zip(achieved, desired, infos)]
+                each = _each(name, method, achieved, desired, infos)
             except NotImplementedError:
                 if name == "compute_reward":
                     raise
                 return np.zeros(len(achieved))
-            except KeyError as error:
-                raise InputError(
-                    f"{name} reads info[{error}], which is not replayed; put it into the goals"
-                ) from error
             answers = as_numbers(f"what {name} gives", each).astype(float).reshape(len(infos))
             if name not in self._takes_batches and answers.min() < answers.max():
                 self._takes_batches[name] = _gives(answers, method, achieved, desired, infos)
         require_finite(f"what {name} gives", answers)
         return answers
+
+
+def _each(name: str, method: Callable[..., Any], *batch: Any) -> list[Any]:
+    try:
+        return [method(*one) for one in zip(*batch)]
+    except KeyError as error:
+        raise InputError(
+            f"{name} reads info[{error}], which is not replayed; put it into the goals"
+        ) from error
 
 
 def _gives(answers: np.ndarray, method: Callable[..., Any], *batch: np.ndarray) -> bool:

@@ -155,6 +155,9 @@ class TeamActions(JoinedActions):
         given = self._by_key(action)
         return np.array([p.index(given[a]) if a in given else 0 for a, p in self.parts.items()])
 
+    def is_legal(self, action: Any, mask: Any) -> bool:
+        return super().is_legal(action, mask and {a: mask[a] for a in action if a in mask})
+
     def flat_mask(self, mask: Any) -> np.ndarray:
         """An agent that has just finished may allow nothing. `Team` checks those that play on."""
         if isinstance(mask, Mapping):

@@ -42,17 +42,17 @@ class Rule(Player):
         self._arguments = _arguments_of(function, self._name)
 
     def act(self, obs: Any, mask: Any) -> Any:
-        actions, legal = self._actions, self._actions.mask(mask)
+        actions, legal, given = self._actions, self._actions.mask(mask), mask
         if legal is not None and not actions.branches:
             mask = legal[0].copy()  # of truth values: zeros and ones would index by position
         action = self._function(*(obs, mask)[: self._arguments])
         try:
-            index = actions.index(action)
+            action = actions.checked(action)
         except InputError as error:
             raise InputError(f"{self._name} must return an action, but {error}") from None
-        if legal is not None and not actions.allows(legal, index):
+        if not actions.is_legal(action, given):
             raise InputError(f"{self._name} chose illegal action {action}")
-        return actions.checked(action)
+        return action
 
 
 def _arguments_of(function: Callable[..., Any], name: str) -> int:

@@ -20,9 +20,9 @@ _MASK = "action_mask"
 class Candidates(Network):
     """One value for each row of a [K, F] observation. Its weights work for any K.
 
-    The scorer sees a candidate's numbers, how they differ from the others' mean, and a summary of
-    all. The others are those that `obs["action_mask"]` allows; without it, all but rows of zeros.
-    Other arguments are `MLP`'s.
+    The scorer sees a candidate's numbers, how far they are from the mean, the largest and the least
+    of all candidates, and a learnt summary of all. Those that `obs["action_mask"]` forbids do not
+    count; without that part, rows of zeros do not.
 
     Args:
         shapes: (K, F); or for a Dict, each part's shape by its key. Each part of shape [K, ...]
@@ -30,6 +30,10 @@ class Candidates(Network):
         act_dim: K.
         hidden: The size of each hidden layer.
         dueling: Adds a stream for the value of the whole state.
+        noisy: As in `MLP`.
+        atoms: As in `MLP`.
+        cosines: As in `MLP`.
+        layer_norm: As in `MLP`.
     """
 
     def __init__(
@@ -84,7 +88,7 @@ class RowTrunk(Trunk):
     def __init__(self, shapes: Any, count: int, sizes: Sequence[int], layer_norm: bool) -> None:
         own, shared, mask = _places(shapes, count)
         places = np.hstack([own, np.tile(shared, (count, 1))])
-        inputs = places.shape[1] + own.shape[1]
+        inputs = places.shape[1] + 3 * own.shape[1]
         super().__init__(places.shape[1:], *hidden_layers([inputs, *sizes], False, layer_norm))
         self.size, self.places, self.own_size = size_of(shapes), places, own.shape[1]
         self.flat_places, self.mask_places = places.ravel(), mask
@@ -101,7 +105,10 @@ class RowTrunk(Trunk):
         rows = self.scaled(rows)
         own = rows[:, :, : self.own_size]
         relative = own - (own * shares).sum(axis=1, keepdim=True)
-        features = nn.Sequential.forward(self, paddle.concat([rows, relative], axis=2))
+        counted = relative * real  # 0 is the mean, which moves neither end
+        ends = counted.max(axis=1, keepdim=True), counted.min(axis=1, keepdim=True)
+        inputs = [rows, relative, relative - ends[0], relative - ends[1]]
+        features = nn.Sequential.forward(self, paddle.concat(inputs, axis=2))
         summary = (features * shares).sum(axis=1, keepdim=True)
         return paddle.concat([features, summary + paddle.zeros_like(features)], axis=2), shares
 

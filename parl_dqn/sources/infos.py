@@ -13,6 +13,8 @@ def entries(infos: Any, key: str) -> tuple[Any, Any] | None:
         values, given = infos[key], infos.get(f"_{key}")
         if isinstance(values, np.ndarray) and values.dtype != object:
             return (slice(None), values) if given is None else (given, values[given])
+        if isinstance(values, dict):  # as a mask with a part for each part of the action
+            values = [info_of(values, row) for row in range(len(infos[f"_{key}"]))]
         infos = [{key: v} if given is None or given[i] else {} for i, v in enumerate(values)]
     rows = [row for row, info in enumerate(infos) if info.get(key) is not None]
     return (rows, [infos[row][key] for row in rows]) if rows else None
