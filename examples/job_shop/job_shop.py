@@ -74,3 +74,11 @@ class JobShop(gymnasium.Env):
             draw.text((10, 30 * machine + 12), f"M{machine}", "black")
         draw.text((660, 30 * self.machines + 10), f"makespan {max(self.job_free)}", "black")
         return np.asarray(image)
+
+
+def shortest_first(obs: np.ndarray, mask: np.ndarray) -> int:
+    return np.where(mask, obs[:, NEXT_TIME], np.inf).argmin()
+
+
+def most_work_first(obs: np.ndarray, mask: np.ndarray) -> int:
+    return np.where(mask, obs[:, WORK_LEFT], -np.inf).argmax()

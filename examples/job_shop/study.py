@@ -1,19 +1,10 @@
 """Does our variant beat DQN and two rules, on job shops that it has never seen?"""
 
-import numpy as np
 import paddle
-from job_shop import NEXT_TIME, WORK_LEFT, JobShop
+from job_shop import JobShop, most_work_first, shortest_first
 
 import parl_dqn
 from parl_dqn import best_legal, pick
-
-
-def shortest_first(obs: np.ndarray, mask: np.ndarray) -> int:
-    return np.where(mask, obs[:, NEXT_TIME], np.inf).argmin()
-
-
-def most_work_first(obs: np.ndarray, mask: np.ndarray) -> int:
-    return np.where(mask, obs[:, WORK_LEFT], -np.inf).argmax()
 
 
 class Cautious(parl_dqn.DQN):

@@ -42,8 +42,7 @@ class MixedSamples(Samples):
             state = batch.column(f"{prefix}team_state").astype("float32")
         else:
             state = (batch.next_obs if at_next else batch.obs).reshape([values.shape[0], -1])
-        with standing_in(self.alg, **self.networks):
-            team = self.alg.mix(values, state, target=network == "target_model")
+        team = self.alg.mix(values, state, target=network == "target_model")
         team = returned("mix", team, values.shape[0]).unsqueeze(1).expand(values.shape)
         return q - own.unsqueeze(1) + team.reshape([-1, 1])
 

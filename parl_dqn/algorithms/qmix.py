@@ -9,7 +9,6 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.vdn import VDN
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.mixer import Mixer
-from parl_dqn.models.recurrent import head_of
 
 
 class QMIX(VDN):
@@ -43,13 +42,7 @@ class QMIX(VDN):
         super().__init__(model, *args, agents=agents, **options)
 
     def mix(self, q: paddle.Tensor, state: paddle.Tensor, target: bool) -> paddle.Tensor:
-        mixer = self.target_mixer if target else self.mixer
-        if not self.value_scaling:
-            return mixer(q, state)
-        # Like the model's own layers, the mixer works on numbers near 1.
-        output = head_of(self.target_model if target else self.model).value_output
-        near_one = (q - output.mean) / output.scale * (q != 0).astype("float32")
-        return mixer(near_one, state) * output.scale + output.mean
+        return (self.target_mixer if target else self.mixer)(q, state)
 
     def trained_layers(self) -> paddle.nn.Layer:
         return paddle.nn.LayerList([self.model, self.mixer])

@@ -37,7 +37,8 @@ def test_every_index_is_an_action_of_the_space_and_back(space, bins):
     chosen = random_actions(6, actions, None, np.random.default_rng(0))
     assert actions.for_env(chosen) in gymnasium.vector.utils.batch_space(space, 6)
     for row in chosen:
-        assert (action := actions.as_sampled(actions.only(row[None]))) in space
+        action = actions.as_sampled(actions.only(row[None]))
+        assert action in space
         np.testing.assert_equal(actions.index(action), row)
 
 
