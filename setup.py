@@ -44,7 +44,7 @@ setup(
     extras_require={
         "atari": ["ale-py>=0.12", "opencv-python-headless"],
         "box2d": ["gymnasium[box2d]"],  # LunarLander
-        "games": ["pettingzoo>=1.28", "pygame-ce"],
+        "games": ["pettingzoo>=1.28", "mpe2>=1.2", "pygame-ce"],
         "offline": ["minari[hdf5]>=0.5.4"],
         "minatar": ["minatar>=1.0.15"],
         "onnx": ["paddle2onnx>=2.1", "onnxruntime>=1.18"],

@@ -22,11 +22,11 @@ def is_pettingzoo(env: Any) -> bool:
 
 def pettingzoo_name(env: Any) -> str | None:
     """The id or the module, if a setting's `env` names or is one of PettingZoo's own games."""
-    if str(env).endswith(":parallel_env") or teams_in(env):
-        return None
     name = (
         env if isinstance(env, str) else getattr(getattr(env, "unwrapped", env), "__module__", "")
     )
+    if str(name).endswith((":parallel_env", ".utils.conversions")) or teams_in(env):  # a team
+        return None
     return name.replace("-", "_") if str(name).startswith(("pettingzoo.", "pettingzoo:")) else None
 
 

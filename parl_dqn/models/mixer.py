@@ -1,11 +1,13 @@
 """QMIX's mixing network."""
 
+from functools import partial
+
 import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError, whole_number
 from parl_dqn.core import Model
-from parl_dqn.models.layers import linear, set_buffer, stream
+from parl_dqn.models.layers import set_buffer, stream
 from parl_dqn.models.normalized import LIMIT, spread_of
 
 _HYPER_SIZE = 64
@@ -22,10 +24,10 @@ class Mixer(Model):
         super().__init__()
         self.agents, self.size = whole_number("agents", agents), whole_number("mixer_size", size)
         self.state_dim = whole_number("state_dim", state_dim)
-        self.first_weights_of = stream([state_dim, _HYPER_SIZE], agents * size, False, False)
-        self.first_bias_of = linear(state_dim, size, False)
-        self.last_weights_of = stream([state_dim, _HYPER_SIZE], size, False, False)
-        self.last_bias_of = stream([state_dim, size], 1, False, False)
+        # The paper's have no LayerNorm, and diverge where episodes end only by a time limit.
+        from_state = partial(stream, [state_dim, _HYPER_SIZE], noisy=False, layer_norm=True)
+        self.first_weights_of, self.first_bias_of = from_state(agents * size), from_state(size)
+        self.last_weights_of, self.last_bias_of = from_state(size), from_state(1)
         self.register_buffer("state_mean", paddle.zeros([state_dim]))
         self.register_buffer("state_factor", paddle.ones([state_dim]))
 

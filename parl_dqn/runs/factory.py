@@ -65,12 +65,18 @@ def agent_for(settings: Settings) -> DQNAgent:
         raise InputError("ray_address is where actors run, so it needs actors; set their number")
     agent = build_agent(settings, source)
     unchosen = settings.preset == "default" and "preset" not in settings.model_fields_set
-    if unchosen and settings.init_from is None and agent.training_loop.task.is_game:
-        preset = game_preset(pettingzoo_name(single_env_in(agent.env)) or "")
+    if unchosen and settings.init_from is None and (preset := _preset_for(agent)):
         if not is_env_object(settings.env):
             agent.env.close()
         raise PresetFound(preset)
     return agent
+
+
+def _preset_for(agent: DQNAgent) -> str | None:
+    task, env = agent.training_loop.task, single_env_in(agent.env)
+    if task.is_game:
+        return game_preset(pettingzoo_name(env) or "")
+    return "mpe" if task.agents and type(env.unwrapped).__module__.startswith("mpe2.") else None
 
 
 def take_first_weights(agent: DQNAgent) -> None:

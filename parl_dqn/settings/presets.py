@@ -218,6 +218,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     **{f"minatar-{game}": {**_MINATAR, **changes} for game, changes in _MINATAR_GAMES.items()},
     "game": _GAME,
     **{name: {**_GAME, **changes} for name, changes in _GAMES.items()},
+    # The particle worlds of mpe2, whose episodes have 25 steps.
+    "mpe": {
+        "steps": 400_000,
+        "gamma": 0.9,
+        "eval_every": 25_000,
+        "eval_episodes": 40,
+        "log_every": 5000,
+    },
     # Its images hold numbers up to 10, but declare bounds of 255.
     "minigrid": {
         **_PLAIN,
@@ -318,10 +326,12 @@ def resolve(given: Mapping[str, Any], preset: Preset | None = None) -> Settings:
 
 
 class PresetFound(InputError):
-    """That a class or a function makes a game shows only once it has made one."""
+    """What a class or a function makes, such as a game, shows only once it has made one."""
 
     def __str__(self) -> str:
-        return f"the defaults are for one player; for self-play, set preset to {self.args[0]}"
+        return (
+            f"the defaults are for one player; for this environment, set preset to {self.args[0]}"
+        )
 
 
 def with_preset(work: Callable[[Mapping[str, Any]], Any], given: Mapping[str, Any]) -> Any:

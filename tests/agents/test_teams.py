@@ -105,18 +105,15 @@ def mixed(mixer, q, state):
     """Equation by equation from the paper."""
     w = mixer.get_weights()
 
-    def through(name, layers):
+    def of_state(name):
         x = np.clip((state - w["state_mean"]) * w["state_factor"], -10, 10)
-        for layer in layers:
-            x = np.maximum(x, 0) if layer == ".2" else x
-            x = x @ w[f"{name}{layer}.weight"] + w[f"{name}{layer}.bias"]
-        return x
+        x = x @ w[f"{name}.0.weight"] + w[f"{name}.0.bias"]
+        x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * w[f"{name}.1.weight"] + w[f"{name}.1.bias"]
+        return np.maximum(x, 0) @ w[f"{name}.3.weight"] + w[f"{name}.3.bias"]
 
-    two = ".0", ".2"
-    hidden = q @ abs(through("first_weights_of", two)).reshape(len(q), -1)
-    hidden += through("first_bias_of", [""])
+    hidden = q @ abs(of_state("first_weights_of")).reshape(len(q), -1) + of_state("first_bias_of")
     hidden = np.where(hidden > 0, hidden, np.expm1(np.minimum(hidden, 0)))
-    return hidden @ abs(through("last_weights_of", two)) + through("last_bias_of", two)[0]
+    return hidden @ abs(of_state("last_weights_of")) + of_state("last_bias_of")[0]
 
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
@@ -268,3 +265,11 @@ def test_what_has_no_place_for_each_agents_reward_is_refused():
     obs, _ = Shifts().reset()
     with pytest.raises(InputError, match="train a team with fit"):
         make_agent(Shifts).observe(obs, {"a": 2, "b": 2}, 0, obs, False, False)
+
+
+def test_a_particle_world_gets_its_preset_however_it_is_named():
+    spread = pytest.importorskip("mpe2.simple_spread_v4")
+    for env in ("mpe2.simple_spread_v4:parallel_env", spread.parallel_env, spread.parallel_env()):
+        agent = fit(make_agent(env, algo="qmix", warmup_steps=20), 30)
+        assert agent.settings.preset == "mpe" and agent.alg.mixer.state_dim == 54
+    assert make_agent(Shifts).settings.preset == "default"
