@@ -43,9 +43,12 @@ nav:
       - does-not-learn.md
       - pixels.md
       - recurrence.md
+      - candidates.md
       - branching.md
+      - goals.md
       - offline.md
       - self-play.md
+      - teams.md
       - parl.md
   - Write a variant:
       - variants.md

@@ -307,6 +307,7 @@ class DQN(CompiledAlgorithm):
             self.sync_target(1 - self.tau)
 
     def trained_layers(self) -> paddle.nn.Layer:
+        """All that the optimizer trains. It is asked once, by `__init__`."""
         return self.model
 
     def samples_of(self, rows: Rows, full_output: bool = True) -> Samples:

@@ -17,10 +17,11 @@ NEEDS = {
     "pixels.md": "ale_py minatar",
     "ray.md": "ray",
     "results.md": "ale_py Box2D flappy_bird_gymnasium minari minigrid optuna paddle2onnx "
-    "pettingzoo popgym",
+    "pettingzoo mpe2 popgym",
     "seeing.md": "tensorboardX visualdl",
     "self-play.md": "pettingzoo",
     "sweeps.md": "optuna",
+    "teams.md": "pettingzoo mpe2",
 }
 
 
