@@ -16,7 +16,6 @@ class TwoStepGame(ParallelEnv):
 
     metadata = {"name": "two_step_game"}  # noqa: RUF012
     possible_agents = ["first", "second"]  # noqa: RUF012
-    state_space = spaces.Box(0, 1, (3,))
 
     def observation_space(self, agent: str) -> spaces.Space:
         return spaces.Discrete(3)

@@ -27,7 +27,9 @@ def encoder_for(model: Any, space: gymnasium.Space) -> ObservationEncoder:
     model = network_of(model)
     if pixels_layer(model) is not None:
         return ObservationEncoder(space, "image")
-    if isinstance(model, MLP | Candidates | Dueling | Recurrent) and model.obs_shape is not None:
+    if isinstance(model, Candidates):
+        return ObservationEncoder(space, "table")
+    if isinstance(model, MLP | Dueling | Recurrent) and model.obs_shape is not None:
         return ObservationEncoder(space, "vector")
     own = ObservationEncoder(space, "own")
     if len(own.shape) > 1 and own.dtype != np.uint8 and output_shape(model, own) is None:

@@ -91,7 +91,7 @@ class Learner:
             storage = storage_for(task, *self._frames_window, self.keeps_every_step)
             blank = np.zeros(task.encoder.shape, task.encoder.dtype)
             memory.fit_to_task(blank, task.actions.shape, storage, self._seed)
-            self.add_columns(memory)
+            self.prepare_memory(memory)
         self.adapter.require_support(memory.sampler.prioritized, agent.n_step)
         if overrides.append and (task.is_game or self.adapter.state_size):
             what = "whose turn it is" if task.is_game else "a model's state"
@@ -106,8 +106,8 @@ class Learner:
         memory.set_window(agent.n_step, self.adapter.gamma())
         self.overrides, self._memory = overrides, memory
 
-    def add_columns(self, memory: ReplayMemory) -> None:
-        """Those that it needs before any step has come."""
+    def prepare_memory(self, memory: ReplayMemory) -> None:
+        """Gives it what this learner needs of it, before any step has come."""
 
     def keep(self, agent: Any, rows: Rows, queue: StepQueue) -> None:
         """Stores steps that `agent.steps` already counts."""

@@ -7,8 +7,10 @@ import numpy as np
 from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn.agents.feedback import can_be_told, start_feedback
 from parl_dqn.agents.scaling import (
+    at_goals,
     can_be_centered,
     center_images,
+    learnt_rewards,
     rescaled_rewards,
     reward_scale_for,
     rewards_of,
@@ -94,12 +96,12 @@ class Scales:
             self.reward_scale = rescaled_rewards(memory, old)
             if self.reward_scale < old:
                 shrink_values(alg, self.reward_scale / old)
-        if isinstance(alg, C51) and alg.open_ends and rewards_of(memory)[0].any():
+        if isinstance(alg, C51) and alg.open_ends and learnt_rewards(memory)[0].any():
             scale = self.reward_scale = self.reward_scale or reward_scale_for(memory)
             now = (alg.v_min / scale, alg.v_max / scale)
             if untrained:  # nothing rests on it yet
                 now = 0.0, 0.0
-            low, high = widened(memory.step_ring, alg.gamma, now)
+            low, high = widened(memory.step_ring, alg.gamma, now, at_goals(memory))
             if (low, high) != now:
                 found = {"v_min": low * scale, "v_max": high * scale}
                 found = {name: found[name] for name in alg.open_ends}

@@ -31,7 +31,7 @@ LOG.setLevel(logging.INFO)
 _ORDINARY_REWARDS = 0.009, 50.0
 _LEAST_RISE = 10_000
 _NEW_OBSERVATIONS = 256  # the statistics wait for so many
-_IMAGES_FOR_A_MEAN = 512
+_IMAGES_FOR_A_MEAN, _GOALS_TRIED = 512, 16
 _MOST_OUTLIERS, _OUTLIER = 3, 1000.0  # among those; and in times the spread of the others
 
 
@@ -45,6 +45,8 @@ def rewards_of(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
 
 def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
     """What brings the mean size of the rewards, other than 0, to 1; or 1 if that is ordinary."""
+    if not returns.any():
+        return 1.0
     mean, (low, high) = np.abs(returns / steps)[returns != 0].mean(dtype=float), _ORDINARY_REWARDS
     # A tiny cost for each step may go with a goal of ordinary size.
     if mean <= high and (mean >= low or np.abs(returns).max() >= 50 * low):
@@ -52,8 +54,25 @@ def suitable_scale(returns: np.ndarray, steps: np.ndarray) -> float:
     return float(f"{1 / mean:.2g}")
 
 
+def at_goals(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
+    """What hindsight pays at some goals, and whether they end the task. None may be stored yet."""
+    if (goals := memory.goals) is None:
+        return np.zeros(0), np.zeros(0, bool)
+    reached = spread_windows(memory, _GOALS_TRIED)["next_obs"]
+    reached[:, goals.desired] = reached[:, goals.achieved]
+    return goals.outcome(reached)
+
+
+def learnt_rewards(memory: ReplayMemory) -> tuple[np.ndarray, np.ndarray]:
+    """`rewards_of`, and those `at_goals`."""
+    (rewards, steps), more = rewards_of(memory), at_goals(memory)[0]
+    if not len(more):
+        return rewards, steps
+    return np.append(rewards, more), np.append(steps, np.ones_like(more))
+
+
 def reward_scale_for(memory: ReplayMemory) -> float:
-    if (scale := suitable_scale(*rewards_of(memory))) != 1:
+    if (scale := suitable_scale(*learnt_rewards(memory))) != 1:
         LOG.info(
             f"reward_scale is {scale:g}, as the rewards are about {1 / scale:.2g} in size; "
             "Q-values, v_min and v_max are in the scaled units, and scores are not"
@@ -70,8 +89,8 @@ def spread_windows(memory: ReplayMemory, count: int) -> Rows:
 
 def rescaled_rewards(memory: ReplayMemory, scale: float) -> float:
     """That scale; or a new one, if the rewards have drifted far from the size that it suits."""
-    returns, steps = rewards_of(memory)
-    factor = suitable_scale(returns * np.float64(scale), steps) if returns.any() else 1
+    returns, steps = learnt_rewards(memory)
+    factor = suitable_scale(returns * np.float64(scale), steps)
     # Small costs may only lack their goal for a while, so a rise needs more evidence.
     suits = factor >= 1 and (factor < _LEAST_RISE or len(memory) < memory.max_size)
     return scale if suits else reward_scale_for(memory)

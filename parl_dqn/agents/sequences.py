@@ -37,7 +37,7 @@ class SequenceLearner(ReplayLearner):
         remedy = "batch_size, sequence_length or burn_in"
         return Size(f"a batch of {size:,}", rows, 0, remedy)
 
-    def add_columns(self, memory: ReplayMemory) -> None:
+    def prepare_memory(self, memory: ReplayMemory) -> None:
         size = self.adapter.state_size * (self.task.agents or 1 + self.task.is_game)
         for name, shape in (("previous", ()), ("state", (size,))):
             if name not in memory.step_ring.columns:

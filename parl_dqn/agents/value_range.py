@@ -9,8 +9,15 @@ _ROOM = 2.0  # a better policy earns more than any that has been seen
 _FULL = 0.75  # the share of an end that returns may reach before it moves
 
 
-def widened(ring: Ring, gamma: float, ends: tuple[float, float]) -> tuple[float, float]:
-    """`ends`, or a wider range. Both are in the units of the stored rewards."""
+def widened(
+    ring: Ring, gamma: float, ends: tuple[float, float], at_goals: tuple[np.ndarray, np.ndarray]
+) -> tuple[float, float]:
+    """`ends`, or a wider range. Both are in the units of the stored rewards.
+
+    `at_goals` has rewards that hindsight may add, and whether each is the last.
+    """
+    returns = at_goals[0] / np.maximum(1 - gamma * ~at_goals[1], 1 / len(ring.ids))
+    ends = float(returns.min(initial=ends[0])), float(returns.max(initial=ends[1]))
     for rewards in np.atleast_2d(ring.columns.get("agent_rewards", ring.columns["reward"]).T):
         ends = _widened(ring, rewards, gamma, ends)
     return ends

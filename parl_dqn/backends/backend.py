@@ -79,7 +79,8 @@ class Backend:
     """
 
     def __init__(self, alg: Any, wanted: str, in_state: Callable[..., Any]) -> None:
-        alg.wanted_backend = wanted = one_of("backend", wanted, ("auto", "fused", "paddle"))
+        wanted = alg.wanted_backend if wanted == "auto" else wanted  # its class may have asked
+        alg.wanted_backend = one_of("backend", wanted, ("auto", "fused", "paddle"))
         self.__setstate__(dict(zip(_COPIED, (alg, wanted, in_state, Lock()))))
         if wanted == "fused":
             self.name()

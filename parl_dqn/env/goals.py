@@ -1,6 +1,7 @@
 """An environment's goals, and its own rules for whether one is reached."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,9 @@ from parl_dqn.env.layers import layers_of
 from parl_dqn.env.streams import global_streams_kept
 from parl_dqn.env.task import Task
 
+_METHODS = "compute_reward", "compute_terminated"
 _ACHIEVED, _DESIRED = "achieved_goal", "desired_goal"
-_MOST_OTHER_REWARDS = 0.2  # a goal that is stored as float32 may cross a threshold now and then
+_MOST_OTHER_REWARDS = 0.5  # a goal that is stored as float32 may cross a threshold now and then
 
 
 class EnvGoals:
@@ -42,21 +44,16 @@ class EnvGoals:
         own = getattr(owner.observation_space, "spaces", {})
         if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
             raise InputError("history or a wrapper changes the goals that compute_reward takes")
-        goal = copy.deepcopy(other).sample()
-        try:
-            with global_streams_kept():
-                _each("compute_reward", owner.compute_reward, [goal], [goal], [{}])
-        except InputError:
-            raise
-        except Exception:  # it need not take a made-up goal
-            pass
+        for name in (name for name in _METHODS if self._owner_of(name) is not None):
+            _try(name, getattr(self._owner_of(name), name), copy.deepcopy(other).sample())
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
-        reward, ends = (self._ask(n, *goals) for n in ("compute_reward", "compute_terminated"))
+        reward, ends = (self._ask(n, *goals) for n in _METHODS)
         return reward, ends != 0
 
-    def require_same_rewards(self, found: np.ndarray, stored: np.ndarray) -> None:
+    def require_same_rewards(self, next_obs: np.ndarray, stored: np.ndarray) -> None:
+        found = self.outcome(next_obs)[0]
         differ = ~np.isclose(found, stored, rtol=1e-3, atol=1e-3 * np.abs(stored).mean())
         if differ.mean() > _MOST_OTHER_REWARDS:
             raise InputError(
@@ -82,29 +79,50 @@ class EnvGoals:
         if (owner := self._owner_of(name)) is None:
             return np.zeros(len(achieved))
         method, infos = getattr(owner, name), np.array([{} for _ in achieved])
-        if self._takes_batches.get(name):
-            answers = np.asarray(method(achieved, desired, infos), float).reshape(len(infos))
-        else:
-            try:
-                each = _each(name, method, achieved, desired, infos)
-            except NotImplementedError:
-                if name == "compute_reward":
-                    raise
-                return np.zeros(len(achieved))
-            answers = as_numbers(f"what {name} gives", each).astype(float).reshape(len(infos))
-            if name not in self._takes_batches and answers.min() < answers.max():
-                self._takes_batches[name] = _gives(answers, method, achieved, desired, infos)
+        batch = achieved, desired, infos
+        try:
+            if self._takes_batches.get(name):
+                answers = _numbers(name, method(*batch))
+            else:
+                answers = _numbers(name, [_answer(method, *one) for one in zip(*batch)])
+        except NotImplementedError:
+            if name == _METHODS[0]:
+                raise
+            return np.zeros(len(infos))
+        if len(answers) != len(infos):
+            raise InputError(f"{name} must give one number for a goal")
+        if name not in self._takes_batches and answers.min() < answers.max():
+            self._takes_batches[name] = _gives(answers, method, *batch)
         require_finite(f"what {name} gives", answers)
         return answers
 
 
-def _each(name: str, method: Callable[..., Any], *batch: Any) -> list[Any]:
+def _try(name: str, method: Callable[..., Any], goal: Any) -> None:
+    """So that a method which hindsight cannot call is refused before any step is taken."""
     try:
-        return [method(*one) for one in zip(*batch)]
+        inspect.signature(method).bind(goal, goal, {})
+    except TypeError:
+        raise InputError(f"{name} must take ({_ACHIEVED}, {_DESIRED}, info)") from None
+    try:
+        with global_streams_kept():
+            method(goal, goal, {})
     except KeyError as error:
         raise InputError(
             f"{name} reads info[{error}], which is not replayed; put it into the goals"
         ) from error
+    except Exception:  # it need not take a made-up goal
+        pass
+
+
+def _answer(method: Callable[..., Any], achieved: Any, desired: Any, info: Any) -> np.ndarray:
+    try:
+        return np.ravel(method(achieved, desired, info))
+    except IndexError:  # it takes only batches, as with axis=1
+        return np.ravel(method(achieved[None], desired[None], np.array([info])))
+
+
+def _numbers(name: str, answers: Any) -> np.ndarray:
+    return as_numbers(f"what {name} gives", answers).astype(float).ravel()
 
 
 def _gives(answers: np.ndarray, method: Callable[..., Any], *batch: np.ndarray) -> bool:

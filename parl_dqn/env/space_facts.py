@@ -57,6 +57,18 @@ def moved_parts(then: Facts, now: Facts, any_sizes: bool = False) -> str | None:
     return None
 
 
+def moved_actions(then: Facts, now: Facts) -> str | None:
+    """How they differ so that the same Q-values would mean other actions, or other agents'."""
+    old, new = _leaves(then, ""), _leaves(now, "")
+    if list(old) != list(new):
+        names = (", ".join(name.removeprefix("obs") for name in side) for side in (new, old))
+        return ", and not ".join(names)
+    for before, part in zip(old.values(), new.values()):
+        if part.get("bounds") != before.get("bounds"):
+            return f"the bounds {part.get('bounds')}, and not {before.get('bounds')}"
+    return None
+
+
 def _leaves(facts: Facts, name: str) -> dict[str, Facts]:
     if "parts" not in facts:
         return {f"obs{name}": facts}

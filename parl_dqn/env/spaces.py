@@ -41,6 +41,7 @@ class ObservationEncoder:
     """Turns an observation into a fresh array of `shape` and `dtype`.
 
     form "vector": flat float32. Discrete parts are one-hot, and a Dict goes by sorted key.
+    form "table": likewise, also where the numbers could be taken for an image.
     form "image": three axes. (H, W) gains a channel; a stack (K, H, W, C) becomes (K * C, H, W).
     form "own": a Box keeps its shape; any other space is a vector.
     """
@@ -59,8 +60,8 @@ class ObservationEncoder:
                 raise InputError(f"a CNN takes images, not {type(space).__name__}; use an MLP")
             return
         self.shape = space.shape or (1,)
-        if form == "vector":
-            if is_image(space) and _is_pixels(space):
+        if form in ("vector", "table"):
+            if form == "vector" and is_image(space) and _is_pixels(space):
                 raise InputError(f"the observations are uint8 images {space.shape}; use a CNN")
             self.shape = (math.prod(space.shape),)
         elif form == "image":

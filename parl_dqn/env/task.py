@@ -17,7 +17,7 @@ from parl_dqn.env.masks import KEY, MaskFinder
 from parl_dqn.env.mixed_actions import actions_of
 from parl_dqn.env.named import env_from, make_named
 from parl_dqn.env.recipe import Recipe
-from parl_dqn.env.space_facts import facts_of, moved_parts
+from parl_dqn.env.space_facts import facts_of, moved_actions, moved_parts
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.statistics import EnvStatistics
 from parl_dqn.env.streams import global_streams_kept
@@ -190,7 +190,8 @@ class Task:
 
     def facts(self) -> dict[str, Any]:
         """What is stored beside weights. Empty where their own shapes say it all."""
-        if self.encoder.is_box and not (self.has_masks or isinstance(self.env, NoEnv)):
+        plain = self.encoder.is_box and self.actions.space.shape is not None
+        if plain and not (self.has_masks or self.actions.bins or isinstance(self.env, NoEnv)):
             return {}
         facts = {"masks": self.has_masks, "observations": facts_of(self.observation_space)}
         return facts | {"actions": facts_of(self.actions.space, exact=True)}
@@ -200,3 +201,6 @@ class Task:
             cause := moved_parts(facts["observations"], facts_of(self.observation_space), any_sizes)
         ):
             raise InputError(f"this environment's observations have {cause} as in training")
+        own = facts_of(self.actions.space, exact=True)
+        if facts and (cause := moved_actions(facts["actions"], own)):
+            raise InputError(f"this environment's actions have {cause} as in training")

@@ -51,6 +51,8 @@ class TeamEncoder(ObservationEncoder):
             raise InputError(f"a team's observation is a dict from {agents}, not {obs!r:.80}")
         out = np.zeros(self.shape, np.float32)
         for agent, own in obs.items():
+            if own is None:  # it has been terminated
+                continue
             parts = own if self._is_dict and isinstance(own, Mapping) else {OBSERVATION: own}
             out[self._rows[agent]] = self._member({AGENT_ID: self._rows[agent], **parts})
         return out

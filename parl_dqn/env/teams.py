@@ -1,6 +1,7 @@
 """A PettingZoo `ParallelEnv`, as one environment whose step is that of the whole team."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,10 @@ from parl_dqn.env.layers import layers_of
 from parl_dqn.env.team_spaces import ByAgent, one_of_team
 
 _MASK = "action_mask"
+_RESULTS = {
+    "reset": ("observations", "infos"),
+    "step": ("observations", "rewards", "terminations", "truncations", "infos"),
+}
 
 
 def teams_in(env: Any) -> list["Team"]:
@@ -34,6 +39,8 @@ class Team(gymnasium.Env):
         if not self.agents:
             raise InputError(f"{type(env.unwrapped).__name__} must list its possible_agents")
         for name in ("observation_space", "action_space"):
+            if not callable(getattr(env, name)):
+                raise InputError(f"a ParallelEnv's {name} must be a method: {name}(self, agent)")
             each = [*map(getattr(env, name), self.agents)]
             for agent, space in zip(self.agents, each):
                 if space != each[0]:
@@ -54,22 +61,28 @@ class Team(gymnasium.Env):
         return self.env.unwrapped
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        result = self.env.reset(seed=seed, options=options)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise InputError("a ParallelEnv's reset must return (observations, infos)")
-        self._state = self.state() if self.shows_state else None
-        return dict(result[0]), self._info(result[0], result[1], self.env.agents)
+        obs, infos = self._checked("reset", self.env.reset(seed=seed, options=options))
+        if not getattr(self.env, "agents", None):
+            raise InputError("a ParallelEnv's reset must list who plays in self.agents")
+        self._state = self.state() if self.shows_state else self._state
+        return obs, self._info(obs, infos, self.env.agents)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         acting = list(self.env.agents)
         if idle := [agent for agent in acting if agent not in action]:
             raise InputError(f"{idle[0]} is still playing, but was given no action")
-        obs, rewards, terminated, truncated, infos = self.env.step({a: action[a] for a in acting})
+        result = self.env.step({agent: action[agent] for agent in acting})
+        obs, rewards, terminated, truncated, infos = self._checked("step", result)
         # An environment should drop finished agents from its list, but many keep them.
         playing = [a for a in self.env.agents if not (terminated.get(a) or truncated.get(a))]
         if playing and len(playing) < len(self.env.agents):
             raise InputError("a ParallelEnv must take an agent out of env.agents once it is done")
-        cut_off = [a for a in acting if truncated.get(a) and not terminated.get(a) and a in obs]
+        cut_off = [a for a in acting if truncated.get(a) and not terminated.get(a)]
+        if unseen := [agent for agent in cut_off if agent not in obs]:
+            raise InputError(
+                f"{unseen[0]} is truncated, so its value still counts, but it has no last "
+                "observation; make the observations before you take it out of self.agents"
+            )
         earned = as_numbers("the rewards", [rewards.get(agent, 0) for agent in self.agents])
         info = self._info(obs, infos, playing) | {
             keys.AGENT_REWARDS: earned.reshape(len(self.agents)),
@@ -81,23 +94,24 @@ class Team(gymnasium.Env):
             before, self._state = self._state, self.state()
             info |= {keys.TEAM_STATE: before, keys.NEXT_TEAM_STATE: self._state}
         over = not playing
-        return dict(obs), float(earned.mean()), over and not cut_off, over and bool(cut_off), info
+        return obs, float(earned.mean()), over and not cut_off, over and bool(cut_off), info
 
     def state(self) -> np.ndarray:
+        if not callable(self.env.state):
+            raise InputError("a ParallelEnv's state is a method; give your attribute another name")
         state = as_numbers("the team's state()", self.env.state()).astype(np.float32).ravel()
+        if self._state is not None and state.size != self._state.size:
+            raise InputError(f"state() had {self._state.size} numbers, and now has {state.size}")
         require_finite("the team's state()", state)
         return state
 
     def state_size(self) -> int | None:
-        """None if it has no `state()`. Without a `state_space`, it is reset to find out."""
-        if isinstance(space := getattr(self.env, "state_space", None), spaces.Box):
-            return space.low.size
-        try:
-            if self._state is None:
-                self.env.reset(seed=0)
-            return self.state().size
-        except NotImplementedError:
-            return None
+        """None if it has no `state()`. It may be reset to find out."""
+        if self._state is None:
+            self.reset(seed=0)
+            with suppress(NotImplementedError):
+                self._state = self.state()
+        return None if self._state is None else self._state.size
 
     def render(self) -> Any:
         return self.env.render()
@@ -105,8 +119,21 @@ class Team(gymnasium.Env):
     def close(self) -> None:
         self.env.close()
 
+    def _checked(self, method: str, result: Any) -> list[dict[Any, Any]]:
+        """Dicts by agent, without entries that are None. Only the infos may have other keys."""
+        names = _RESULTS[method]
+        parts = [*result[:-1], result[-1] or {}] if isinstance(result, tuple) else []
+        if len(parts) != len(names) or not all(isinstance(part, Mapping) for part in parts):
+            raise InputError(
+                f"a ParallelEnv's {method} must return ({', '.join(names)}), each a dict by agent"
+            )
+        for name, part in zip(names[:-1], parts):
+            if unknown := part.keys() - self.agents:
+                raise InputError(f"the {name} have {unknown.pop()!r}, which possible_agents lacks")
+        return [{key: x for key, x in part.items() if x is not None} for part in parts]
+
     def _info(self, obs: Any, infos: Any, playing: Any) -> dict[str, Any]:
-        infos = {agent: (infos or {}).get(agent) or {} for agent in self.agents}
+        infos = {agent: infos.get(agent) or {} for agent in self.agents}
         numbers: dict[str, list[float]] = {}
         for own in infos.values():
             for key, value in own.items():

@@ -11,6 +11,7 @@ from parl_dqn._common.locks import Lock
 from parl_dqn._common.ownership import is_builtin
 from parl_dqn.memory import checks
 from parl_dqn.memory.budget import require_fits
+from parl_dqn.memory.hindsight import Goals, hindsight_window
 from parl_dqn.memory.image_parts import ImageParts
 from parl_dqn.memory.queue import StepQueue
 from parl_dqn.memory.record import COLUMNS, Rows, select
@@ -58,9 +59,10 @@ class ReplayMemory:
     """
 
     built_attributes = (
-        *("max_size", "sampler", "step_ring", "ring_lock"),
+        *("max_size", "sampler", "step_ring", "ring_lock", "goals"),
         *("_given_storage", "_seed", "_rng", "_window", "_appending"),
     )
+    goals: Goals | None = None  # with hindsight
 
     def __init__(
         self,
@@ -227,7 +229,7 @@ class ReplayMemory:
         """
         with self.ring_lock:
             ids, weight = self.draw_ids(batch_size)
-            return as_sample(self.windows_at(ids, self._window[0]) | {"weight": weight}, ids)
+            return as_sample(self.replayed(ids) | {"weight": weight}, ids)
 
     def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
         """PARL's five arrays: obs, action, reward, next_obs, terminal. No rewards are summed.
@@ -379,6 +381,12 @@ class ReplayMemory:
     def windows_at(self, ids: np.ndarray, n_step: int = 1) -> Rows:
         with self.ring_lock:
             return n_step_window(self.step_ring, ids, n_step, self._window[1])
+
+    def replayed(self, ids: np.ndarray) -> Rows:
+        """The windows that are learnt from."""
+        if self.goals is None:
+            return self.windows_at(ids, self._window[0])
+        return hindsight_window(self.step_ring, ids, *self._window, self.goals, self._rng)
 
     def _pass_to_override(self, step: Rows, last_ids: np.ndarray) -> None:
         names = "obs", "action", "reward", "next_obs", "terminal"

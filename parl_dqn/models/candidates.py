@@ -136,6 +136,11 @@ def _places(shapes: Any, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
             mask = places
         elif not isinstance(shape, Mapping) and len(shape) == 2 and shape[0] == count:
             own.append(places.reshape(shape))
+        elif key and shape == (count,):
+            raise InputError(
+                f"obs[{key!r}] has as many numbers as there are candidates; make it a Box of shape "
+                f"[{count}, 1] if each has one, or [1, {count}] if they share them"
+            )
         else:
             shared.append(places)
         start += len(places)

@@ -51,13 +51,12 @@ def windows(env, n_step, **env_args):
     """(place, goal, reward, next place, discount) of many draws."""
     settings = {"gamma": 0.5, "n_step": n_step, "warmup_steps": NEVER, "memory_size": 10}
     agent = fit(make_agent(env, env_args=env_args, **SMALL | settings), 16)
-    agent.training_loop.policy.totals.updates = 1
     ids = np.tile(np.arange(8, 12), 1000)  # the memory wraps within this episode
-    rows = agent.training_loop.learner.window(agent, agent.memory, ids)
+    rows = agent.memory.replayed(ids)
     obs, next_obs = (rows[name].reshape(len(ids), 2, -1) for name in ("obs", "next_obs"))
     obs, next_obs = (x.argmax(2) - 1 if env_args else x[:, :, 0] for x in (obs, next_obs))
     assert (obs[:, 1] == next_obs[:, 1]).all()
-    assert set(agent.memory.sample(200).reward) <= {-5, -6, -7, -8} or n_step > 1
+    assert set(agent.memory.step_ring.columns["reward"]) == {-5, -6, -7, -8}
     columns = *obs.T, rows["reward"], next_obs[:, 0], rows["discount"]
     return Counter(zip(*(column.tolist() for column in columns)))
 
@@ -106,6 +105,7 @@ class Curious(Walk):
         ("CartPole-v1", {}, "under achieved_goal and under desired_goal"),
         (lambda: type("Mute", (Walk,), {"compute_reward": None})(), {}, "compute_reward"),
         (Curious, {}, r"compute_reward reads info\['effort'\]"),
+        (type("Terse", (Walk,), {"compute_reward": lambda *_, a: 0}), {}, "must take .achieved"),
         (Walk, {"recurrent": True}, "stored states"),
         (Walk, {"algo": "pqn"}, "PQN replays none"),
         (Walk, {"clip_rewards": True}, "clip_rewards"),
@@ -122,3 +122,39 @@ def test_rewards_that_compute_reward_does_not_give_are_refused():
     env = gymnasium.wrappers.TransformReward(Walk(), lambda reward: reward / 10)
     with pytest.raises(InputError, match=r"a step earned -0\.8, but compute_reward gives -8"):
         fit(make_agent(env, **SMALL), 30)
+
+
+class Sparse(Ending):
+    """Its methods take only batches."""
+
+    def __init__(self, cost=0, prize=1, paid=None):
+        super().__init__()
+        self.cost, self.prize, self.paid = cost, prize, paid
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        if self.paid and self.place == 4:
+            return obs | {"desired_goal": 4}, self.paid, *rest
+        return obs, -self.cost, *rest
+
+    def compute_reward(self, achieved, desired, info):
+        return np.where((achieved == desired).all(axis=1), self.prize, -self.cost)
+
+
+@pytest.mark.parametrize("algo", ["dqn", "c51"])
+@pytest.mark.parametrize(("cost", "prize"), [(0, 1), (0.001, 1), (1, 30)])
+def test_a_prize_that_was_never_really_won_is_learnt_at_its_size(algo, cost, prize):
+    settings = SMALL | {"env_args": {"cost": cost, "prize": prize}, "batch_size": 32, "gamma": 0.5}
+    agent = fit(make_agent(Sparse, algo=algo, learn_every=1, lr=0.01, **settings), 1000)
+    q = agent.q_values({"achieved_goal": 2, "desired_goal": 3})
+    assert q == pytest.approx([prize] * 2, rel=0.2)
+
+
+def test_a_rare_prize_that_compute_reward_does_not_give_is_refused():
+    with pytest.raises(InputError, match="a step earned 100, but compute_reward gives 1 for"):
+        fit(make_agent(Sparse, env_args={"paid": 100}, **SMALL), 30)
+
+
+def test_a_sample_for_a_learn_of_ones_own_has_the_new_goals():
+    agent = fit(make_agent(Sparse, **SMALL), 16)
+    assert set(agent.memory.sample_batch(200)[0][:, 1]) == {1, 2, 3, 4, 9}

@@ -273,3 +273,41 @@ def test_a_particle_world_gets_its_preset_however_it_is_named():
         agent = fit(make_agent(env, algo="qmix", warmup_steps=20), 30)
         assert agent.settings.preset == "mpe" and agent.alg.mixer.state_dim == 54
     assert make_agent(Shifts).settings.preset == "default"
+
+
+def sloppy(change):
+    class Sloppy(Shifts):
+        def step(self, actions):
+            return change(self, *super().step(actions))
+
+    return Sloppy()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda env, obs, rewards, *rest: (obs, 1.0, *rest), "each a dict by agent"),
+        (lambda env, *result: result[:4], "each a dict by agent"),
+        (lambda env, obs, rewards, *rest: (obs, {"A": 1}, *rest), "the rewards have 'A'"),
+        (lambda env, obs, *rest: ({a: obs[a] for a in env.agents}, *rest), "c is truncated"),
+        (lambda env, *result: vars(env).update(state=[1]) or result, "state is a method"),
+        (lambda env, *result: vars(env).update(state=lambda: [1]) or result, "had 3 numbers"),
+    ],
+)
+def test_a_mistake_in_the_environment_is_named(change, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(make_agent(sloppy(change), algo="qmix"), 5)
+
+
+def test_a_terminated_agent_needs_no_last_observation():
+    def change(env, obs, rewards, terminated, *rest):
+        return {a: None if terminated[a] else obs[a] for a in obs}, rewards, terminated, *rest
+
+    assert fit(make_agent(sloppy(change)), 5).history.lengths == [5]
+
+
+def test_weights_are_refused_where_the_agents_come_in_another_order(tmp_path):
+    make_agent(Shifts).save(tmp_path / "weights.npz")
+    turned = make_agent(type("Turned", (Shifts,), {"possible_agents": ["c", "a", "b"]}))
+    with pytest.raises(InputError, match=r"\[c\], \[a\], \[b\], and not \[a\]"):
+        turned.restore(tmp_path / "weights.npz")

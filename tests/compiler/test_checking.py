@@ -9,7 +9,7 @@ import pytest
 from algorithms.support import assert_close, on_both_backends, random_batch, small_mlp
 from paddle import nn
 
-from parl_dqn import DQN
+from parl_dqn import DQN, Candidates
 from parl_dqn._common.means import Means
 from parl_dqn.compiler.graph import FUNCTIONS
 
@@ -113,3 +113,24 @@ def test_a_model_that_takes_only_some_inputs_is_still_compiled():
         assert_acts_as_paddle(alg, np.float32([[101], [100]] * 20))
     (((_, plan),),) = alg.update_backend._forward._traces._kept.values()
     assert plan.trusted
+
+
+def test_a_gradient_that_is_only_rounding_is_no_difference():
+    """With dueling, that of the advantages' last bias is 0."""
+
+    class InNumPy(DQN):
+        def td_target(self, batch):
+            return paddle.to_tensor(np.fmin(super().td_target(batch).numpy(), 9))
+
+    paddle.seed(0)
+    alg = InNumPy(Candidates((30, 2), 30, dueling=True))
+    alg.learn(**random_batch(256, (60,), 30))
+    assert alg.update_backend.describe().startswith("fused (networks only")
+
+
+def test_a_class_can_ask_for_paddle():
+    class Debugged(DQN):
+        wanted_backend = "paddle"
+
+    assert Debugged(small_mlp()).backend == "paddle"
+    assert Debugged(small_mlp(), backend="fused").backend == "fused"

@@ -125,3 +125,6 @@ def test_what_does_not_fit_is_refused(tmp_path):
     wider = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -5, 5)
     with pytest.raises(InputError, match="spaces differ"):
         make_agent("Pendulum-v1", action_bins=3).evaluate(wider)
+    make_agent("Pendulum-v1", action_bins=3).save(tmp_path / "weights.npz")
+    with pytest.raises(InputError, match=r"the bounds \[\[-5.0\], \[5.0\]\], and not"):
+        make_agent(wider, action_bins=3).restore(tmp_path / "weights.npz")

@@ -92,6 +92,7 @@ def test_it_learns_with_four_offers_and_plays_with_eight(settings, tmp_path):
         (lambda: make_agent("CartPole-v1", model="candidates"), "a row for each of the 2 actions"),
         (lambda: make_agent(Offers, model="candidates", recurrent=True), "cannot be recurrent"),
         (lambda: make_agent(Offers, model="candidates", hidden=8), "two or more hidden sizes"),
+        (lambda: Candidates({"rows": (3, 2), "due": (3,)}, 3), r"obs.'due'. has as many numbers"),
         (lambda: Dueling(Candidates((3, 2), 3)), "dueling=True"),
         (lambda: DQNAgent(DQN(Candidates((4, 2), 4)), Offers()), "built for other shapes"),
         (lambda: make_agent("CartPole-v1", model=Scorer), "the observations are not a Dict"),
@@ -100,6 +101,14 @@ def test_it_learns_with_four_offers_and_plays_with_eight(settings, tmp_path):
 def test_what_does_not_fit_is_refused(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+def test_a_table_of_bytes_is_no_image():
+    table = spaces.Box(0, 255, (4, 2), np.uint8)
+    env = gymnasium.wrappers.TransformObservation(
+        Offers(), lambda x: np.uint8(x["offers"] // 50), table
+    )
+    assert fit(make_agent(env, **SMALL), 60).alg.updates
 
 
 class Scorer(Model):

@@ -14,7 +14,7 @@ import numpy as np
 import paddle
 import pytest
 from run_support import cli, rows, summary, weights
-from samples import agents, clipped, own_envs, transitions
+from samples import agents, applied, clipped, own_envs, transitions
 from samples.arguments import ARGUMENTS
 from samples.write import FRAMES_OBS, RUN_OBS, frames_agent, q_values
 
@@ -308,3 +308,12 @@ def test_clipped_rewards_that_waited_in_version_2_keep_their_zeros():
     assert len(set(time[waited, 0])) == 10
     expected = np.sign(clipped.REWARDS)[time[waited, 0].astype(int) % 7]
     np.testing.assert_array_equal(reward[waited], expected)
+
+
+@pytest.mark.parametrize("name", applied.TASKS)
+def test_a_checkpoint_with_candidates_goals_bins_or_a_team_goes_on_as_it_did(name):
+    if name == "team":
+        pytest.importorskip("pettingzoo")
+    (agent := applied.build(name)).load_checkpoint(V3 / f"applied/{name}.npz")
+    facts = json.loads((V3 / "applied/facts.json").read_text())
+    assert applied.what_follows(agent) == pytest.approx(facts[name], rel=1e-3, abs=1e-4)
