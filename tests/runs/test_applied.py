@@ -42,8 +42,9 @@ def task(request):
 
 def test_a_resume_is_exact(task, tmp_path):
     fit(first := make_agent(**task), 83).save_checkpoint(tmp_path / "saved.npz")
+    unbroken = whole_state(fit(first, 67))
     (second := make_agent(**task)).load_checkpoint(tmp_path / "saved.npz")
-    np.testing.assert_equal(whole_state(fit(second, 67)), whole_state(fit(first, 67)))
+    np.testing.assert_equal(whole_state(fit(second, 67)), unbroken)
     assert second.alg.update_backend.describe() == "fused" and second.alg.updates == 41
 
 
