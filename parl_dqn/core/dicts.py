@@ -38,8 +38,5 @@ def taking_flat(forward: Callable[..., Any]) -> Callable[..., Any]:
 
     if stands_in_for(forward):
         return forward
-    in_place_of(forward, flat_forward)
-    # An export finds a function's source by these, and must find the wrapper's.
-    del vars(flat_forward)["__wrapped__"]
-    flat_forward.__name__, flat_forward.__module__ = "flat_forward", __name__
-    return flat_forward
+    del in_place_of(forward, flat_forward).__wrapped__  # or an export would skip the wrapper
+    return paddle.jit.not_to_static(flat_forward)  # Paddle 2 cannot rewrite a closure

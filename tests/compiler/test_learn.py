@@ -560,9 +560,11 @@ def test_an_error_from_a_tensors_value_comes_before_the_step(setbacks):
 def test_to_static_takes_a_layer_that_calls_predict(kind, whole):
     class Acting(nn.Layer):
         def forward(self, obs):
-            return alg.predict(obs) + 1
+            return self.alg.predict(obs) + 1
 
-    alg, static = kind(small_mlp()), paddle.jit.to_static(Acting(), full_graph=whole)
+    layer = Acting()
+    alg = layer.alg = kind(small_mlp())
+    static = paddle.jit.to_static(layer, full_graph=whole)
     for obs in batch_of(0)[::3]:
         assert_close(static(obs).numpy(), alg.predict(obs).numpy() + 1)
 
