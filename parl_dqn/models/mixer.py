@@ -24,7 +24,7 @@ class Mixer(Model):
         super().__init__()
         self.agents, self.size = whole_number("agents", agents), whole_number("mixer_size", size)
         self.state_dim = whole_number("state_dim", state_dim)
-        # The paper's have no LayerNorm, and diverge where episodes end only by a time limit.
+        # The paper's have no LayerNorm, and soon diverge where episodes end only by a time limit.
         from_state = partial(stream, [state_dim, _HYPER_SIZE], noisy=False, layer_norm=True)
         self.first_weights_of, self.first_bias_of = from_state(agents * size), from_state(size)
         self.last_weights_of, self.last_bias_of = from_state(size), from_state(1)
