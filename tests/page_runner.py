@@ -117,7 +117,7 @@ def run_command(line):
         line = re.sub(r"my_file:\S+ --algo \S+ --actors \d+", "CartPole-v1 --actors 1", line)
         line = line.replace("HEAD:6379", "local")
     if not line.startswith(tuple(ELSEWHERE)):
-        program, *words = shlex.split(re.sub(r" --seeds \S+", "", line), comments=True)
+        program, *words = shlex.split(re.sub(r" --seeds( [^-\s]\S*)+", "", line), comments=True)
         {"parl-dqn": parl_dqn, "python": python, "pip": pip, "visualdl": visualdl}[program](*words)
 
 

@@ -16,7 +16,7 @@ OBS = np.zeros(1)
 @pytest.mark.parametrize(
     ("sizes", "env_id", "options", "message"),
     [
-        ((3, 2), "Pendulum-v1", {}, "MultiBinary action space.*DiscretizeAction"),
+        ((3, 2), "Pendulum-v1", {}, "is continuous; set action_bins"),
         ((5, 2), "CartPole-v1", {}, "obs_dim=4"),
         ((4, 3), "CartPole-v1", {}, "act_dim=2"),
         ((4, 2), "CartPole-v1", {"memory": ReplayMemory(9, 5)}, r"shape \(5,\)"),

@@ -238,7 +238,11 @@ def test_what_is_made_in_training_comes_back_with_its_types_and_its_sharing(part
 @pytest.mark.parametrize("replay", ["proportional", "rank"])
 def test_built_in_parts_name_all_their_attributes(algo, replay):
     options = {} if algo == "pqn" else {"replay": replay, "warmup_steps": 12}
-    loop = (agent := fit(make_agent(Prices, algo=algo, hidden=8, **options), 20)).training_loop
+    env = Prices
+    if algo in ("vdn", "qmix"):
+        pytest.importorskip("pettingzoo")
+        from toy_teams import Shifts as env
+    loop = (agent := fit(make_agent(env, algo=algo, hidden=8, **options), 20)).training_loop
     assert user_state(agent, loop.configs) == {}
 
 
