@@ -14,7 +14,7 @@ from parl_dqn._paddle.private import accumulators_of
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.core.algorithm import models_of, optimizers_of
 from parl_dqn.env.spaces import ObservationEncoder, is_image
-from parl_dqn.env.statistics import Moments, pooled
+from parl_dqn.env.statistics import Moments, with_samples
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.memory.record import Rows
 from parl_dqn.memory.teams import observations_in
@@ -184,8 +184,10 @@ def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
         return ids.stop
     moments, new = Moments(*own.moments()), np.arange(max(seen, ids.start), ids.stop)
     for block in np.array_split(new, max(len(new) // _NEW_OBSERVATIONS, 1)) if len(new) else ():
-        obs = _without_outliers(observations_in(memory.windows_at(block)), moments)
-        moments = pooled([moments, Moments(obs.mean(0, float), obs.var(0, float), len(obs))])
+        obs = observations_in(memory.windows_at(block))
+        if goals := memory.goals:  # most replayed goals are achieved ones, which may vary far more
+            obs[block % 5 > 0, goals.desired] = obs[block % 5 > 0, goals.achieved]
+        moments = with_samples(moments, _without_outliers(obs, moments))
     for layer in map(statistics_of, models_of(alg).values()):
         # A Normalized target keeps those that its weights go with, once it has any. A trunk's are
         # there unasked, and a user's own sync may not know of them.

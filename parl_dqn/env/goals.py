@@ -36,20 +36,21 @@ class EnvGoals:
         self.achieved = slice(achieved, achieved + size)
         self.desired = slice(desired, desired + size)
         self._takes_batches: dict[str, bool] = {}
-        owner = self._owner_of("compute_reward")
-        if owner is None:
-            raise InputError(
-                f"hindsight needs the environment's compute_reward({_ACHIEVED}, {_DESIRED}, info)"
-            )
+        owner = self._owner_of("compute_reward") or task.env
         own = getattr(owner.observation_space, "spaces", {})
         if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
             raise InputError("history or a wrapper changes the goals that compute_reward takes")
-        for name in (name for name in _METHODS if self._owner_of(name) is not None):
-            _try(name, getattr(self._owner_of(name), name), copy.deepcopy(other).sample())
+        goal = copy.deepcopy(other).sample()
+        has_reward, self.tells_ends = (_is_written(n, self._owner_of(n), goal) for n in _METHODS)
+        if not has_reward:
+            raise InputError(
+                f"hindsight needs the environment's compute_reward({_ACHIEVED}, {_DESIRED}, info)"
+            )
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
-        reward, ends = (self._ask(n, *goals) for n in _METHODS)
+        reward = self._ask("compute_reward", *goals)
+        ends = self._ask("compute_terminated", *goals) if self.tells_ends else 0 * reward
         return reward, ends != 0
 
     def require_same_rewards(self, next_obs: np.ndarray, stored: np.ndarray) -> None:
@@ -76,19 +77,12 @@ class EnvGoals:
 
     def _ask(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """For all at once, if that gave the same the first time. Many take only one goal."""
-        if (owner := self._owner_of(name)) is None:
-            return np.zeros(len(achieved))
-        method, infos = getattr(owner, name), np.array([{} for _ in achieved])
+        method, infos = getattr(self._owner_of(name), name), np.array([{} for _ in achieved])
         batch = achieved, desired, infos
-        try:
-            if self._takes_batches.get(name):
-                answers = _numbers(name, method(*batch))
-            else:
-                answers = _numbers(name, [_answer(method, *one) for one in zip(*batch)])
-        except NotImplementedError:
-            if name == _METHODS[0]:
-                raise
-            return np.zeros(len(infos))
+        if self._takes_batches.get(name):
+            answers = _numbers(name, method(*batch))
+        else:
+            answers = _numbers(name, [_answer(method, *one) for one in zip(*batch)])
         if len(answers) != len(infos):
             raise InputError(f"{name} must give one number for a goal")
         if name not in self._takes_batches and answers.min() < answers.max():
@@ -97,8 +91,10 @@ class EnvGoals:
         return answers
 
 
-def _try(name: str, method: Callable[..., Any], goal: Any) -> None:
-    """So that a method which hindsight cannot call is refused before any step is taken."""
+def _is_written(name: str, owner: Any, goal: Any) -> bool:
+    """A method which hindsight cannot call is refused, before any step is taken."""
+    if (method := getattr(owner, name, None)) is None:
+        return False
     try:
         inspect.signature(method).bind(goal, goal, {})
     except TypeError:
@@ -106,12 +102,15 @@ def _try(name: str, method: Callable[..., Any], goal: Any) -> None:
     try:
         with global_streams_kept():
             method(goal, goal, {})
+    except NotImplementedError:  # as in the base class of Gymnasium-Robotics
+        return False
     except KeyError as error:
         raise InputError(
             f"{name} reads info[{error}], which is not replayed; put it into the goals"
         ) from error
     except Exception:  # it need not take a made-up goal
         pass
+    return True
 
 
 def _answer(method: Callable[..., Any], achieved: Any, desired: Any, info: Any) -> np.ndarray:

@@ -30,6 +30,10 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     return Moments(mean, var, samples)
 
 
+def with_samples(moments: Moments, rows: np.ndarray) -> Moments:
+    return pooled([moments, Moments(rows.mean(0, float), rows.var(0, float), len(rows))])
+
+
 def offers_state(layer: Any) -> bool:
     return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")
 

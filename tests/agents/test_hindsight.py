@@ -4,6 +4,7 @@ from collections import Counter
 
 import gymnasium
 import numpy as np
+import paddle
 import pytest
 from agents.support import NEVER, fit
 from gymnasium import spaces
@@ -82,6 +83,54 @@ def test_a_longer_return_is_summed_for_the_new_goal_and_ends_where_that_does(env
             ends = env is Ending and stop == goal
             expected.add((place, goal, reward, stop, 0 if ends else 0.5 ** (stop - place)))
     assert set(windows(env, 3)) == expected
+
+
+class Arriving(Walk):
+    """Each third episode has the goal 2, which it reaches. There is no `compute_terminated`."""
+
+    episodes = 0
+
+    def __init__(self, ends):
+        super().__init__()
+        self.ends = ends
+
+    def reset(self, **options):
+        self.episodes += 1
+        return super().reset(**options)
+
+    def step(self, action):
+        obs, _, _, *rest = super().step(action)
+        there = self.place == obs["desired_goal"]
+        return obs, 0.3 * there, there and self.ends, *rest
+
+    def shown(self):
+        return {"achieved_goal": self.place, "desired_goal": 9 if self.episodes % 3 else 2}
+
+    def compute_reward(self, achieved, desired, info):
+        return 0.3 * (achieved == desired)
+
+
+class Abstract(Arriving):
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(("env", "ends"), [(Arriving, True), (Arriving, False), (Abstract, True)])
+def test_without_compute_terminated_a_new_goal_ends_an_episode_if_the_real_ones_do(env, ends):
+    agent = fit(make_agent(env, env_args={"ends": ends}, **SMALL | {"warmup_steps": NEVER}), 30)
+    _, _, reward, _, terminal = agent.memory.sample_batch(300)
+    assert 100 < (reward > 0).sum() < 200
+    np.testing.assert_equal(terminal, (reward > 0) & ends)
+
+
+def test_new_goals_are_told_apart_where_the_real_ones_barely_vary():
+    class Precise(Walk):
+        def shown(self):
+            return {"achieved_goal": self.place, "desired_goal": 9 - 1e-4 * self.place}
+
+    agent = fit(make_agent(Precise, **SMALL), 40)
+    seen = agent.alg.model.trunk.scaled(paddle.to_tensor([[0.0, 1.0], [0.0, 2.0]])).numpy()
+    assert 0.1 < seen[1, 1] - seen[0, 1] < 1
 
 
 def test_it_flips_bits_that_plain_replay_does_not():
