@@ -13,7 +13,7 @@ from parl_dqn.agents.overrides import Overrides
 from parl_dqn.agents.policy import ExploringPolicy
 from parl_dqn.agents.scales import Scales
 from parl_dqn.agents.storages import storage_for
-from parl_dqn.agents.teams import join_team
+from parl_dqn.agents.teams import join_team, require_learnable_rewards
 from parl_dqn.algorithms import VDN
 from parl_dqn.core import Algorithm
 from parl_dqn.datasets.dataset import require_one_array
@@ -111,6 +111,8 @@ class Learner:
 
     def keep(self, agent: Any, rows: Rows, queue: StepQueue) -> None:
         """Stores steps that `agent.steps` already counts."""
+        if self.task.agents:
+            require_learnable_rewards(agent.alg, rows)
         for name in rows.keys() & {"reward", "agent_rewards"} if agent.clip_rewards else ():
             np.sign(rows[name], rows[name])
         if agent.terminal_on_life_loss and "life_lost" in rows:

@@ -7,6 +7,8 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms import QMIX, VDN
 from parl_dqn.env.task import Task
 from parl_dqn.env.team_spaces import TeamEncoder
+from parl_dqn.memory.record import Rows
+from parl_dqn.settings.algorithm_presets import learns_from
 
 
 def team_arguments(kind: type, task: Task) -> dict[str, int]:
@@ -32,5 +34,17 @@ def join_team(alg: Any, task: Task) -> None:
         raise InputError(f"{type(alg).__name__} mixes the values of one gamma, so no horizons")
     if task.agents and task.remote_source:
         raise InputError("actors cannot play a team; give it num_envs")
-    if task.agents and getattr(alg, "learns_from", "replay") != "replay":
+    if task.agents and learns_from(type(alg)) != "replay":
         raise InputError("a team learns from a replay memory, and PQN has none")
+
+
+def require_learnable_rewards(alg: Any, rows: Rows) -> None:
+    """An independent learner's return ends where it leaves."""
+    if (
+        not isinstance(alg, VDN)
+        and rows["agent_rewards"][~(rows["present"] | rows["next_present"])].any()
+    ):
+        raise InputError(
+            "an agent is paid while it is not in env.agents, which it cannot learn from by itself; "
+            "use algo vdn or qmix, or keep it among the agents until its last reward"
+        )

@@ -227,6 +227,11 @@ class ReplayMemory:
         Args:
             batch_size: How many transitions to draw, with replacement.
         """
+        if "agent_rewards" in self.step_ring.columns:
+            raise InputError(
+                "a team's steps have a reward for each agent, which a sample has no place for; "
+                "learn from them by DQNAgent.learn"
+            )
         with self.ring_lock:
             ids, weight = self.draw_ids(batch_size)
             return as_sample(self.replayed(ids) | {"weight": weight}, ids)

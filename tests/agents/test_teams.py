@@ -262,6 +262,8 @@ def test_what_makes_no_sense_is_refused_before_anything_is_written(env, settings
 def test_what_has_no_place_for_each_agents_reward_is_refused():
     with pytest.raises(InputError, match="each agent's own reward"):
         DQNAgent(DQN(MLP(8, 3)), Shifts(), memory=Sampling(10))
+    with pytest.raises(InputError, match="a reward for each agent"):
+        fit(make_agent(Shifts), 5).memory.sample(2)
     obs, _ = Shifts().reset()
     with pytest.raises(InputError, match="train a team with fit"):
         make_agent(Shifts).observe(obs, {"a": 2, "b": 2}, 0, obs, False, False)
@@ -297,6 +299,16 @@ def sloppy(change):
 def test_a_mistake_in_the_environment_is_named(change, cause):
     with pytest.raises(InputError, match=cause):
         fit(make_agent(sloppy(change), algo="qmix"), 5)
+
+
+def test_a_reward_for_an_agent_that_has_left_is_learnt_by_the_team_or_refused():
+    def change(env, obs, rewards, *rest):
+        return obs, {"a": 30 * (env.time == 5)}, *rest
+
+    memory = fit(make_agent(sloppy(change), algo="vdn"), 5).memory
+    assert memory.replayed(np.arange(5))["reward"].tolist() == [0, 0, 0, 0, 10]
+    with pytest.raises(InputError, match=r"an agent is paid while it is not in env\.agents"):
+        fit(make_agent(sloppy(change)), 5)
 
 
 def test_a_terminated_agent_needs_no_last_observation():
