@@ -1,6 +1,8 @@
-"""Keys of a step's `info` that are ours."""
+"""Keys of a step's `info`."""
 
-PREFIX = "parl_dqn."
+ACTION_MASK = "action_mask"  # also of an observation
+
+PREFIX = "parl_dqn."  # of those that are ours
 OPPONENT_NEXT = "parl_dqn.opponent_next"  # in a game: whether the observation is the other player's
 
 # In a team. memory/record.py says what each one is.

@@ -1,6 +1,5 @@
 """An agent's weights, with what gives them their meaning: the scales of rewards and of inputs."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +18,7 @@ from parl_dqn.models.joined import require_joined_weights
 from parl_dqn.models.recurrent import head_of
 from parl_dqn.settings.layout import KEY as LAYERS
 from parl_dqn.settings.layout import layout_of
+from parl_dqn.state.weights_file import table_as_array, table_in
 
 REWARD_SCALE = f"{NOT_A_WEIGHT}reward_scale"
 _TASK = f"{NOT_A_WEIGHT}task"
@@ -32,9 +32,9 @@ def weights_of(loop: Loop) -> dict[str, np.ndarray]:
         weights[REWARD_SCALE] = np.array(loop.learner.scales.reward_scale)
     weights.update(zip(_MOMENTS, map(np.array, loop.task.statistics.observations() or ())))
     if facts := loop.task.facts():
-        weights[_TASK] = np.frombuffer(json.dumps(facts).encode(), np.uint8).copy()
+        weights[_TASK] = table_as_array(facts)
     if layers := layout_of(loop.agent.settings):
-        weights[LAYERS] = np.frombuffer(json.dumps(layers).encode(), np.uint8).copy()
+        weights[LAYERS] = table_as_array(layers)
     if isinstance(alg := loop.agent.alg, C51) and alg.open_ends:
         weights[_RANGE] = np.array([alg.v_min, alg.v_max])
     return weights
@@ -64,14 +64,7 @@ def _follow_choice(alg: Any) -> None:
 
 
 def task_facts_in(weights: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return (
-            dict(json.loads(np.asarray(weights[_TASK], np.uint8).tobytes()))
-            if _TASK in weights
-            else {}
-        )
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{_TASK} is damaged: {error}") from None
+    return table_in(weights, _TASK)
 
 
 def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.make import is_env_object
 from parl_dqn.env.recipe import Recipe
 from parl_dqn.env.task import NoEnv, Task
+from parl_dqn.settings.algorithm_presets import learns_from
 from parl_dqn.settings.schema import Settings, names_with, values_of
 from parl_dqn.settings.stored import at_hand
 
@@ -45,7 +46,7 @@ def build_agent(
         require_batches_fit(settings, alg, encoder_for(alg.model, task.model_space))
         options = values_of(settings, *names_with("owner", "agent"))
         options["dataset"] = dataset
-        if getattr(kind, "learns_from", "replay") == "replay":
+        if learns_from(kind) == "replay":
             options["sampler"] = build_sampler(settings, alg)
         else:
             options = {n: v for n, v in options.items() if n not in names_with("needs", "replay")}

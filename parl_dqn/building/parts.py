@@ -93,7 +93,7 @@ def _algorithm(kind: type, settings: Settings, model: Any, of_team: dict[str, in
     left_out |= {"loss"} if issubclass(kind, Distributional) else set()
     left_out |= {"adam_epsilon"} if settings.adam_epsilon == DEFAULTS.adam_epsilon else set()
     left_out |= set() if issubclass(kind, algorithms.C51) else set(names_with("needs", "c51"))
-    if getattr(kind, "learns_from", "replay") != "rollouts":
+    if learns_from(kind) != "rollouts":
         left_out |= set(names_with("needs", "rollouts"))
     offered = {name: value for name, value in offered.items() if name not in left_out}
     if settings.lr_end is not None:

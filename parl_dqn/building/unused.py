@@ -15,6 +15,7 @@ from parl_dqn.env.make import is_atari
 from parl_dqn.models import Candidates
 from parl_dqn.models.normalized import Normalized, network_of
 from parl_dqn.models.recurrent import Recurrent, head_of, state_size_of
+from parl_dqn.settings.algorithm_presets import learns_from
 from parl_dqn.settings.presets import usual_values
 from parl_dqn.settings.schema import PARTS, Settings, declared, names_with
 from parl_dqn.settings.user_classes import find_class
@@ -49,7 +50,7 @@ def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]
 def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tuple[str, str]]:
     """By the names that the settings' declarations have for them."""
     alg, model = agent.alg, agent.alg.model
-    on_rollouts = getattr(alg, "learns_from", "replay") == "rollouts"
+    on_rollouts = learns_from(type(alg)) == "rollouts"
     has_schedule = settings.lr_end is not None or agent.memory.sampler.prioritized
     convolves = any(isinstance(layer, paddle.nn.Conv2D) for layer in model.sublayers())
     for need, met, cause in (

@@ -10,11 +10,11 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import PathLike
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.datasets.dataset import NEXT_MASKS, Dataset, Row
 from parl_dqn.datasets.npz import NpzDataset
 from parl_dqn.env.actions import Actions
-from parl_dqn.env.masks import KEY
-from parl_dqn.env.mixed_actions import actions_of
+from parl_dqn.env.mixed_actions import has_same_actions
 
 
 def read_dataset(source: "PathLike | Dataset") -> Dataset:
@@ -64,7 +64,7 @@ class _MinariDataset(Dataset):
         return self._data.observation_space, self._data.action_space
 
     def require_actions(self, actions: Actions) -> None:
-        if actions_of(own := self._data.action_space, actions.bins or 2).kind() != actions.kind():
+        if not has_same_actions(own := self._data.action_space, actions):
             raise InputError(
                 f"{self.name} does not fit the environment: its actions are {own}, not "
                 f"{actions.space}"
@@ -85,7 +85,7 @@ class _MinariDataset(Dataset):
                             f"{self.name}: episode {episode.id} has {steps} rewards but {count} "
                             f"{name}; each step has one, and the first observation comes before"
                         )
-                if len(masks := (episode.infos or {}).get(KEY, ())) == steps + 1:
+                if len(masks := (episode.infos or {}).get(ACTION_MASK, ())) == steps + 1:
                     columns[NEXT_MASKS] = masks[1:]
                 for step, values in enumerate(zip(*columns.values()), 1):
                     row = dict(zip(columns, values))

@@ -15,9 +15,10 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from parl_dqn._common.errors import InputError, import_extra
 from parl_dqn._common.files import atomic_write
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn._common.secrets import hide_secrets, without_secrets
 from parl_dqn.datasets.dataset import NEXT_MASKS, require_one_array
-from parl_dqn.env.masks import KEY, MaskFinder
+from parl_dqn.env.masks import MaskFinder
 from parl_dqn.env.mixed_actions import actions_of
 
 
@@ -134,7 +135,7 @@ def _write_minari(folder: Path, log: Logging, metadata: dict[str, Any]) -> None:
             observations=concatenate(
                 space, episode.observations, empty(space, len(episode.observations))
             ),
-            infos={KEY: np.array(episode.masks)} if log.has_masks else {},
+            infos={ACTION_MASK: np.array(episode.masks)} if log.has_masks else {},
             **episode.columns(),
         )
         for episode in log.episodes

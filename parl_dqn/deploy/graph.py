@@ -14,11 +14,12 @@ from gymnasium.spaces import flatdim
 from gymnasium.vector import VectorObservationWrapper
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn._paddle.private import with_named_outputs
 from parl_dqn.agents.policy import Policy
 from parl_dqn.core import Algorithm
 from parl_dqn.env.layers import layers_of, single_env_in
-from parl_dqn.env.masks import KEY, holds_mask
+from parl_dqn.env.masks import holds_mask
 from parl_dqn.env.mixed_actions import JoinedActions
 from parl_dqn.env.spaces import ObservationEncoder
 from parl_dqn.env.task import Task
@@ -77,9 +78,9 @@ def mask_place(policy: Policy) -> list[int]:
     if isinstance(policy.actions, JoinedActions):  # whose mask is in another order, or has gaps
         return places
     for path, start, leaf in policy.encoder.parts():
-        if path[:1] == (KEY,) and holds_mask(policy.encoder.space, policy.actions.space):
+        if path[:1] == (ACTION_MASK,) and holds_mask(policy.encoder.space, policy.actions.space):
             stop, width = start + flatdim(leaf), flatdim(leaf) // math.prod(leaf.shape)
-            count = policy.actions.count if path == (KEY,) else leaf.shape[-1]
+            count = policy.actions.count if path == (ACTION_MASK,) else leaf.shape[-1]
             places += range(stop - width * count + width - 1, stop, width)  # it may be one-hot
     return places
 

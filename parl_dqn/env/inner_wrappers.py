@@ -7,8 +7,9 @@ import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import DelayObservation, FrameStackObservation
 
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.env.layers import is_users_layer, layers_of
-from parl_dqn.env.masks import KEY, holds_mask
+from parl_dqn.env.masks import holds_mask
 
 
 def add_inner_wrappers(env: Any) -> Any:
@@ -52,8 +53,8 @@ class _MaskInInfo(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def reset(self, **options: Any) -> Any:
         obs, info = self.env.reset(**options)
-        return obs, {KEY: copy.deepcopy(obs[KEY]), **(info or {})}
+        return obs, {ACTION_MASK: copy.deepcopy(obs[ACTION_MASK]), **(info or {})}
 
     def step(self, action: Any) -> Any:
         obs, *rest, info = self.env.step(action)
-        return obs, *rest, {KEY: copy.deepcopy(obs[KEY]), **(info or {})}
+        return obs, *rest, {ACTION_MASK: copy.deepcopy(obs[ACTION_MASK]), **(info or {})}

@@ -9,16 +9,17 @@ from gymnasium import ActionWrapper, spaces
 from gymnasium.vector import SyncVectorEnv, VectorActionWrapper, VectorEnv
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.env.layers import is_users_layer, layers_of, workers_have
 from parl_dqn.env.make import spaces_of
 from parl_dqn.env.team_spaces import ByAgent, one_of_team
 
-KEY, _METHOD = "action_mask", "action_masks"
+_METHOD = "action_masks"
 _MASK_SPACES = spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete
 
 
 def holds_mask(observations: spaces.Space, actions: Any) -> bool:
-    part = observations.spaces.get(KEY) if isinstance(observations, spaces.Dict) else None
+    part = observations.spaces.get(ACTION_MASK) if isinstance(observations, spaces.Dict) else None
     if parts := _parts(part, actions):
         sizes = [own.shape[-1:] if isinstance(own, _MASK_SPACES) else () for own in parts.values()]
         return all(sizes) and sum(size for (size,) in sizes) == _count(actions)
@@ -41,7 +42,7 @@ class MaskFinder:
         self._mapper = _mapper_of_actions(env)
         self._by_agent, own = isinstance(observations, ByAgent), one_of_team(observations)
         self._in_obs = self._mapper is None and holds_mask(own, one_of_team(actions))
-        parts = _parts(self._in_obs and own[KEY], actions)
+        parts = _parts(self._in_obs and own[ACTION_MASK], actions)
         self._parts = {key: part.shape[-1] for key, part in parts.items()}
         self.beyond_info = self._in_obs or self._owner is not None
         if self.beyond_info:
@@ -49,8 +50,9 @@ class MaskFinder:
         if any(map(_has_method, layers_of(env))) or (self._mapper and _has_key(observations)):
             raise self._for_other_actions()
         if _has_key(observations):
+            part = observations[ACTION_MASK]  # type: ignore[index]
             raise InputError(
-                f'obs["{KEY}"] is {observations[KEY]}, but a mask has an entry for each of the '  # type: ignore[index]
+                f'obs["{ACTION_MASK}"] is {part}, but a mask has an entry for each of the '
                 f"{self._count} actions"
             )
 
@@ -72,12 +74,12 @@ class MaskFinder:
     def in_observation(self, obs: Any) -> Any:
         """Of a stack of observations, the newest one's."""
         if self._in_obs and self._by_agent:
-            return {agent: own[KEY] for agent, own in obs.items()}
-        return self._newest(obs[KEY], 1)[0] if self._in_obs else None
+            return {agent: own[ACTION_MASK] for agent, own in obs.items()}
+        return self._newest(obs[ACTION_MASK], 1)[0] if self._in_obs else None
 
     def find(self, obs: Any, info: Any, terminal: bool = False) -> Any:
         """For one environment. A finished game is not asked, as it may have no answer."""
-        mask = self.in_info(info.get(KEY))
+        mask = self.in_info(info.get(ACTION_MASK))
         if mask is not None or not self.beyond_info or terminal:
             return mask
         return self.in_observation(obs) if self._in_obs else getattr(self._owner, _METHOD)()
@@ -85,8 +87,8 @@ class MaskFinder:
     def find_all(self, obs: Any) -> Any:
         """[N, A], for a vector environment that has them `beyond_info`."""
         if self._in_obs:
-            first = obs[KEY][next(iter(self._parts))] if self._parts else obs[KEY]
-            return self._newest(obs[KEY], len(first))
+            first = obs[ACTION_MASK][next(iter(self._parts))] if self._parts else obs[ACTION_MASK]
+            return self._newest(obs[ACTION_MASK], len(first))
         owner: Any = self._owner
         return getattr(owner, _METHOD)() if hasattr(owner, _METHOD) else owner.call(_METHOD)
 
@@ -130,7 +132,7 @@ def _has_method(layer: Any) -> bool:
 
 
 def _has_key(space: Any) -> bool:
-    return isinstance(space, spaces.Dict) and KEY in space.spaces
+    return isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces
 
 
 def _mapper_of_actions(env: Any) -> Any:

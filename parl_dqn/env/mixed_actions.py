@@ -30,6 +30,11 @@ def actions_of(space: spaces.Space, bins: int | None = _FINE) -> Actions:
     )
 
 
+def has_same_actions(space: spaces.Space, actions: Actions) -> bool:
+    """Where `actions` has no bins, any will do to tell a Box from them."""
+    return actions_of(space, actions.bins or 2).kind() == actions.kind()
+
+
 def _in_one_line(space: spaces.Space) -> str:
     return " ".join(str(space).split())
 

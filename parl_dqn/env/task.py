@@ -8,13 +8,14 @@ import gymnasium
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from parl_dqn._common.errors import InputError
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.env.first_look import first_info
 from parl_dqn.env.games import is_game
 from parl_dqn.env.inner_wrappers import add_inner_wrappers
 from parl_dqn.env.layers import layers_of, single_env_in
 from parl_dqn.env.make import id_of, is_atari_vector, is_env_object, spaces_of
-from parl_dqn.env.masks import KEY, MaskFinder
-from parl_dqn.env.mixed_actions import actions_of
+from parl_dqn.env.masks import MaskFinder
+from parl_dqn.env.mixed_actions import actions_of, has_same_actions
 from parl_dqn.env.named import env_from, make_named
 from parl_dqn.env.recipe import Recipe
 from parl_dqn.env.space_facts import facts_of, moved_actions, moved_parts
@@ -67,7 +68,7 @@ class Task:
             task = cls(recipe.make(infos.append), recipe)
         else:
             task = cls(recipe.make_several(envs, infos.append), recipe)
-        task.has_masks |= any(info.get(KEY) is not None for info in infos)
+        task.has_masks |= any(info.get(ACTION_MASK) is not None for info in infos)
         return task
 
     def _take(self, given: Any) -> None:
@@ -115,7 +116,7 @@ class Task:
     def look_for_masks(self) -> None:
         """For an agent that learns before it has taken a step. A recipe has looked already."""
         if self.recipe is None:
-            self.has_masks |= first_info(self.env).get(KEY) is not None
+            self.has_masks |= first_info(self.env).get(ACTION_MASK) is not None
 
     def replace_env(self, given: Any) -> None:
         """The new one's wrappers go on from the old one's statistics."""
@@ -173,9 +174,7 @@ class Task:
             same = same and not moved_parts(facts_of(own), facts_of(space))
         if len(self.encoder.shape) == 3:  # only uint8 images are scaled
             same = same and (space.dtype == "uint8") == (own.dtype == "uint8")
-        if not (
-            same and actions_of(action_space, self.actions.bins or 2).kind() == self.actions.kind()
-        ):
+        if not (same and has_same_actions(action_space, self.actions)):
             raise InputError(f"the {what}'s spaces differ from the training one's")
 
     def require_unchanged(self, env: Any) -> None:

@@ -15,7 +15,6 @@ from parl_dqn._common.errors import InputError
 from parl_dqn.env.layers import layers_of
 from parl_dqn.env.team_spaces import ByAgent, one_of_team
 
-_MASK = "action_mask"
 _RESULTS = {
     "reset": ("observations", "infos"),
     "step": ("observations", "rewards", "terminations", "truncations", "infos"),
@@ -144,9 +143,9 @@ class Team(gymnasium.Env):
             raise InputError(f"{blind[0]} is playing, but has no observation")
         masks = {}
         for agent, seen in obs.items():
-            mask = seen.get(_MASK) if isinstance(seen, Mapping) else None
-            if (mask := infos.get(agent, {}).get(_MASK, mask)) is not None:
+            mask = seen.get(keys.ACTION_MASK) if isinstance(seen, Mapping) else None
+            if (mask := infos.get(agent, {}).get(keys.ACTION_MASK, mask)) is not None:
                 masks[agent] = mask
                 if not np.any(mask) and agent in playing:
                     raise InputError(f"the action mask of {agent} allows no action")
-        return info | ({_MASK: masks} if masks else {})
+        return info | ({keys.ACTION_MASK: masks} if masks else {})

@@ -6,12 +6,7 @@
 import numpy as np
 
 from parl_dqn._common.jit import helper, kernel
-
-
-@helper(inline="always")
-def _copy(source: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):  # a slice assignment would check for overlap and be slower
-        out[i] = source[i]
+from parl_dqn.memory.storage_kernels import copy_row
 
 
 @kernel(nogil=False)
@@ -31,11 +26,11 @@ def store_steps(
     action, reward, terminal, span, next, previous, _, _, pairs = stored
     for id, row in enumerate(range(start, stop), first_id):
         step, slot = steps[row], id % len(next)
-        _copy(actions[row], action[slot])
+        copy_row(actions[row], action[slot])
         reward[slot], terminal[slot], span[slot] = step["reward"], step["terminal"], 1
         if len(pairs):
-            _copy(obs[row], pairs[slot, 0])
-            _copy(next_obs[row], pairs[slot, 1])
+            copy_row(obs[row], pairs[slot, 0])
+            copy_row(next_obs[row], pairs[slot, 1])
         last, last_ids[step["env"]], next[slot] = last_ids[step["env"]], id, -1
         linked = step["length"] > 1 and oldest <= last < id
         if linked:

@@ -6,7 +6,7 @@ from parl_dqn._common.jit import helper, kernel
 
 
 @helper(inline="always")
-def _copy(source: np.ndarray, out: np.ndarray) -> None:
+def copy_row(source: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):  # a slice assignment would check for overlap and be slower
         out[i] = source[i]
 
@@ -26,8 +26,8 @@ def gather_pairs(pairs: np.ndarray, first: np.ndarray, last: np.ndarray, out: np
     size = pairs.size // (2 * len(pairs))
     flat, flat_out = pairs.reshape(len(pairs), 2, size), out.reshape(2, len(first), size)
     for i in range(len(first)):
-        _copy(flat[first[i], 0], flat_out[0, i])
-        _copy(flat[last[i], 1], flat_out[1, i])
+        copy_row(flat[first[i], 0], flat_out[0, i])
+        copy_row(flat[last[i], 1], flat_out[1, i])
 
 
 @kernel
@@ -99,7 +99,7 @@ def intern_frames(
             else:
                 number = written
                 written += 1
-                _copy(frame, frames[number % len(frames)])
+                copy_row(frame, frames[number % len(frames)])
                 recent_hashes[number % window] = digest
             positions[row, i] = number % len(frames)
     return written

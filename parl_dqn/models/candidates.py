@@ -8,13 +8,12 @@ import paddle
 from paddle import nn
 
 from parl_dqn._common.errors import InputError, whole_number
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.core.dicts import size_of
 from parl_dqn.models.heads import by_action
 from parl_dqn.models.layers import hidden_layers
 from parl_dqn.models.network import Network, checksum
 from parl_dqn.models.trunk import Trunk
-
-_MASK = "action_mask"
 
 
 class Candidates(Network):
@@ -132,7 +131,7 @@ def _places(shapes: Any, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     own, shared, mask, start = [], [np.zeros(0, np.int64)], None, 0
     for key in sorted(parts, key=str):
         places, shape = start + np.arange(size_of(parts[key]), dtype=np.int64), parts[key]
-        if key == _MASK and len(places) == count:
+        if key == ACTION_MASK and len(places) == count:
             mask = places
         elif not isinstance(shape, Mapping) and len(shape) == 2 and shape[0] == count:
             own.append(places.reshape(shape))

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from parl_dqn._common.errors import InputError
 from parl_dqn.migrations.layouts import layers_by_shapes, layout_by_contents
 from parl_dqn.settings.schema import PARTS, Settings, validate
+from parl_dqn.state.weights_file import table_in
 
 KEY = "parl_dqn.layers"
 _LAYERS = (
@@ -31,11 +29,7 @@ def layout_of(settings: Any, with_learning: bool = False) -> dict[str, Any]:
 def layers_in(weights: Mapping[str, Any]) -> dict[str, Any]:
     if KEY not in weights:
         return layers_by_shapes(weights)
-    try:
-        layers = dict(json.loads(np.asarray(weights[KEY], np.uint8).tobytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{KEY} is damaged: {error}") from None
-    return {name: value for name, value in layers.items() if name in _LAYERS}
+    return {name: value for name, value in table_in(weights, KEY).items() if name in _LAYERS}
 
 
 def layout_in(

@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from parl_dqn._common.arrays import require_finite
+from parl_dqn._common.info_keys import ACTION_MASK
 from parl_dqn.env.make import is_atari_vector
-from parl_dqn.env.masks import KEY
 from parl_dqn.env.task import Task
 from parl_dqn.memory.checks import as_column
 from parl_dqn.memory.record import COLUMNS, Rows, select
@@ -145,11 +145,13 @@ class VectorSource(EnvSource):
     def _read(self, tracker: Tracker, infos: Any) -> Rows:
         keys = {name: column.info for name, column in COLUMNS.items() if column.info}
         more = {}
-        for name, key in (keys | {"next_mask": KEY, "lives": "lives"}).items():
+        for name, key in (keys | {"next_mask": ACTION_MASK, "lives": "lives"}).items():
             found = entries(infos, key)
             if found and len(found[1]) and (name != "next_mask" or self.task.masks.in_info(found)):
                 more[name] = column = self._blank(tracker, name)
-                column[found[0]] = self.task.actions.masks(found[1]) if key == KEY else found[1]
+                column[found[0]] = (
+                    self.task.actions.masks(found[1]) if key == ACTION_MASK else found[1]
+                )
         return more
 
     def _blank(self, tracker: Tracker, name: str) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The file of `Agent.save`: PARL's pickled dict of arrays, read without running any code."""
 
 import io
+import json
 import pickle
 import pickletools
 import re
 import zlib
 from collections import OrderedDict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -52,6 +54,21 @@ def read_weights(path: PathLike) -> dict[str, np.ndarray]:
         return {name: array.value for name, array in stored.items()}
     except Exception as error:  # a broken pickle can raise nearly anything
         raise InputError(f"{path} is damaged or is not a file of weights: {error}") from None
+
+
+def table_as_array(table: dict[str, Any]) -> np.ndarray:
+    """A file of weights holds nothing but arrays."""
+    return np.frombuffer(json.dumps(table).encode(), np.uint8).copy()
+
+
+def table_in(weights: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """Empty if there is none."""
+    if key not in weights:
+        return {}
+    try:
+        return dict(json.loads(np.asarray(weights[key], np.uint8).tobytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{key} is damaged: {error}") from None
 
 
 class _ForAnyNumPy(pickle.Pickler):
