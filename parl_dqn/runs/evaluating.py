@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
 from parl_dqn._common.errors import InputError
@@ -51,12 +51,15 @@ def evaluate(
     """
     options = {"seed": seed, "cases": cases, "epsilon": epsilon, "max_steps": max_steps}
     if hasattr(policy, "training_loop"):
-        return policy.evaluate(_env_for(policy, env), episodes, **options)
+        if _is_own_task(policy, env):
+            name = policy.settings and policy.settings.env
+            env = policy.env if name is None else name
+        return policy.evaluate(env, episodes, **options)
     if is_run(policy):
-        with closing((agent := _agent_of(policy, env)).env):
-            played_in = _env_for(agent, env)
-            is_own = env is None or _is_own_name(agent, env)
-            return agent.evaluate(agent.env if is_own else played_in, episodes, **options)
+        agent = _agent_of(policy, env)
+        with nullcontext() if is_env_object(agent.settings.env) else closing(agent.env):
+            played_in = agent.env if _is_own_task(agent, env) else env
+            return agent.evaluate(played_in, episodes, **options)
     if env is None:
         raise InputError("evaluate needs an environment for a rule, or for random play")
     rule, played = rule_from(policy), episodes_of(seed, episodes, cases)
@@ -91,24 +94,20 @@ def rule_from(policy: Any) -> Any:
     return policy
 
 
-def _is_own_name(agent: Any, env: Any) -> bool:
-    if is_env_object(env):
-        return False
-    settings = agent.settings
-    return storable(settings).env == storable(settings.model_copy(update={"env": env})).env
-
-
-def _env_for(agent: Any, env: Any) -> Any:
-    """A name must not be one task for an agent, and another for the rule beside it."""
-    settings = agent.settings
-    if env is None:
-        return agent.env if settings.env is None else settings.env
-    if (settings.env_args or settings.wrappers) and _is_own_name(agent, env):
+def _is_own_task(agent: Any, env: Any) -> bool:
+    """It refuses a name that would be one task for an agent, and another for the rule beside it."""
+    settings = agent.settings  # an agent that was built by hand has none
+    if env is None or settings is None or is_env_object(env):
+        return env is None
+    own, given = (storable(x).env for x in (settings, settings.model_copy(update={"env": env})))
+    # All lambdas are stored as the same note.
+    is_own = env == settings.env if NOTE.fullmatch(str(given)) else given == own
+    if is_own and (settings.env_args or settings.wrappers):
         raise InputError(
             "this policy was trained with env_args or wrappers, which a rule would not get from "
             "that name; pass an environment that you have made, or none for the policy's own task"
         )
-    return env
+    return is_own
 
 
 def _agent_of(run: Any, env: Any) -> Any:

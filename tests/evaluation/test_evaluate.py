@@ -9,7 +9,7 @@ import pytest
 from run_support import cli
 from scored_envs import GlobalDraws, OwnGenerator, Parcels, by_the_sign
 
-from parl_dqn import InputError, evaluate, load_agent, make_agent, train
+from parl_dqn import DQN, MLP, DQNAgent, InputError, evaluate, load_agent, make_agent, train
 
 SMALL = {"steps": 60, "warmup_steps": 20, "eval_episodes": 2, "hidden": 8, "visualdl": False}
 
@@ -86,6 +86,28 @@ def test_a_run_is_scored_by_its_best_weights_on_its_own_task(tmp_path):
         for policy in (run, agent, *[run.path] * (env is not Local)):
             assert evaluate(policy, episodes=4) == agent.evaluate(env, 4)
         assert evaluate(run).mean < -100
+
+
+def test_a_run_plays_the_function_that_it_is_given_though_it_trained_on_a_namesake(tmp_path):
+    run = train(lambda: gymnasium.make("CartPole-v1"), tmp_path, **SMALL)
+    for policy in (run, run.path, run.agent):
+        result = evaluate(policy, lambda: gymnasium.make("CartPole-v1", max_episode_steps=3), 2)
+        assert result.lengths == [3, 3]
+
+
+def test_a_run_leaves_the_callers_environment_open(tmp_path):
+    env, closed = Parcels(), []
+    env.close = lambda: closed.append(True)
+    run = train(env, tmp_path, **SMALL)
+    for policy, given in ((run, None), (run, env), (run.path, env)):
+        evaluate(policy, given, 2)
+    assert not closed
+
+
+def test_an_agent_that_was_built_by_hand_is_scored_too():
+    agent = DQNAgent(DQN(MLP(4, 2, ())), gymnasium.make("CartPole-v1"))
+    for env in (None, "CartPole-v1", gymnasium.make("CartPole-v1")):
+        assert evaluate(agent, env, 2) == agent.evaluate("CartPole-v1", 2)
 
 
 def test_q_values_are_those_that_it_acts_by_and_leave_the_state_alone():
