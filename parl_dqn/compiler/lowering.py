@@ -119,7 +119,9 @@ def _lower_group(
     sums = [user for node, _ in formulas for user in users[node] if _can_sum(user, axes, inputs)]
     for node, _ in formulas:
         if not inside.union(sums).issuperset(users[node]):
-            views[node] = to.result(node, order)
+            views[node] = (
+                to.result_in_runs(node, order, axes[-1]) if sums else to.result(node, order)
+            )
             written.append((views[node], number[node]))
     for node in sums:
         views[node] = to.fill(to.new(node.shape, order), 0.0)

@@ -1,7 +1,7 @@
 """The seven kinds of step that every op is lowered to. An executor has to run only these."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -156,6 +156,12 @@ class Builder:
             is_alike = holder.ndim == node.ndim
             self.homes[holder] = self.result(holder, order if is_alike else range(holder.ndim))
         return holder.op.place_of(node, holder, self.homes[holder])
+
+    def result_in_runs(self, node: Any, order: Sequence[int], axis: int) -> View:
+        """`result` for a step that writes whole vectors along `axis`, the fastest in `order`."""
+        place = self.result(node, order)
+        fits = place.strides[axis] == 1 or node.shape[axis] == 1
+        return place if fits else self.new(node.shape, order)
 
     def copy(self, source: View, out: View) -> View:
         self.add(Map((source.broadcast(out.shape),), (), (out,), (0,)))

@@ -276,6 +276,27 @@ def test_sums_that_are_taken_with_their_terms(shape, turned):
     assert max(sums) >= 3
 
 
+def test_summed_terms_may_also_be_stacked_along_a_last_axis(monkeypatch):
+    def function(x):
+        terms = x * x
+        return paddle.stack([terms, -x], -1).max(2).sum(-1) + terms.sum(2)
+
+    monkeypatch.setattr(lowering, "_FUSED_FROM", 0)
+    assert_as_paddle(function, weights((3, 4, 20)))
+
+
+@pytest.mark.parametrize("least_work", [0, 10**9], ids=["tiles", "product"])
+@pytest.mark.parametrize("join", [paddle.concat, paddle.stack])
+def test_a_convolution_may_be_joined_to_an_image_whose_channels_are_first(
+    join, least_work, monkeypatch
+):
+    def function(x, w):
+        return join([x.tanh(), F.conv2d(x, w * 0.1, padding=1)], 1)
+
+    monkeypatch.setattr(winograd, "_LEAST_WORK", least_work)
+    assert_as_paddle(function, weights((2, 16, 8, 8), (16, 16, 3, 3)))
+
+
 @pytest.mark.parametrize("name", ["powers", "logs", "waves", "gelu", "soft", "where", "concat"])
 def test_a_loop_of_its_own_gives_the_same_bits(name, monkeypatch):
     tensors = weights((2, 3, 5, 37), (2, 3, 5, 37))

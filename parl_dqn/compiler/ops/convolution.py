@@ -52,7 +52,7 @@ class Convolution(Linear):
         return ImageGradient(self.windows, x.shape)(g, weight), by_weight
 
     def lower(self, to: Builder, node: Node, x: View, weight: View, *bias: View) -> View:
-        out, patches = to.result(node, CHANNELS_LAST), self.windows.of(x)
+        out, patches = to.result_in_runs(node, CHANNELS_LAST, 1), self.windows.of(x)
         filters = weight.transpose([1, 2, 3, 0])
         if node.size // node.shape[1] >= _POSITIONS_TO_REORDER:  # read patches as they lie
             if x.order()[-1] == 1:

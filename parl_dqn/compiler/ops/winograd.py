@@ -36,7 +36,7 @@ class TiledConvolution(Linear):
         return self.to
 
     def lower(self, to: Builder, node: Node, x: View, filters: View, *bias: View) -> View:
-        out = to.result(node, CHANNELS_LAST)
+        out = to.result_in_runs(node, CHANNELS_LAST, 1)
         row = to.dense(bias[0]).with_axes([(bias[0].size, 1)]) if bias else None
         images = _by_pixel(to, x), out.transpose(CHANNELS_LAST)
         to.add(Tiles(*images, to.dense(filters), self.kernel, self.corner, row, self.relu))
