@@ -10,11 +10,10 @@ from parl_dqn.compiler.ops.memory import Input, Output, Store
 from parl_dqn.compiler.ops.reductions import Reduction
 from parl_dqn.compiler.ops.shapes import Concat, Pad, Reshape
 from parl_dqn.compiler.simplify import simplified
-from parl_dqn.compiler.steps import Builder, Map, Program, Step, touched
+from parl_dqn.compiler.steps import LANES, Builder, Map, Program, Step, touched
 from parl_dqn.compiler.views import Buffer, Shape, View
 
 _MOST_IN_A_STEP = 80
-_SHORTEST_ROW = 16
 _FUSED_FROM = 1 << 19  # fewer terms stay in the cache anyway
 
 
@@ -140,7 +139,7 @@ def _can_sum(node: Node, axes: list[int], inputs: Sequence[View]) -> bool:
     if node.args[0].size < _FUSED_FROM or axes[0] in op.axes:
         return False
     in_rows = all(x.strides[axes[-1]] in (0, 1) and x.buffer.dtype == "float32" for x in inputs)
-    return in_rows and node.args[0].shape[axes[-1]] >= _SHORTEST_ROW
+    return in_rows and node.args[0].shape[axes[-1]] >= LANES
 
 
 def _layout(shape: Shape, inputs: Sequence[View]) -> list[int]:

@@ -1,19 +1,17 @@
 """Cutting a long sum into pieces that can run side by side, and then adding those up."""
 
-import math
-
-from parl_dqn.compiler.steps import Builder, Map, Product, Reduce
+from parl_dqn.compiler.steps import LANES, Builder, Map, Product, Reduce
 from parl_dqn.compiler.views import View, merged
 
 
-def split_product(to: Builder, step: Product, most: int, grain: int) -> None:
+def split_product(to: Builder, step: Product, most: int) -> None:
     """Adds the step, with its first inner axis cut into at most so many pieces.
 
-    Where that is the only inner axis, a piece is a multiple of `grain` long if it can be.
+    Where that is the only inner axis, a piece is a multiple of LANES long if it can be.
     """
     a_axis, b_axis = step.batch_axes + step.row_axes, step.batch_axes
     size = step.a.shape[a_axis]
-    size //= grain if size % grain == 0 and a_axis == len(step.a.shape) - 1 else 1
+    size //= LANES if size % LANES == 0 and a_axis == len(step.a.shape) - 1 else 1
     pieces = 1 if step.overlaps else _divisor(size, most)
     if pieces == 1:
         to.add(step)
@@ -49,7 +47,7 @@ def _divisor(size: int, most: int) -> int:
 def _cut(view: View, axis: int, pieces: int) -> View:
     """With a new first axis that runs over the pieces."""
     axes = view.axes()
-    length, stride = math.ceil(axes[axis][0] / pieces), axes[axis][1]
+    length, stride = axes[axis][0] // pieces, axes[axis][1]
     axes[axis] = length, stride
     return view.with_axes([(pieces, length * stride), *axes])
 

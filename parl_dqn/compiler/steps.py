@@ -9,7 +9,9 @@ import numpy as np
 
 from parl_dqn.compiler.views import Buffer, Shape, View
 
+LANES = 16  # floats in an executor's vector
 TILE = 6  # pixels along each side of one of Winograd's
+Code = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Map(NamedTuple):
@@ -22,7 +24,7 @@ class Map(NamedTuple):
     """
 
     inputs: tuple[View, ...]
-    code: tuple[tuple[str, tuple[int, ...]], ...]
+    code: Code
     outputs: tuple[View, ...]
     results: tuple[int, ...]
     cautious: bool = False  # whether it is skipped once a check has failed
@@ -87,7 +89,7 @@ class Reduce(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """out[i] = x[i, index[i]], where the last axes of x count as one. A bad index fails a check."""
+    """out[i] = x[i, position[i]], with the last axes of x as one. A bad position fails a check."""
 
     x: View
     position: View
@@ -95,7 +97,7 @@ class Gather(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """out[i, index[i]] += values[i]: Gather backward."""
+    """out[i, position[i]] += values[i]: Gather backward."""
 
     values: View
     position: View

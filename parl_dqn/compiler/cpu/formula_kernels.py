@@ -3,12 +3,13 @@
 import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
 
-from parl_dqn.compiler.cpu.machine_kernels import INT, call, pointer, primitive
+from parl_dqn.compiler.cpu.machine_kernels import INT, call, integer_at, primitive
 from parl_dqn.compiler.cpu.vector_kernels import LANES, VECTOR, WHOLE_VECTOR, read, write
 from parl_dqn.compiler.ops.elementwise import FORMULAS
 
@@ -117,9 +118,7 @@ def _whole(value: int) -> Any:
 @primitive(types.void, types.int64, types.int64, types.int64)
 def apply_line(builder: Any, line: Any, slots: Any, units: Any) -> None:
     """Runs one line on so many units. A slot is an address, and the bytes to the next unit."""
-
-    def field(table: Any, index: Any) -> Any:
-        return builder.load(builder.gep(pointer(builder, table, INT), [index]))
+    field = partial(integer_at, builder)
 
     def slot(position: int) -> tuple[Any, Any]:
         at = builder.mul(field(line, INT(position)), INT(2))

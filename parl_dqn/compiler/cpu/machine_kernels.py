@@ -39,6 +39,10 @@ def pointer(builder: Any, address: Any, pointee: Any) -> Any:
     return builder.inttoptr(address, pointee.as_pointer())
 
 
+def integer_at(builder: Any, table: Any, index: Any) -> Any:
+    return builder.load(builder.gep(pointer(builder, table, INT), [index]))
+
+
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)

@@ -14,10 +14,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from parl_dqn.compiler.cpu.formula_kernels import Math
-from parl_dqn.compiler.cpu.machine_kernels import FLOAT, INT, pointer
+from parl_dqn.compiler.cpu.machine_kernels import FLOAT, INT, integer_at, pointer
 from parl_dqn.compiler.cpu.vector_kernels import (
     LANES,
-    VECTOR,
+    ZEROS,
     broadcast,
     first_lanes,
     folded,
@@ -27,9 +27,8 @@ from parl_dqn.compiler.cpu.vector_kernels import (
     write_some,
 )
 from parl_dqn.compiler.ops.elementwise import FORMULAS
+from parl_dqn.compiler.steps import Code
 
-Code = tuple[tuple[str, tuple[int, ...]], ...]
-_ZEROS = VECTOR([0.0] * LANES)
 _numbers = itertools.count()
 
 
@@ -66,10 +65,7 @@ class _Loop:
 
     def write_rows(self, table: Any, top: Any, bottom: Any, left: Any, right: Any) -> None:
         build, operands = self.builder, range(len(self.strides))
-
-        def entry(address: Any, index: Any) -> Any:
-            return build.load(build.gep(pointer(build, address, INT), [index]))
-
+        entry = functools.partial(integer_at, build)
         pairs = [(entry(table, INT(2 * i)), entry(table, INT(2 * i + 1))) for i in operands]
         rest = build.and_(build.sub(right, left), INT(LANES - 1))
         end = build.sub(right, rest)
@@ -77,7 +73,7 @@ class _Loop:
             starts = [build.add(at, build.mul(entry(rows, row), INT(4))) for at, rows in pairs]
             fixed = {i: pointer(build, starts[i], FLOAT) for i in operands if not self.strides[i]}
             held = {i: broadcast(build, build.load(x)) for i, x in fixed.items() if i < self.inputs}
-            totals = {i: cgutils.alloca_once_value(build, _ZEROS) for i in fixed if i not in held}
+            totals = {i: cgutils.alloca_once_value(build, ZEROS) for i in fixed if i not in held}
             with cgutils.for_range_slice(build, left, end, INT(LANES)) as (column, _):
                 self.write_vector(starts, column, held, totals, None)
             with build.if_then(build.icmp_signed(">", rest, INT(0))):
@@ -103,7 +99,7 @@ class _Loop:
             value = values[result].value
             if i in totals:
                 if count is not None:
-                    value = build.select(first_lanes(build, count), value, _ZEROS)
+                    value = build.select(first_lanes(build, count), value, ZEROS)
                 build.store(build.fadd(build.load(totals[i]), value, flags=m.flags), totals[i])
                 continue
             value = build.fadd(load(i), value) if i >= self.first_sum else value

@@ -29,9 +29,9 @@ from parl_dqn.compiler.cpu.task_kernels import (
     TILES,
 )
 from parl_dqn.compiler.cpu.tile_kernels import BLOCK_ROWS, TILE_COLUMNS, TILE_ROWS
-from parl_dqn.compiler.cpu.vector_kernels import LANES
 from parl_dqn.compiler.splitting import split_product, split_reduce
 from parl_dqn.compiler.steps import (
+    LANES,
     TILE,
     Builder,
     Check,
@@ -80,7 +80,7 @@ def with_long_sums_split(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         if isinstance(step, Product) and step.c.size <= _SMALL_RESULT and step.sizes()[2] > 1024:
             pieces = min(work_of(step) // _WORK_PER_TASK, step.sizes()[2] // 192)
-            split_product(to, step, pieces, grain=LANES)
+            split_product(to, step, pieces)
         elif isinstance(step, Reduce) and step.out.size <= 64:
             split_reduce(to, step, step.x.size // _ELEMENTS_PER_TASK)
         else:
@@ -92,7 +92,7 @@ def with_own_loops(steps: Sequence[Step]) -> set[Any]:
     """The forms of those Maps that, with all their repeats, are worth compiling."""
     work: Counter[Any] = Counter()
     for step in steps:
-        if isinstance(step, Map) and (form := _form_of(step)):
+        if isinstance(step, Map) and (form := _loop_form(step)):
             work[form] += step.outputs[0].size * len(step.code) + _OWN_LOOP_FROM * step.sums
     return {form for form, operations in work.items() if operations >= _OWN_LOOP_FROM}
 
@@ -104,7 +104,8 @@ def tasks_of(step: Step, memory: Memory, own_loops: Container[Any]) -> Tasks:
     if isinstance(step, Tiles):
         return _tiles(step, memory)
     if isinstance(step, Map):
-        return (_own_loop if _form_of(step) in own_loops else _map)(step, memory)
+        form = _loop_form(step)
+        return _own_loop(step, form, memory) if form in own_loops else _map(step, memory)
     if isinstance(step, Reduce):
         return _reduce(step, memory)
     return _check(step, memory) if isinstance(step, Check) else _indexed(step, memory)
@@ -210,22 +211,22 @@ def _in_rows(step: Map) -> list[View]:
     return merged_alike([view.transpose(order) for view in (*step.inputs, *step.outputs)])
 
 
-def _form_of(step: Map) -> Any:
+def _loop_form(step: Map) -> Any:
     """The arguments of `loop_of`, or None if it takes no such step."""
     views = _in_rows(step)
-    fits = all(view.strides[-1] in (0, 1) and view.buffer.dtype == "float32" for view in views)
     strides = tuple(view.strides[-1] for view in views)
-    return (
-        (step.code, step.results, step.sums, strides)
-        if fits and views[0].shape[-1] >= LANES
-        else None
-    )
+    fits = set(strides) <= {0, 1} and all(view.buffer.dtype == "float32" for view in views)
+    if fits and views[0].shape[-1] >= LANES:
+        return step.code, step.results, step.sums, strides
+    if step.sums:
+        raise ValueError("a step that takes sums needs a loop of its own")
+    return None
 
 
-def _own_loop(step: Map, memory: Memory) -> Tasks:
+def _own_loop(step: Map, form: Any, memory: Memory) -> Tasks:
     views, first = _in_rows(step), step.outputs[0]
     table = np.array([(memory.address(x), memory.table(x.axes()[:-1])) for x in views], np.int64)
-    fields = [LOOP, loop_of(*_form_of(step))[1], memory.status * step.cautious, memory.keep(table)]
+    fields = [LOOP, loop_of(*form)[1], memory.status * step.cautious, memory.keep(table)]
     rows, width = first.size // views[0].shape[-1], views[0].shape[-1]
     row_step, column_step = _ELEMENTS_PER_TASK // width or 1, _ELEMENTS_PER_TASK
     if step.sums:  # no two tasks may add to one result

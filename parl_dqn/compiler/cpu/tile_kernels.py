@@ -6,8 +6,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from parl_dqn.compiler.cpu.machine_kernels import FEATURES, FLOAT, INT, call, pointer, primitive
-from parl_dqn.compiler.cpu.vector_kernels import LANES, VECTOR, WHOLE_VECTOR, broadcast, read, write
+from parl_dqn.compiler.cpu.machine_kernels import FEATURES, FLOAT, INT, pointer, primitive
+from parl_dqn.compiler.cpu.vector_kernels import (
+    LANES,
+    VECTOR,
+    WHOLE_VECTOR,
+    ZEROS,
+    add_product,
+    broadcast,
+    read,
+    write,
+)
 
 # With AVX-512, 8 x 32 sums are 16 of 32 registers. With AVX2, 6 x 16 are 12 of 16.
 TILE_ROWS, TILE_VECTORS = (8, 2) if "+avx512f" in FEATURES else (6, 1)
@@ -27,9 +36,8 @@ class _Tile:
 
     def __init__(self, builder: Any, vectors: int) -> None:
         self.builder, self.vectors = builder, vectors
-        zero = VECTOR([0.0] * LANES)
         self.sums = [
-            [cgutils.alloca_once_value(builder, zero) for _ in range(vectors)]
+            [cgutils.alloca_once_value(builder, ZEROS) for _ in range(vectors)]
             for _ in range(TILE_ROWS)
         ]
 
@@ -65,7 +73,7 @@ class _Tile:
                 if v and folds and i < _ROWS_LOADED_TWICE:  # an empty fence stops their merging
                     build.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
                 terms = broadcast(build, build.load(left)), right, build.load(total)
-                build.store(call(build, "llvm.fmuladd.v16f32", VECTOR, *terms), total)
+                build.store(add_product(build, *terms), total)
 
     def finish(self, start: Any, floor: Any, c: Any, rows: Any, columns: Any) -> None:
         """Adds the sums to the vectors at `start`, or with none, to what `c` holds."""
@@ -120,7 +128,7 @@ def _block_of(vectors: int) -> Any:
             return builder.add(builder.add(start, builder.mul(step, index)), INT(4 * LANES * skip))
 
         outs = [(i, v, at(c, c_row, INT(i), v)) for i in range(BLOCK_ROWS) for v in range(vectors)]
-        sums = [cgutils.alloca_once_value(builder, VECTOR([0.0] * LANES)) for _ in outs]
+        sums = [cgutils.alloca_once_value(builder, ZEROS) for _ in outs]
         with builder.if_then(builder.icmp_signed("!=", adds, INT(0))):
             for (*_, out), total in zip(outs, sums):
                 builder.store(read(builder, out), total)
@@ -131,7 +139,7 @@ def _block_of(vectors: int) -> Any:
                     pointer(builder, at(at(a, a_term, loop.index), a_row, INT(i)), FLOAT)
                 )
                 terms = broadcast(builder, left), rights[v], builder.load(total)
-                builder.store(call(builder, "llvm.fmuladd.v16f32", VECTOR, *terms), total)
+                builder.store(add_product(builder, *terms), total)
         for (*_, out), total in zip(outs, sums):
             write(builder, out, builder.load(total))
 

@@ -7,9 +7,10 @@ from numba import types
 from numba.extending import models, register_model
 
 from parl_dqn.compiler.cpu.machine_kernels import BYTE, FLOAT, INT32, call, pointer, primitive
+from parl_dqn.compiler.steps import LANES
 
-LANES = 16
 VECTOR, WHOLE_VECTOR = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
+ZEROS = VECTOR([0.0] * LANES)
 
 
 class _VectorType(types.Type):
@@ -38,6 +39,10 @@ def write(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, pointer(builder, address, VECTOR), align=4)
 
 
+def add_product(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return call(builder, "llvm.fmuladd.v16f32", VECTOR, a, b, c)
+
+
 def first_lanes(builder: Any, count: Any) -> Any:
     counts = broadcast(builder, builder.trunc(count, INT32))
     return builder.icmp_signed("<", WHOLE_VECTOR(list(range(LANES))), counts)
@@ -60,6 +65,7 @@ load = primitive(_vector, _int)(read)
 store = primitive(types.void, _int, _vector)(write)
 splat = primitive(_vector, types.float32)(broadcast)
 larger = primitive(_vector, _vector, _vector)(_larger)
+multiply_add = primitive(_vector, _vector, _vector, _vector)(add_product)
 
 
 def read_some(builder: Any, address: Any, count: Any, rest: Any) -> Any:
@@ -95,11 +101,6 @@ def plus(builder: Any, a: Any, b: Any) -> Any:
 @primitive(_vector, _vector, _vector)
 def minus(builder: Any, a: Any, b: Any) -> Any:
     return builder.fsub(a, b)
-
-
-@primitive(_vector, _vector, _vector, _vector)
-def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return call(builder, "llvm.fmuladd.v16f32", VECTOR, a, b, c)
 
 
 @primitive(_vector, _vector, _vector, _vector, _vector)

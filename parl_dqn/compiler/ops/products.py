@@ -29,8 +29,11 @@ class Linear(Op):
     def add_product(
         self, to: Builder, a: View, b: View, c: View, batch: int, rows: int, bias: tuple[View, ...]
     ) -> None:
-        row = to.dense(bias[0]).with_axes([(bias[0].size, 1)]) if bias else None
-        to.add(Product(a, b, c, batch, rows, row, self.relu))
+        to.add(Product(a, b, c, batch, rows, bias_row(to, bias), self.relu))
+
+
+def bias_row(to: Builder, bias: tuple[View, ...]) -> View | None:
+    return to.dense(bias[0]).with_axes([(bias[0].size, 1)]) if bias else None
 
 
 @dataclass(frozen=True)

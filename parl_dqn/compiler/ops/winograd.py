@@ -12,15 +12,15 @@ import numpy as np
 from parl_dqn.compiler.graph import Node, Op
 from parl_dqn.compiler.ops.convolution import Convolution, FilterGradient, ImageGradient
 from parl_dqn.compiler.ops.memory import constant
-from parl_dqn.compiler.ops.products import Contract, Linear
+from parl_dqn.compiler.ops.products import Contract, Linear, bias_row
 from parl_dqn.compiler.ops.shapes import Pad, flip, reshape, transpose
 from parl_dqn.compiler.ops.windows import CHANNELS_LAST, Pair, Windows
-from parl_dqn.compiler.steps import TILE, Builder, Reduce, Tiles
+from parl_dqn.compiler.steps import LANES, TILE, Builder, Reduce, Tiles
 from parl_dqn.compiler.views import Shape, View
 
 _POINTS, _DIVISORS = (0, 1, -1, 2, -2), (4, -6, -6, 24, 24)  # and the sixth point is infinity
 _LEAST_WORK = 32_000_000  # in multiply-adds, to repay the transform of the filters
-_MOST_CHANNELS, _LANES = 128, 16
+_MOST_CHANNELS = 128
 _TILES_IN_A_SUM, _MOST_SUMS = 256, 8
 
 
@@ -37,7 +37,7 @@ class TiledConvolution(Linear):
 
     def lower(self, to: Builder, node: Node, x: View, filters: View, *bias: View) -> View:
         out = to.result_in_runs(node, CHANNELS_LAST, 1)
-        row = to.dense(bias[0]).with_axes([(bias[0].size, 1)]) if bias else None
+        row = bias_row(to, bias)
         images = _by_pixel(to, x), out.transpose(CHANNELS_LAST)
         to.add(Tiles(*images, to.dense(filters), self.kernel, self.corner, row, self.relu))
         return out
@@ -88,7 +88,7 @@ def tiled_convolution(node: Node, is_only_use: bool) -> Node | None:
 def _pays(windows: Windows, weight: Shape, result: Shape) -> bool:
     if not any(windows == Windows((k, k), (1, 1)) for k in (3, 4, 5)):
         return False
-    fits = all(count % _LANES == 0 and count <= _MOST_CHANNELS for count in weight[:2])
+    fits = all(count % LANES == 0 and count <= _MOST_CHANNELS for count in weight[:2])
     work = math.prod(result) * math.prod(weight[1:])
     return fits and work >= _LEAST_WORK and min(result[2:]) >= TILE
 
