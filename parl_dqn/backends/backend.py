@@ -132,16 +132,13 @@ class Backend:
     def call_compiled(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
         """`method(alg, obs)`: compiled, or replayed if its caller may want gradients."""
         with self.lock:
-            return self._call(alg, method, obs)
-
-    def _call(self, alg: Any, method: Callable[..., Any], obs: Any) -> paddle.Tensor:
-        usable = self._wanted != "paddle" and alg is self._alg
-        usable = usable and not (self._in_paddle or is_muted())  # nor while a plan is checked
-        usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
-        if usable and method not in self._predictions:
-            self._predictions[method] = Prediction(method, alg, takes_arrays=True)
-        result = self._predictions[method](obs) if usable else None
-        return method(alg, obs) if result is None else result
+            usable = self._wanted != "paddle" and alg is self._alg
+            usable = usable and not (self._in_paddle or is_muted())  # nor while a plan is checked
+            usable = usable and isinstance(alg.model, paddle.nn.Layer)  # and no stand-in
+            if usable and method not in self._predictions:
+                self._predictions[method] = Prediction(method, alg, takes_arrays=True)
+            result = self._predictions[method](obs) if usable else None
+            return method(alg, obs) if result is None else result
 
     def update(self, rows: Rows) -> tuple[float, np.ndarray]:
         """The loss and the priorities."""
@@ -181,7 +178,7 @@ class Backend:
             return self._step_in_paddle(rows)
         with paddle.enable_grad(), self._networks.serving([*models_of(self._alg).values()]):
             loss, priority = self._alg.batch_loss(rows)
-        result = finite_loss(loss, priority)
+        result = finite_loss(loss, priority)  # a compiled step looks at the gradients alone
         self._note(self._description(found, None), self._networks.setback)
         self._alg.optimizer.clear_grad(set_to_zero=False)
         loss.backward()
@@ -260,9 +257,9 @@ class Backend:
             return self._setback or None
         names, forms = self._layout
         found = self._update_for(names).find(forms)
-        if isinstance(found, Unsupported) and (refusal := self._refusal(forms, found)) is None:
-            return f"{found}. Its networks are still compiled"
-        return refusal if isinstance(found, Unsupported) else found
+        if not isinstance(found, Unsupported):
+            return found
+        return self._refusal(forms, found) or f"{found}. Its networks are still compiled"
 
     def announce(self) -> str:
         """`describe`, for a caller who writes it in a log of their own."""
@@ -316,9 +313,7 @@ class Backend:
         batch, column = np.zeros((2, *obs.shape[1:]), obs.dtype), np.zeros(2, np.float32)
         branches = getattr(self._alg, "action_branches", None)
         action = np.zeros((2, len(branches)) if branches else 2, np.int32)
-        rows = {"obs": batch, "action": action, "reward": column, "next_obs": batch}
-        rows |= {"discount": column, "weight": column}
-        return tuple(rows), forms_of(rows.values())
+        return _PLAIN_COLUMNS, forms_of([batch, action, column, batch, column, column])
 
 
 rule(Backend.sync)(lambda t, backend, decay: t.call(_sync, [t.attribute(backend, "_alg"), decay]))

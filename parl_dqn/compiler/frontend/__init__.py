@@ -1,6 +1,6 @@
 """From Python and Paddle to graphs, and the decision of when a graph may stand in for them."""
 
-from parl_dqn.compiler.frontend import (
+from parl_dqn.compiler.frontend import (  # noqa: F401, as each enters itself in a table
     autograd_rules,
     in_place_rules,
     layer_rules,
@@ -9,13 +9,3 @@ from parl_dqn.compiler.frontend import (
     python_rules,
     random_rules,
 )
-
-__all__ = [
-    "autograd_rules",
-    "in_place_rules",
-    "layer_rules",
-    "library_rules",
-    "log_rules",
-    "python_rules",
-    "random_rules",
-]

@@ -19,6 +19,7 @@ from parl_dqn.compiler.frontend.values import Traced
 from parl_dqn.compiler.graph import Invalid, Unsupported
 from parl_dqn.compiler.ops.normalization import batch_norm
 from parl_dqn.compiler.ops.recurrence import recurrent_layers
+from parl_dqn.compiler.ops.windows import padding_by
 
 _WITHOUT_WEIGHTS = nn.Flatten, nn.Dropout, nn.Identity, nn.Unflatten
 _STATELESS_MODULES = nn.ReLU.__module__, nn.MSELoss.__module__, nn.MaxPool2D.__module__
@@ -93,7 +94,7 @@ def _new_layer(t: Tracer, kind: type, /, *args: Any, **kwargs: Any) -> nn.Layer:
         kind in _WITHOUT_WEIGHTS or kind.__module__ in _STATELESS_MODULES
     ):
         raise Unsupported(f"it makes a {kind.__name__}")
-    return t.made(kind(*t.pinned(args), **{key: t.pinned(x) for key, x in kwargs.items()}))
+    return t.made(t.bind(kind, args, kwargs)())
 
 
 OPERATIONS[type] = _new_layer
@@ -112,7 +113,7 @@ def guard_members(t: Tracer, model: nn.Layer, with_buffers: bool = False) -> Non
 
 def _listing(function: Callable[..., Any], t: Tracer, layer: nn.Layer, *a: Any, **k: Any) -> Any:
     guard_members(t, layer)
-    found = function(layer, *t.pinned(a), **{key: t.pinned(value) for key, value in k.items()})
+    found = t.bind(partial(function, layer), a, k)()
     values = t.made([t.taken_in(value) for value in found])
     return values if isinstance(found, list) else t.iterate(values)
 
@@ -152,8 +153,7 @@ def _convolve(t: Tracer, layer: nn.Layer, x: Any) -> Any:
         return t.call_python(inspect.unwrap(nn.Conv2D.forward), [layer, x], {})
     weights = t.attribute(layer, "weight"), t.attribute(layer, "bias")
     stride, padding, method, *rest = options
-    padding = padding if method == "EXPLICIT" else method
-    return apply("nn.functional.conv2d", t, x, *weights, stride, padding, *rest)
+    return apply("nn.functional.conv2d", t, x, *weights, stride, padding_by(method, padding), *rest)
 
 
 @rule(nn.MSELoss.forward)

@@ -23,22 +23,20 @@ _CHECKS = "check_variable_and_dtype", "check_type", "check_dtype"  # for static 
 
 
 def _fact(function: Any, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
-    return t.as_fixed(function(*t.pinned(args), **{k: t.pinned(v) for k, v in kwargs.items()}))
+    return t.as_fixed(t.bind(function, args, kwargs)())
 
 
-def found_in_paddle(*names: str) -> Iterator[Any]:
+def _found(*names: str) -> Iterator[Any]:
     """Those that this release has."""
     for name in names:
         with suppress(AttributeError):
             yield operator.attrgetter(name)(paddle)
 
 
-for _function in found_in_paddle(*_FACTS.split()):
+for _function in _found(*_FACTS.split()):
     rule(_function)(partial(_fact, _function))
-rule(*found_in_paddle(*(f"base.data_feeder.{name}" for name in _CHECKS)))(lambda t, *a, **k: None)
-rule(*found_in_paddle("base.framework._global_flags"))(
-    lambda t: t.made({"FLAGS_npu_storage_format": False})
-)
+rule(*_found(*(f"base.data_feeder.{name}" for name in _CHECKS)))(lambda t, *a, **k: None)
+rule(*_found("base.framework._global_flags"))(lambda t: t.made({"FLAGS_npu_storage_format": False}))
 
 
 @rule(warnings.warn)

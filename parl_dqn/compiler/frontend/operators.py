@@ -57,6 +57,12 @@ class Operators(Lookup):
             return type(value)(map(self.pinned, value))
         return self.recording.pin(value) if isinstance(value, Live) else value
 
+    def bind(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """The real function, with those arguments as constants."""
+        return partial(
+            function, *self.pinned(args), **{k: self.pinned(x) for k, x in kwargs.items()}
+        )
+
     def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A pure function of numbers and arrays. Given a Live, it is called again for each run."""
         given = self.plain((args, tuple(kwargs.values())))

@@ -77,12 +77,9 @@ class Optimizer:
             raise Unsupported("the optimizer holds none of the weights that have a gradient")
         norm = formulas.joint_norm([*gradients.values()])
         recording.checks.append(Within()(norm))
-        scale = (
-            constant(1.0)
-            if max_norm is None
-            else formulas.shrinking(norm, t.recording.number(max_norm))
-        )
-        rate, states = t.recording.number(rate_of(t, self._optimizer)), self._states()
+        limit = None if max_norm is None else recording.number(max_norm)
+        scale = constant(1.0) if limit is None else formulas.shrinking(norm, limit)
+        rate, states = recording.number(rate_of(t, self._optimizer)), self._states()
         recording.note_step(self._optimizer, gradients, scale)
         for group, members in self._groups:
             learning = [traced for traced in members if id(traced.source) in gradients]

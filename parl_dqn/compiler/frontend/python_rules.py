@@ -22,7 +22,7 @@ from parl_dqn.compiler.frontend.tracer import Rule, Tracer, rule
 from parl_dqn.compiler.frontend.values import Later, Traced
 from parl_dqn.compiler.graph import Unsupported
 
-_NUMPY = """arange argmax argmin array asarray clip concatenate count_nonzero cumsum dot
+_NUMPY = """arange argmax argmin clip concatenate count_nonzero cumsum dot
 eye full full_like linspace max mean min ones ones_like outer prod repeat reshape round split stack
 std sum tile transpose where zeros zeros_like float32 float64 int32 int64"""
 _ARRAY_METHODS = """all any argmax astype clip copy flatten item max mean min ravel reshape squeeze
@@ -40,7 +40,7 @@ _CHANGING_METHODS = (
 _A_TENSOR = functools.cache(lambda: paddle.zeros([1]))
 
 for _function in (
-    *(bool, divmod, float, int, range, round, slice, str, format, issubclass),
+    *(bool, divmod, range, round, slice, str, format, issubclass),
     *(value for value in vars(math).values() if callable(value) and not isinstance(value, type)),
     *(getattr(np, name) for name in _NUMPY.split()),
     *(value for value in vars(np).values() if isinstance(value, np.ufunc)),

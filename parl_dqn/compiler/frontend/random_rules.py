@@ -26,8 +26,7 @@ _DRAWS = "randn", "rand", "standard_normal", "normal", "uniform", "randint", "ra
 
 def _drawn(function: Callable[..., Any], t: Tracer, /, *args: Any, **kwargs: Any) -> Traced:
     """Paddle's own function gives the numbers, so they are the same on both backends."""
-    draw = partial(function, *t.pinned(args), **{k: t.pinned(v) for k, v in kwargs.items()})
-    rewind = generator_rewinder()
+    draw, rewind = t.bind(function, args, kwargs), generator_rewinder()
     try:
         example = draw()
     finally:

@@ -84,14 +84,14 @@ class Recording:
                 node = self.feed(tensor.numpy, tuple(tensor.shape), dtype_name(tensor.dtype))
                 self._enter(tensor, node)
             else:
-                self._enter(tensor, self.stored(tensor))
+                self._enter(tensor, self._in_place(tensor))
                 if tensor.ndim > 1:
                     self._until_not_zero(memory_of(tensor).any)
         return self.tensors[id(tensor)]
 
     def state(self, tensor: paddle.Tensor) -> Traced:
         """An optimizer's, which nobody reshapes, and which begins as zeros."""
-        return self.tensors.get(id(tensor)) or self._enter(tensor, self.stored(tensor, False))
+        return self.tensors.get(id(tensor)) or self._enter(tensor, self._in_place(tensor, False))
 
     def _enter(self, tensor: paddle.Tensor, node: Node) -> Traced:
         self.tensors[id(tensor)] = traced = Traced(node, tensor)
@@ -188,7 +188,7 @@ class Recording:
         node = self.feed(lambda: read().numpy(), tuple(tensor.shape), dtype_name(tensor.dtype))
         return Traced(node, tensor, storage=Storage(owner="an attribute"), original=read)
 
-    def stored(self, tensor: paddle.Tensor, shaped: bool = True) -> Node:
+    def _in_place(self, tensor: paddle.Tensor, shaped: bool = True) -> Node:
         self.guards.memory(tensor, shaped)
         if not on_host(tensor):
             raise Unsupported("the model is not on the CPU")

@@ -12,7 +12,6 @@ import paddle
 from parl_dqn._common.arrays import all_below
 from parl_dqn._common.ownership import is_unpatched
 from parl_dqn._paddle.private import KERNELS
-from parl_dqn.compiler import ops
 from parl_dqn.compiler.frontend.arguments import modelled
 from parl_dqn.compiler.frontend.guard_kernels import ENTRY, IN_CLASS
 from parl_dqn.compiler.frontend.guards import MISSING, in_class
@@ -24,6 +23,7 @@ from parl_dqn.compiler.frontend.values import Later, Selection, Size, Traced
 from parl_dqn.compiler.graph import FUNCTIONS, Invalid, Node, Unsupported
 from parl_dqn.compiler.ops import elementwise as e
 from parl_dqn.compiler.ops.arithmetic import cast, real
+from parl_dqn.compiler.ops.indexing import SELECTS, below
 from parl_dqn.compiler.ops.known import known_value
 from parl_dqn.compiler.ops.reductions import total
 from parl_dqn.compiler.ops.shapes import expand, reshape
@@ -225,7 +225,7 @@ def _of_selection(t: Tracer, selection: Selection, name: str) -> Rule:
 
     values, mask = selection.values, selection.mask
     if name not in ("sum", "mean") or values.node.shape[: mask.node.ndim] != mask.node.shape:
-        raise Unsupported(ops.indexing.SELECTS)
+        raise Unsupported(SELECTS)
     return Rule(lambda: t.recording.apply(reduced, [values, mask], {}))
 
 
@@ -238,7 +238,7 @@ def _all_below(t: Tracer, values: Any, count: Any) -> bool:
     """Taken to hold. A run where it does not is given to Paddle."""
     if not isinstance(values, Traced):
         return t.compute(all_below, values, count)
-    t.recording.checks.append(ops.indexing.below(values.node, t.pinned(count)))
+    t.recording.checks.append(below(values.node, t.pinned(count)))
     return True
 
 

@@ -12,7 +12,8 @@ class Storage:
     """The memory that a tensor shares with its views."""
 
     writes: int = 0
-    owner: Any = None  # if it is from outside: the one Traced through which it may be written
+    # If it is from outside: the one Traced through which it may be written, or else who holds it.
+    owner: Any = None
 
 
 @dataclass(eq=False)

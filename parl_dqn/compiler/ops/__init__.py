@@ -1,6 +1,6 @@
 """Each op with its shape, its gradient and its lowering, and Paddle's functions written in them."""
 
-from parl_dqn.compiler.ops import (
+from parl_dqn.compiler.ops import (  # noqa: F401, as each enters itself in a table
     activations,
     arithmetic,
     convolution,
@@ -17,21 +17,3 @@ from parl_dqn.compiler.ops import (
     resampling,
     shapes,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "convolution",
-    "creation",
-    "einsum",
-    "indexing",
-    "known",
-    "losses",
-    "normalization",
-    "ordering",
-    "pooling",
-    "products",
-    "reductions",
-    "resampling",
-    "shapes",
-]

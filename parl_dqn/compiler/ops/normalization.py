@@ -17,7 +17,7 @@ _LOWEST_LOGIT = -64  # Paddle raises any that lies further below the largest
 class _Known(e.Same):
     """Its first argument, which is a function of its second with a simpler gradient."""
 
-    axis: int
+    axis: int | tuple[int, ...]
 
     def learns(self, *args: Node) -> bool:
         return args[1].learns
@@ -59,18 +59,12 @@ def log_softmax(x: Node, axis: int = -1, dtype: Any = None) -> Node:
     return _LogSoftmax(axis)(shifted - e.log(total(e.exp(shifted), axis, None, True)), x)
 
 
-@dataclass(frozen=True)
-class _Standardized(e.Same):
+class _Standardized(_Known):
     """Its first argument: the second with mean 0 and variance 1, by the factor in the third."""
 
-    axes: tuple[int, ...]
-
-    def learns(self, *args: Node) -> bool:
-        return args[1].learns
-
     def gradient(self, node: Node, g: Node) -> tuple[None, Node]:
-        along = mean(g * node, self.axes, True)
-        return None, node.args[2] * (g - mean(g, self.axes, True) - node * along)
+        along = mean(g * node, self.axis, True)
+        return None, node.args[2] * (g - mean(g, self.axis, True) - node * along)
 
 
 @stands_for("nn.functional.layer_norm")
