@@ -3,11 +3,10 @@
 import json
 import sys
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn.runs.code_digest import Digests, functions_in
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.state.archive import require_version
+from parl_dqn.runs.json_files import reading_json
 
 VERSION = 1
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # each has a bytecode of its own
@@ -16,14 +15,10 @@ _MIXED = "mixed"
 
 def read_code(folder: RunFolder) -> tuple[str, Digests] | None:
     """Python's version and the digests. None if the run does not know, or has no such code."""
-    try:
-        stored = json.loads(folder.code.read_bytes())
-        require_version("it", stored["format_version"], VERSION)
-        return str(stored["python"]), dict(stored["digests"])
-    except FileNotFoundError:
+    if not folder.code.exists():
         return None
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"cannot read {folder.code}: {error}") from None
+    with reading_json(folder.code, VERSION) as (stored, _):
+        return str(stored["python"]), dict(stored["digests"])
 
 
 def write_code(folder: RunFolder, digests: Digests) -> None:

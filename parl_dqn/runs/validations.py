@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.runs.folder import RunFolder
-from parl_dqn.state.archive import require_version
+from parl_dqn.runs.json_files import reading_json
 
 VERSION = 1
 
@@ -43,11 +42,7 @@ class Validations:
 
 def validation_info(folder: RunFolder, key: str) -> dict[int, float]:
     """By step, the mean of that key in the last `info` of the validation episodes."""
-    try:
-        stored = json.loads(folder.validation.read_bytes())
-        require_version("it", stored["format_version"], VERSION)
-        return {e["step"]: e["info"][key] for e in stored["evaluations"] if key in e["info"]}
-    except FileNotFoundError:
+    if not folder.validation.exists():
         return {}
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"cannot read {folder.validation}: {error}") from None
+    with reading_json(folder.validation, VERSION) as (stored, _):
+        return {e["step"]: e["info"][key] for e in stored["evaluations"] if key in e["info"]}

@@ -4,13 +4,12 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn.migrations.settings import presets_of_runs, upgrade_presets
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.json_files import reading_json
 from parl_dqn.settings.presets import Preset, current_preset
 from parl_dqn.settings.schema import validate
-from parl_dqn.state.archive import require_version
 
 NAME, VERSION = "presets.json", 3
 
@@ -20,18 +19,12 @@ def read_presets(out: Path) -> dict[str, Preset]:
         runs = (RunFolder(file.parent) for file in sorted(out.glob("*/seed*/settings.yaml")))
         kept = presets_of_runs([dict(run.read_settings()) for run in runs], current_preset)
         return {name: Preset(**preset) for name, preset in kept.items()}
-    try:
-        stored = json.loads(path.read_bytes())
-        require_version("it", stored["format_version"], VERSION)
-        kept = upgrade_presets(stored["presets"], stored["format_version"], current_preset)
+    with reading_json(path, VERSION, "without it, the runs' own are used") as (stored, version):
+        kept = upgrade_presets(stored["presets"], version, current_preset)
         presets = {name: Preset(**preset) for name, preset in kept.items()}
         for preset in presets.values():
             for values in (preset.values, *preset.by_algorithm.values()):
                 validate(values)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"cannot read {path}: {error}; without it, the runs' own are used"
-        ) from None
     return presets
 
 

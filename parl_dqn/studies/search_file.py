@@ -7,9 +7,9 @@ from pathlib import Path
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn._common.shell import option
+from parl_dqn.runs.json_files import reading_json
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import first_difference, validate
-from parl_dqn.state.archive import require_version
 from parl_dqn.studies.search import Candidate, Space
 
 NAME, VERSION = "search.json", 1
@@ -32,13 +32,9 @@ class Search:
         """The one in `out`, which must be the same search as this; or else this one."""
         if not (path := out / NAME).exists():
             return self
-        try:
-            values = json.loads(path.read_bytes())
-            require_version("it", values.pop("format_version"), VERSION)
+        with reading_json(path, VERSION) as (values, _):
             stored = Search(**{**values, "trials": [Candidate(**t) for t in values["trials"]]})
             difference = stored._difference(self)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"cannot read {path}: {error}") from None
         if difference:
             raise InputError(
                 f"{out} holds a search with {difference}; choose another {option('out')}"

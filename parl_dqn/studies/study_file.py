@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn.migrations.sweeps import label_of, variants_in
 from parl_dqn.runs.folder import RunFolder
+from parl_dqn.runs.json_files import reading_json
 from parl_dqn.settings.schema import Settings
-from parl_dqn.state.archive import require_version
 from parl_dqn.studies.differences import setting_texts
 
 NAME, VERSION = "study.json", 1
@@ -53,12 +52,8 @@ class Study:
 def read_study(out: Path) -> Study | None:
     if not (path := out / NAME).exists():
         return _from_folders(out)
-    try:
-        stored = json.loads(path.read_bytes())
-        require_version("it", stored.pop("format_version"), VERSION)
+    with reading_json(path, VERSION, "delete it, and repeat the sweep") as (stored, _):
         return Study(**{**stored, "rows": [Row(**row) for row in stored["rows"]]})
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"cannot read {path}: {error}; delete it, and repeat the sweep") from None
 
 
 def joined_rows(earlier: Sequence[Row], new: Sequence[Row], out: Path) -> list[Row]:
