@@ -25,6 +25,7 @@ def upgrade_checkpoint(state: State, version: int) -> State:
 def _run(run: State) -> State:
     """Its best weights were scored on episodes of their own, and needed no confirmation."""
     validations = {"info": [], "steps": 0, "confirmed": run["best"]["return"]}
+    run = {"eval_env": False, "broken off": False, **run, "metrics": {"own": [], **run["metrics"]}}
     return {**run, "validations": validations, "best is stale": True}
 
 

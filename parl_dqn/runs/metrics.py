@@ -104,7 +104,7 @@ class Metrics:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._rows, self._before = [*csv.DictReader(state["lines"])], state["before"]
-        self._own = dict(state.get("own", ()))
+        self._own = dict(state["own"])
 
 
 def read_metrics(path: Path) -> list[Row]:

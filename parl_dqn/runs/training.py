@@ -116,7 +116,8 @@ class Run(Event):
         state = read_archive(path, "checkpoint")
         if "run" not in state:
             raise InputError(f"{path} is an agent's checkpoint, not a run's")
-        began_with = validate(parse_settings(state["run"]["settings"], path))
+        run = state["run"]
+        began_with = validate(parse_settings(run["settings"], path))
         if difference := first_difference(began_with, self._stored, but="dataset"):
             raise InputError(
                 f"{path} does not fit {self.folder.settings.name}: it was trained with {difference}"
@@ -130,16 +131,16 @@ class Run(Event):
         load_agent_state(self._loop, state["agent"], path)
         if moved and given != logged_checksum(self.agent.memory, single):
             raise self._other_data(began_with)
-        self._metrics.load_state_dict(state["run"]["metrics"])
-        self.best.load_state_dict(state["run"]["best"])
+        self._metrics.load_state_dict(run["metrics"])
+        self.best.load_state_dict(run["best"])
         if self._selves:
-            self._selves.weights = [_copied(weights) for weights in state["run"]["selves"]]
+            self._selves.weights = [_copied(weights) for weights in run["selves"]]
         self._evaluated_at = max(self.agent.history.eval_steps, default=0)
-        self._started = time.monotonic() - state["run"]["seconds"]
-        self._validations.load_state_dict(state["run"]["validations"])
-        self.best.is_stale = state["run"]["best is stale"]
-        self._require_eval_env(state["run"].get("eval_env"))
-        if state["run"].get("broken off"):
+        self._started = time.monotonic() - run["seconds"]
+        self._validations.load_state_dict(run["validations"])
+        self.best.is_stale = run["best is stale"]
+        self._require_eval_env(run["eval_env"])
+        if run["broken off"]:
             cause = "an error broke a step off, so training goes on from new episodes"
             self.notices.append(notice(f"{cause} and will differ from an unbroken run"))
 
