@@ -23,10 +23,10 @@ from parl_dqn.aistudio.own_code import own_code
 from parl_dqn.aistudio.tryout import play_a_little, require_start_elsewhere
 from parl_dqn.building.unused import unused_settings
 from parl_dqn.env.make import is_atari
+from parl_dqn.env.recipe import wrapper_parts
 from parl_dqn.runs.factory import first_weights_file, light_agent, take_first_weights
 from parl_dqn.settings.file import settings_text
 from parl_dqn.settings.schema import PARTS, Settings, validate
-from parl_dqn.settings.wrappers import wrapper_parts
 
 # What training imports, apart from Paddle, which the image brings.
 REQUIREMENTS = (

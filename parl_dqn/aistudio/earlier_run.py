@@ -28,11 +28,11 @@ def take_up_earlier_run(data: Iterable[Path], folder: RunFolder, settings: Setti
         ]
         if not found:
             return
-        fitting = [(p, run) for p, run in found if not _difference(run, settings)]
+        fitting = [(p, run) for p, run in found if not difference_from(run, settings)]
         if not fitting:  # starting over in silence could waste days
             place, run = found[0]
             raise InputError(
-                f"the run in {place} was trained with {_difference(run, settings)}; "
+                f"the run in {place} was trained with {difference_from(run, settings)}; "
                 "use its settings, or start the task without that data set"
             )
         place, run = max(fitting, key=lambda pair: pair[1].read_summary()["steps"])
@@ -44,7 +44,8 @@ def take_up_earlier_run(data: Iterable[Path], folder: RunFolder, settings: Setti
                 _copy(source, folder.path / file.relative_to(run.path))
 
 
-def _difference(run: RunFolder, settings: Settings) -> str | None:
+def difference_from(run: RunFolder, settings: Settings) -> str | None:
+    """Why that run cannot go on with the task's settings, if it cannot."""
     return first_difference(old := run.read_settings(), as_extended(old, settings))
 
 

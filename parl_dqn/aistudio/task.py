@@ -12,7 +12,7 @@ from parl_dqn.runs.exit_codes import exit_code, run_command
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.flags import Parser, add_setting_flags, given_settings
 from parl_dqn.settings.presets import resolve
-from parl_dqn.settings.schema import CHANGEABLE, as_extended, first_difference, validate
+from parl_dqn.settings.schema import CHANGEABLE, validate, values_of
 
 # The home of a script task and of a pipeline job, and where each has its data sets.
 _LAYOUTS = {"root/paddlejob/workspace": "train_data/datasets", "home/aistudio": "data"}
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     from parl_dqn._common.machine import usable_cores
-    from parl_dqn.aistudio.earlier_run import take_up_earlier_run
+    from parl_dqn.aistudio.earlier_run import difference_from, take_up_earlier_run
     from parl_dqn.aistudio.limits import MAX_MINUTES, require_output_fits
     from parl_dqn.runs.factory import light_agent
     from parl_dqn.runs.starting import go_on, start
@@ -59,10 +59,10 @@ def _run(argv: Sequence[str] | None) -> int:
         take_up_earlier_run(data, folder, settings)
     if not folder.settings.exists():
         run = start(settings, folder, deadline)
-    elif difference := first_difference(old := folder.read_settings(), as_extended(old, settings)):
+    elif difference := difference_from(folder, settings):
         raise InputError(f"{folder.path} holds a run with {difference}; move it away")
     else:
-        run = go_on(folder, deadline, **{name: values[name] for name in CHANGEABLE})
+        run = go_on(folder, deadline, **values_of(settings, *CHANGEABLE))
     run.agent.env.close()
     return exit_code(run.summary)
 

@@ -26,9 +26,7 @@ class Best:
         return _rank(step, score) >= _rank(self.step, self.score)
 
     def take(self, step: int | None, score: float | None, weights: dict[str, Any] | None) -> None:
-        self.step, self.score = step, score
-        # A mapped array would keep the old file on the disk.
-        self.weights = weights and {name: np.array(array) for name, array in weights.items()}
+        self.step, self.score, self.weights = step, score, weights and in_memory(weights)
 
     def take_file_if_better(self) -> None:
         """A run that was killed may have found better weights after its last checkpoint."""
@@ -48,6 +46,11 @@ class Best:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.take(state["step"], state["return"], state["weights"])
+
+
+def in_memory(weights: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A copy, since a mapped array would keep the old file on the disk."""
+    return {name: np.array(array) for name, array in weights.items()}
 
 
 def _rank(step: int | None, score: float | None) -> tuple[float, int]:

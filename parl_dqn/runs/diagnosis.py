@@ -138,10 +138,8 @@ class Diagnosis:
             return np.concatenate([self._loop.policy.greedy.q_values(one[None]) for one in obs])
 
     def _scale_of_rewards(self) -> str | None:
-        scale, (returns, steps) = (
-            self._loop.learner.scales.reward_scale,
-            rewards_of(self._agent.memory),
-        )
+        scale = self._loop.learner.scales.reward_scale
+        returns, steps = rewards_of(self._agent.memory)
         if scale is None or not returns.any():
             return None
         largest = scale * np.abs(returns).max()

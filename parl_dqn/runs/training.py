@@ -29,7 +29,7 @@ from parl_dqn.building.unused import unused_settings
 from parl_dqn.core.compiling import backend_of
 from parl_dqn.evaluation.episodes import VALIDATION, episodes_of, seed_for
 from parl_dqn.evaluation.result import Evaluation
-from parl_dqn.runs.best import Best
+from parl_dqn.runs.best import Best, in_memory
 from parl_dqn.runs.board import Board
 from parl_dqn.runs.code_digest import Digests, code_digests
 from parl_dqn.runs.code_file import follow_code
@@ -134,7 +134,7 @@ class Run(Event):
         self._metrics.load_state_dict(run["metrics"])
         self.best.load_state_dict(run["best"])
         if self._selves:
-            self._selves.weights = [_copied(weights) for weights in run["selves"]]
+            self._selves.weights = [in_memory(weights) for weights in run["selves"]]
         self._evaluated_at = max(self.agent.history.eval_steps, default=0)
         self._started = time.monotonic() - run["seconds"]
         self._validations.load_state_dict(run["validations"])
@@ -467,8 +467,3 @@ class Run(Event):
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started
-
-
-def _copied(weights: dict[str, Any]) -> dict[str, np.ndarray]:
-    """A mapped array would keep the old file on the disk."""
-    return {name: np.array(array) for name, array in weights.items()}
