@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -100,7 +101,8 @@ def write_policy(
         if as_onnx:
             files = [convert_to_onnx(*files, wrappers=wrappers)]
         targets = _onnx_targets(path) if as_onnx else _paddle_targets(path, files)
-        for load in (_onnx_runner,) if as_onnx else (_plain_paddle_runner, _paddle_runner):
+        without_onednn = partial(_paddle_runner, onednn=False)
+        for load in (_onnx_runner,) if as_onnx else (without_onednn, _paddle_runner):
             _require_same_policy(policy, trials, files, normalizer is not None, load)
         if not as_onnx:  # Paddle's files have no place for a note
             note = targets[0].with_name(targets[0].stem + _NOTE_SUFFIX)
@@ -157,10 +159,10 @@ def _onnx_runner(file: Path) -> Runner:
     return lambda inputs, outputs: session.run(list(outputs), inputs)
 
 
-def _paddle_runner(graph: Path, weights: Path, defaults: bool = True) -> Runner:
+def _paddle_runner(graph: Path, weights: Path, onednn: bool = True) -> Runner:
     config = paddle.inference.Config(str(graph), str(weights))
     config.disable_glog_info()
-    if not defaults:
+    if not onednn:
         config.disable_mkldnn()
     predictor = paddle.inference.create_predictor(config)
 
@@ -171,10 +173,6 @@ def _paddle_runner(graph: Path, weights: Path, defaults: bool = True) -> Runner:
         return [predictor.get_output_handle(name).copy_to_cpu() for name in outputs]
 
     return run
-
-
-def _plain_paddle_runner(graph: Path, weights: Path) -> Runner:
-    return _paddle_runner(graph, weights, defaults=False)
 
 
 def _require_same_policy(

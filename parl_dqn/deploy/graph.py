@@ -157,7 +157,8 @@ class _Layer(paddle.nn.Layer):
         encode = policy.encoder
         self.axes = encode.axes and [0, *(axis + 1 for axis in encode.axes)]
         self.model_shape, self.is_team = [-1, *encode.for_model.shape], bool(policy.task.agents)
-        self.sizes = [policy.actions.count, policy.state_size, policy.adapter.state_size]
+        self.action_count, self.state_size = policy.actions.count, policy.state_size
+        self.state_size_an_agent = policy.adapter.state_size
         self.scales_itself = encode.dtype == np.uint8 and pixels_layer(policy.alg.model) is not None
         self.branches = policy.actions.branches
         self.first, self.action_shape = policy.actions.first, [-1]
@@ -177,12 +178,12 @@ class _Layer(paddle.nn.Layer):
         """After `obs` come the state and the mask, each only if the policy takes it."""
         obs, mask = self.encoded(obs), third if self.recurrent else second
         if self.is_team and self.recurrent:
-            second = second.reshape([-1, self.sizes[2]])
+            second = second.reshape([-1, self.state_size_an_agent])
         q, state = self.values(obs.reshape(self.model_shape), second)
         if self.is_team:
-            q = q.reshape([-1, self.sizes[0]])
+            q = q.reshape([-1, self.action_count])
         if self.is_team and self.recurrent:
-            state = state.reshape([-1, self.sizes[1]])
+            state = state.reshape([-1, self.state_size])
         action, q = self.choice(obs, q, mask)
         if self.recurrent:
             return action, q, state
