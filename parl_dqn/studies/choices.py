@@ -95,9 +95,7 @@ def checked_variants(given: Any, varied: Varied) -> dict[str, dict[str, Any]]:
         for name, reason in (_FOR_ALL | {"seed": "use seeds"}).items():
             if name in own:
                 raise InputError(f"{label}: a variant cannot set {name}; {reason}")
-        for name in varied:
-            if is_set(name, own):
-                raise InputError(f"{label}: {name} is both set and varied")
+        require_unset(varied, own, f"{label}: ")
     return variants
 
 
@@ -112,9 +110,11 @@ def checked_baselines(given: Any) -> dict[str, Any]:
     return baselines
 
 
-def is_set(name: str, settings: Mapping[str, Any]) -> bool:
-    setting, _, key = name.partition(".")
-    return key in (settings.get(setting) or {}) if key else setting in settings
+def require_unset(varied: Iterable[str], settings: Mapping[str, Any], whose: str = "") -> None:
+    for name in varied:
+        setting, _, key = name.partition(".")
+        if key in (settings.get(setting) or {}) if key else setting in settings:
+            raise InputError(f"{whose}{name} is both set and varied")
 
 
 def with_choice(given: Mapping[str, Any], choice: Mapping[str, Any]) -> dict[str, Any]:

@@ -83,9 +83,7 @@ def sweep(
     names = algos.replace(",", " ").split() if isinstance(algos, str) else algos or ()
     names = names if isinstance(names, Iterable) else [names]
     names = [*varied.pop("algo", names)] if not variants else names
-    for name in (*varied, *["algo"] * bool(names)):
-        if choices.is_set(name, settings):
-            raise InputError(f"{name} is both set and varied")
+    choices.require_unset([*varied, *["algo"] * bool(names)], settings)
     own, rules = choices.checked_variants(variants, varied), choices.checked_baselines(baselines)
     seeds = choices.checked_seeds(seeds)
     judging = _judging(episodes, test_env_args, cases, metric, reference, lang)
@@ -138,9 +136,7 @@ def tune(
     """
     refused = dict.fromkeys(("seed", "steps", "preset", "algo"), "a search has one")
     varied, rules = choices.checked_varied(vary, **refused), choices.checked_baselines(baselines)
-    for name in varied:
-        if choices.is_set(name, settings):
-            raise InputError(f"{name} is both set and varied")
+    choices.require_unset(varied, settings)
     count = whole_number(option("trials"), trials, most=choices.MOST_TRIALS)
     judging = _judging(episodes, test_env_args, cases, metric, None, lang)
     every = choices.with_choice(start_from or {}, settings)

@@ -1,5 +1,6 @@
 """The numbers of a report: each row's score, and how it stands against the reference."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,10 +67,14 @@ def compare(
 
 
 def require_reference(reference: str | None, rows: list[Row]) -> None:
-    labels = dict.fromkeys(label for row in rows for label in (row.label, row.name))
-    if reference is not None and reference not in labels:
-        hint = suggestion(reference, labels) or f"; there are {', '.join(labels)}"
-        raise InputError(f"reference: no row has the label {reference}{hint}")
+    if reference is not None:
+        require_label("reference", reference, (x for row in rows for x in (row.label, row.name)))
+
+
+def require_label(setting: str, label: str, labels: Iterable[str]) -> None:
+    if label not in (known := dict.fromkeys(labels)):
+        hint = suggestion(label, known) or f"; there are {', '.join(known)}"
+        raise InputError(f"{setting}: no row has the label {label}{hint}")
 
 
 def _result(out: Path, row: Row, metric: Metric, weights: str) -> Result:

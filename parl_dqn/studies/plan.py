@@ -122,9 +122,14 @@ def plan_baselines(
     for (label, policy), *values in product(baselines.items(), *forms.values()):
         trial = _planned(label, with_choice(given, dict(zip(forms, values))), forms, out, kept)
         trials[label, trial.variant] = replace(trial, policy=policy, path=trial.path / "baseline")
-    firsts = [*{run.variant: run for run in runs}.values(), *trials.values()]
+    firsts = [*one_of_each(runs), *trials.values()]
     _require_own_folders([replace(trial, path=trial.path.parent) for trial in firsts])
     return [*trials.values()]
+
+
+def one_of_each(trials: Iterable[Trial]) -> list[Trial]:
+    """One trial of each variant."""
+    return [*{trial.variant: trial for trial in trials}.values()]
 
 
 def spec_of(env: Any) -> EnvSpec | None:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from parl_dqn._common.errors import InputError, one_of, suggestion, whole_number
+from parl_dqn._common.errors import InputError, one_of, whole_number
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.fonts import NO_CHINESE, can_show_chinese
 from parl_dqn._common.own_files import require_replaceable
 from parl_dqn._common.shell import called_from
 from parl_dqn.migrations.sweeps import is_unlisted_table
 from parl_dqn.studies.charts import Charts
-from parl_dqn.studies.comparison import Comparison, compare
+from parl_dqn.studies.comparison import Comparison, compare, require_label
 from parl_dqn.studies.metric import Metric
 from parl_dqn.studies.study_file import read_study
 from parl_dqn.studies.table import Table
@@ -133,10 +133,10 @@ def _escaped(sign: re.Match[str]) -> str:
 def _labels(comparison: Comparison, given: Mapping[str, str]) -> dict[str, str]:
     """A new text for a variant's name, or for a setting's, also shows in the rows that have it."""
     rows, given = [r.row for r in comparison.results], {str(k): str(v) for k, v in given.items()}
-    known = dict.fromkeys(text for row in rows for text in (row.label, row.name, *row.choice))
-    for text in given.keys() - known.keys():
-        hint = suggestion(text, known) or f"; there are {', '.join(known)}"
-        raise InputError(f"labels: no row has the label {text}{hint}")
+    for text in given:
+        require_label(
+            "labels", text, (x for row in rows for x in (row.label, row.name, *row.choice))
+        )
     shown = {
         row.label: " ".join(
             [

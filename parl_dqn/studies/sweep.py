@@ -27,7 +27,7 @@ from parl_dqn.studies.differences import setting_texts
 from parl_dqn.studies.held_out import HeldOut
 from parl_dqn.studies.kept_presets import keep_presets
 from parl_dqn.studies.metric import Metric
-from parl_dqn.studies.plan import Trial, require_fitting_folder
+from parl_dqn.studies.plan import Trial, one_of_each, require_fitting_folder
 from parl_dqn.studies.report import Report, report, require_room_for_tables
 from parl_dqn.studies.scores import NAME as SCORES_NAME
 from parl_dqn.studies.scores import Scores
@@ -51,8 +51,8 @@ class Judging:
 
     test: HeldOut
     metric: Metric
-    reference: str | None = None
-    lang: str = "en"
+    reference: str | None
+    lang: str
 
 
 def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | None) -> Workers:
@@ -65,7 +65,7 @@ def workers_for(trials: Sequence[Trial], count: int | None, ray_address: str | N
     import_extra("ray", "ray")
     from parl_dqn.distributed.sweep_workers import RayWorkers
 
-    for trial in _one_of_each(trials):
+    for trial in one_of_each(trials):
         import_own_code(trial)
     gpu = any(trial.settings.device != "cpu" for trial in trials)
     return RayWorkers(ray_address, count, cores, gpu)
@@ -141,7 +141,7 @@ def require_sweep_folder(out: Path) -> None:
 
 def identified(trials: Sequence[Trial], workers: Workers) -> list[Trial]:
     """With the digests of their code, which the workers take before they have run any of it."""
-    unknown = _one_of_each([trial for trial in trials if trial.code is None])
+    unknown = one_of_each([trial for trial in trials if trial.code is None])
     found = {}
     for trial, outcome in workers.map(identify, unknown):
         if isinstance(outcome, Failure):
@@ -178,7 +178,7 @@ def take_up_folder(trial: Trial) -> None:
 def check_each_variant(trials: Sequence[Trial], workers: Workers, judging: Judging) -> None:
     """Only bad input refuses a run. Any other fault is met again, and logged, by the run itself."""
     check = partial(check_trial, test=judging.test, metric=judging.metric)
-    for trial, outcome in workers.map(check, _one_of_each(trials)):
+    for trial, outcome in workers.map(check, one_of_each(trials)):
         if isinstance(outcome, PresetFound):
             raise outcome
         if isinstance(outcome, Failure) and (outcome.bad_input or trial.policy is not None):
@@ -189,11 +189,7 @@ def check_each_variant(trials: Sequence[Trial], workers: Workers, judging: Judgi
 
 def _are_stale(finished: Sequence[Trial], workers: Workers, judging: Judging) -> bool:
     again = partial(scores_again, test=judging.test, metric=judging.metric)
-    return False in [outcome for _, outcome in workers.map(again, _one_of_each(finished))]
-
-
-def _one_of_each(trials: Sequence[Trial]) -> list[Trial]:
-    return [*{trial.variant: trial for trial in trials}.values()]
+    return False in [outcome for _, outcome in workers.map(again, one_of_each(finished))]
 
 
 def _has_failed(trial: Trial) -> bool:

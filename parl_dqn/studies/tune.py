@@ -20,7 +20,7 @@ from parl_dqn.evaluation.episodes import seed_for
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.presets import current_preset, resolve
-from parl_dqn.settings.schema import Settings, first_difference, validate
+from parl_dqn.settings.schema import Settings, first_difference, validate, values_of
 from parl_dqn.settings.stored import holds_objects, storable
 from parl_dqn.studies.choices import Varied, typed_value, with_choice
 from parl_dqn.studies.held_out import HeldOut
@@ -190,10 +190,9 @@ class Tuning:
         candidates, out = self._search.trials, self._out
         winner = max(self._complete(), key=lambda number: candidates[number].scores[::-1])
         self._require_room_for_best()
-        write_text(out / BEST_NAME, settings_text(self._settings(candidates[winner].choice)))
-        say(
-            f"trial {winner} wins, with {_text(candidates[winner].choice)}; wrote {out / BEST_NAME}"
-        )
+        settings = self._settings(choice := candidates[winner].choice)
+        write_text(out / BEST_NAME, settings_text(settings))
+        say(f"trial {winner} wins, with {_text(choice)}; wrote {out / BEST_NAME}")
         trials = [
             self._trial(
                 f"trial {number}" if number else "as given",
@@ -205,9 +204,8 @@ class Tuning:
             for number in sorted({0, winner})
         ]
         trials += self._baseline_trials(trials)
-        settings = self._settings(candidates[winner].choice)
-        searched = dict.fromkeys(name.partition(".")[0] for name in candidates[winner].choice)
-        best = {name: getattr(settings, name) for name in searched}
+        searched = dict.fromkeys(name.partition(".")[0] for name in choice)
+        best = values_of(settings, *searched)
         return best, run_sweep(trials, out / "fresh", workers, self._judging)
 
     def _require_room_for_best(self) -> None:
