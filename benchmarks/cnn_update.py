@@ -1,6 +1,5 @@
 """One DQN update of a CNN: batch 32, uint8 frames, Huber, clipping, Adam, THREADS (2) threads."""
 
-import copy
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -17,20 +16,17 @@ ACTION, REWARD = rng.integers(0, 6, 32), rng.normal(size=32).astype(np.float32)
 TERMINAL = np.zeros(32, np.float32)
 
 
-def our_update(network: str, **options: Any) -> Any:
+def ours(network: str, backend: str = "fused") -> Iterator[float]:
     from own_models import Pooled, Residual
 
     from parl_dqn import CNN, DQN, set_num_threads
 
     set_num_threads(THREADS)
     make = {"Nature": partial(CNN, (4, 84, 84), 6), "pooled": Pooled, "residual": Residual}[network]
-    alg = DQN(make(), lr=1e-4, loss="huber", max_grad_norm=10, **options)
-    return lambda: alg.learn(OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
-
-
-def ours(network: str, backend: str = "fused") -> Iterator[float]:
+    alg = DQN(make(), lr=1e-4, loss="huber", max_grad_norm=10, backend=backend)
+    update = partial(alg.learn, OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
     repeats = REPEATS[network] // (1 if backend == "fused" else 10)
-    return (1e3 * s for s in seconds_each(our_update(network, backend=backend), repeats))
+    return (1e3 * s for s in seconds_each(update, repeats))
 
 
 def torch_network(network: str) -> Any:
@@ -63,24 +59,14 @@ def torch_network(network: str) -> Any:
 
 def pytorch(network: str, channels_last: bool) -> Iterator[float]:
     import torch
-    from torch import nn
+    from torch_update import update_of
 
     torch.set_num_threads(THREADS)
     layout = torch.channels_last if channels_last else torch.contiguous_format
     model = torch_network(network).to(memory_format=layout)
-    target_model, optimizer = copy.deepcopy(model), torch.optim.Adam(model.parameters(), 1e-4)
-    frames = [torch.from_numpy(x).contiguous(memory_format=layout) for x in (OBS, NEXT_OBS)]
+    obs, next_obs = (torch.from_numpy(x).contiguous(memory_format=layout) for x in (OBS, NEXT_OBS))
     action, reward, terminal = map(torch.from_numpy, (ACTION, REWARD, TERMINAL))
-
-    def update() -> None:
-        with torch.no_grad():
-            target = reward + 0.99 * (1 - terminal) * target_model(frames[1] / 255).amax(1)
-        q = model(frames[0] / 255).gather(1, action[:, None])[:, 0]
-        optimizer.zero_grad()
-        nn.functional.smooth_l1_loss(q, target).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 10)
-        optimizer.step()
-
+    update = update_of(model, (obs, action, reward, next_obs, terminal))
     return (1e3 * s for s in seconds_each(update, REPEATS[network]))
 
 

@@ -4,7 +4,6 @@ The Transformer has two layers of width 64, with 4 heads and dropout. The convol
 64 filters of 3, each with batch norm. The LSTM has 64 units.
 """
 
-import copy
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -47,44 +46,26 @@ def model_of(name: str, nn: Any, is_torch: bool) -> Any:
     return Model()
 
 
-def our_update(name: str, threads: int, backend: str = "fused") -> Any:
+def ours(name: str, threads: int) -> Iterator[float]:
     from paddle import nn
 
     from parl_dqn import DQN, set_num_threads
 
     set_num_threads(threads)
-    alg = DQN(model_of(name, nn, False), lr=1e-4, loss="huber", max_grad_norm=10, backend=backend)
+    alg = DQN(model_of(name, nn, False), lr=1e-4, loss="huber", max_grad_norm=10, backend="fused")
     alg.target_model.eval()
-    return lambda: alg.learn(OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
-
-
-def ours(name: str, threads: int) -> Iterator[float]:
-    return (1e3 * s for s in seconds_each(our_update(name, threads), REPEATS[name]))
+    update = partial(alg.learn, OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
+    return (1e3 * s for s in seconds_each(update, REPEATS[name]))
 
 
 def pytorch(name: str, threads: int) -> Iterator[float]:
     import torch
     from torch import nn
+    from torch_update import update_of
 
     torch.set_num_threads(threads)
-    model = model_of(name, nn, True)
-    target_model, optimizer = (
-        copy.deepcopy(model).eval(),
-        torch.optim.Adam(model.parameters(), 1e-4),
-    )
-    obs, action, reward, next_obs, terminal = map(
-        torch.from_numpy, (OBS, ACTION, REWARD, NEXT_OBS, TERMINAL)
-    )
-
-    def update() -> None:
-        with torch.no_grad():
-            target = reward + 0.99 * (1 - terminal) * target_model(next_obs).amax(1)
-        q = model(obs).gather(1, action[:, None])[:, 0]
-        optimizer.zero_grad()
-        nn.functional.smooth_l1_loss(q, target).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 10)
-        optimizer.step()
-
+    batch = [*map(torch.from_numpy, (OBS, ACTION, REWARD, NEXT_OBS, TERMINAL))]
+    update = update_of(model_of(name, nn, True), batch)
     return (1e3 * s for s in seconds_each(update, REPEATS[name]))
 
 
