@@ -100,8 +100,9 @@ def _is_own_task(agent: Any, env: Any) -> bool:
     if env is None or settings is None or is_env_object(env):
         return env is None
     own, given = (storable(x).env for x in (settings, settings.model_copy(update={"env": env})))
-    # All lambdas are stored as the same note.
-    is_own = env == settings.env if NOTE.fullmatch(str(given)) else given == own
+    # All lambdas are stored as the same note, and a notebook's edited class has its old name.
+    by_identity = NOTE.fullmatch(str(given)) or (callable(env) and callable(settings.env))
+    is_own = env == settings.env if by_identity else given == own
     if is_own and (settings.env_args or settings.wrappers):
         raise InputError(
             "this policy was trained with env_args or wrappers, which a rule would not get from "

@@ -6,6 +6,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from run_support import cli
 from scored_envs import GlobalDraws, OwnGenerator, Parcels, by_the_sign
 
@@ -93,6 +94,12 @@ def test_a_run_plays_the_function_that_it_is_given_though_it_trained_on_a_namesa
     for policy in (run, run.path, run.agent):
         result = evaluate(policy, lambda: gymnasium.make("CartPole-v1", max_episode_steps=3), 2)
         assert result.lengths == [3, 3]
+
+
+def test_an_agent_plays_a_class_as_it_is_after_an_edit():
+    old, new = (type("Cart", (CartPoleEnv,), {}) for _ in range(2))
+    new.step = lambda self, action: (CartPoleEnv.step(self, action)[0], 7.0, True, False, {})
+    assert evaluate(make_agent(old), new, 2).returns == [7, 7]
 
 
 def test_a_run_leaves_the_callers_environment_open(tmp_path):
