@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from parl_dqn.agents.scaling import LOG, spread_windows
+from parl_dqn.agents.reward_scaling import LOG
 from parl_dqn.memory import ReplayMemory
+from parl_dqn.memory.replay import spread_windows
 
 _LEAST_ROWS, _MOST_ROWS = 100, 2000
 _LUCK, _PLAIN = 0.07, 0.3  # shares of the actions that are foretold, beyond those by chance

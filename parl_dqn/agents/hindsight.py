@@ -7,10 +7,11 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.policy import ExploringPolicy
-from parl_dqn.agents.scaling import rewards_of, spread_windows
+from parl_dqn.agents.reward_scaling import rewards_of
 from parl_dqn.env.goals import EnvGoals
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.memory.record import Rows
+from parl_dqn.memory.replay import spread_windows
 from parl_dqn.settings.schema import Settings
 from parl_dqn.sources.source import Source
 

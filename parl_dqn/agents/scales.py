@@ -6,21 +6,23 @@ import numpy as np
 
 from parl_dqn._common.errors import InputError, positive_number, whole_number
 from parl_dqn.agents.feedback import can_be_told, start_feedback
-from parl_dqn.agents.scaling import (
-    at_goals,
+from parl_dqn.agents.input_scaling import (
     can_be_centered,
     center_images,
-    learnt_rewards,
-    rescaled_rewards,
-    reward_scale_for,
-    rewards_of,
-    shrink_values,
     start_scaling,
     statistics_are_due,
     statistics_of,
     unscaled_numbers,
     untrained_paths,
     update_statistics,
+)
+from parl_dqn.agents.reward_scaling import (
+    at_goals,
+    learnt_rewards,
+    rescaled_rewards,
+    reward_scale_for,
+    rewards_of,
+    shrink_values,
 )
 from parl_dqn.agents.value_range import widened
 from parl_dqn.algorithms import C51

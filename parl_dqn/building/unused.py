@@ -6,8 +6,8 @@ from typing import Any
 import paddle
 
 from parl_dqn._common.arguments import parameters_of
+from parl_dqn.agents.input_scaling import can_be_centered
 from parl_dqn.agents.overrides import overrides_of
-from parl_dqn.agents.scaling import can_be_centered
 from parl_dqn.algorithms import C51
 from parl_dqn.algorithms.distributional import Distributional
 from parl_dqn.building.parts import READ_FROM_ANY_ALGORITHM

@@ -494,6 +494,13 @@ class ReplayMemory:
         }
 
 
+def spread_windows(memory: ReplayMemory, count: int) -> Rows:
+    """From all over the memory, without a random draw."""
+    ids = memory.step_ring.ids
+    places = np.arange(count) * 0.6180339887 % 1  # no period of an episode lines up
+    return memory.windows_at(ids.start + (places * len(ids)).astype(np.int64))
+
+
 def as_sample(rows: Rows, ids: np.ndarray) -> Sample:
     columns = {name: rows[name] for name in Sample._fields if name in rows}
     return Sample(**columns | {"action": rows["action"].astype(np.int64), "ids": ids})

@@ -10,10 +10,12 @@ import paddle
 
 from parl_dqn._common.means import muted
 from parl_dqn.agents.global_random import globals_untouched
+from parl_dqn.agents.input_scaling import statistics_of
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import rewards_of, spread_windows, statistics_of, suitable_scale
+from parl_dqn.agents.reward_scaling import rewards_of, suitable_scale
 from parl_dqn.evaluation.result import Evaluation
+from parl_dqn.memory.replay import spread_windows
 from parl_dqn.models.inputs import to_model_input
 from parl_dqn.models.noisy import NoisyLinear
 from parl_dqn.models.recurrent import state_size_of

@@ -5,7 +5,7 @@ import numpy as np
 from parl_dqn._common.means import muted
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.loop import Loop
-from parl_dqn.agents.scaling import spread_windows
+from parl_dqn.memory.replay import spread_windows
 
 _TRANSITIONS = 64
 

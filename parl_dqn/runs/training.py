@@ -23,12 +23,12 @@ from parl_dqn.agents.evaluation import longest_episode
 from parl_dqn.agents.events import Event
 from parl_dqn.agents.global_random import globals_untouched
 from parl_dqn.agents.progress import Progress
-from parl_dqn.agents.scaling import spread_windows
 from parl_dqn.agents.weights import trying, weights_of
 from parl_dqn.building.unused import unused_settings
 from parl_dqn.core.compiling import backend_of
 from parl_dqn.evaluation.episodes import VALIDATION, episodes_of, seed_for
 from parl_dqn.evaluation.result import Evaluation
+from parl_dqn.memory.replay import spread_windows
 from parl_dqn.runs.best import Best, in_memory
 from parl_dqn.runs.board import Board
 from parl_dqn.runs.code_digest import Digests, code_digests

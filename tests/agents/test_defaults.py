@@ -22,7 +22,7 @@ from parl_dqn import (
     resume,
     train,
 )
-from parl_dqn.agents.scaling import statistics_of
+from parl_dqn.agents.input_scaling import statistics_of
 from parl_dqn.models.images import ImageInput
 from parl_dqn.settings.file import read_settings
 

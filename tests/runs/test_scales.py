@@ -11,7 +11,7 @@ from run_support import QUICK, cli, notices, quick_run, weights
 from toy_envs import Cell, Counter, Prices, normalized_prices
 
 from parl_dqn import DQN, MLP, DQNAgent, InputError, Proportional, load_agent, make_agent, resume
-from parl_dqn.agents.scaling import statistics_of
+from parl_dqn.agents.input_scaling import statistics_of
 
 DEAR = {"level": 3000.0, "spread": 10.0}
 
