@@ -3,12 +3,16 @@
 import copy
 from typing import Any
 
+import numpy as np
 import paddle
 
 from parl_dqn._common.errors import InputError
 from parl_dqn.algorithms.vdn import VDN
+from parl_dqn.env.statistics import Moments, with_samples
 from parl_dqn.memory.record import Rows
 from parl_dqn.models.mixer import Mixer
+
+_UPDATES_BETWEEN_LOOKS = 50
 
 
 class QMIX(VDN):
@@ -48,12 +52,18 @@ class QMIX(VDN):
         return paddle.nn.LayerList([self.model, self.mixer])
 
     def learn_rows(self, rows: Rows) -> float:
-        if not len(self.last_priority):  # the first update
-            seen = rows["team_state"] if "team_state" in rows else rows["obs"]
-            for mixer in (self.mixer, self.target_mixer):
-                mixer.scale_states_like(seen)
+        if self.updates % _UPDATES_BETWEEN_LOOKS == 0:
+            self._follow_states(rows["team_state"] if "team_state" in rows else rows["obs"])
         return super().learn_rows(rows)
 
     def sync_target(self, decay: float = 0.0) -> None:
         super().sync_target(decay)
         self.mixer.sync_weights_to(self.target_mixer, decay)
+
+    def _follow_states(self, states: np.ndarray) -> None:
+        """Both mixers scale their inputs by the moments of those that have been seen."""
+        if states.size % (size := self.mixer.state_dim):
+            raise InputError(f"the team's state does not have state_dim={size} numbers")
+        moments = with_samples(Moments(*self.mixer.inputs.moments()), states.reshape(-1, size))
+        for mixer in (self.mixer, self.target_mixer):
+            mixer.inputs.set_moments(*moments)

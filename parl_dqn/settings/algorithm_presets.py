@@ -95,11 +95,6 @@ _ATARI_PQN: dict[str, Any] = {
 }
 # Where a preset, which is tuned for Double DQN, does not serve an algorithm.
 BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
-    # At a gamma of 0.99, its mixer diverges with the defaults' quick target and high rate.
-    "default": {
-        "qmix": {"lr": 5e-4, "lr_end": 2.5e-5, "sync_every": 200, "max_grad_norm": 10.0}
-        | {"scale_values": False}
-    },
     # These presets count on MSE to weigh a rare end heavily; a quantile loss has a bounded slope.
     "CartPole-v1": {algo: {"lr": 1e-2, "n_step": 10} for algo in _QUANTILE},
     "Acrobot-v1": {

@@ -102,18 +102,20 @@ def test_vdn_learns_the_mean_of_the_values(backend, n_step):
 
 
 def mixed(mixer, q, state):
-    """Equation by equation from the paper."""
+    """The paper's equations, with weights that add up to 1 and a leaky ReLU."""
     w = mixer.get_weights()
 
     def of_state(name):
-        x = np.clip((state - w["state_mean"]) * w["state_factor"], -10, 10)
+        x = np.clip(
+            (state - w["inputs.obs_statistics"][0]) * w["inputs.obs_statistics"][1], -10, 10
+        )
         x = x @ w[f"{name}.0.weight"] + w[f"{name}.0.bias"]
         x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * w[f"{name}.1.weight"] + w[f"{name}.1.bias"]
         return np.maximum(x, 0) @ w[f"{name}.3.weight"] + w[f"{name}.3.bias"]
 
-    hidden = q @ abs(of_state("first_weights_of")).reshape(len(q), -1) + of_state("first_bias_of")
-    hidden = np.where(hidden > 0, hidden, np.expm1(np.minimum(hidden, 0)))
-    return hidden @ abs(of_state("last_weights_of")) + of_state("last_bias_of")[0]
+    first, last = abs(of_state("first_weights_of")).reshape(3, -1), abs(of_state("last_weights_of"))
+    hidden = q @ (first / first.sum(0)) + of_state("first_bias_of")
+    return np.maximum(hidden, hidden / 2) @ (last / last.sum()) + of_state("last_bias_of")[0]
 
 
 @pytest.mark.parametrize("backend", ["fused", "paddle"])
@@ -123,7 +125,7 @@ def test_qmix_mixes_by_the_state_and_trains_its_mixer(backend, n_step):
     alg, luck = agent.alg, agent.env.unwrapped.luck
     agent.learn()
     before = alg.mixer.get_weights()
-    assert_close(before["state_mean"], [2, luck, 1])
+    assert_close(before["inputs.obs_statistics"][0], [2, luck, 1])
     errors = [
         mixed(alg.mixer, taken, [start, luck, 1])
         - earned.mean()
@@ -132,9 +134,31 @@ def test_qmix_mixes_by_the_state_and_trains_its_mixer(backend, n_step):
     ]
     assert_learns_by(agent, np.square(errors), np.abs(errors), backend)
     after = alg.mixer.get_weights()
-    assert [n for n in after if np.array_equal(after[n], before[n])] == list(after)[:2]  # buffers
+    assert [n for n in after if np.array_equal(after[n], before[n])] == ["inputs.obs_statistics"]
     alg.sync_target()
     np.testing.assert_equal(alg.target_mixer.get_weights(), after)
+
+
+def test_a_mixer_never_amplifies_a_change_in_the_agents_values():
+    mixer, rng = QMIX(MLP(8, 3), agents=3, state_dim=3).mixer, np.random.default_rng(0)
+    mixer.set_weights({n: w if "inputs" in n else 3 * w for n, w in mixer.get_weights().items()})
+    q, state = (paddle.to_tensor(rng.normal(0, s, (200, 3)), "float32") for s in (50, 1))
+    rise = (mixer(q + 1, state) - mixer(q, state)).numpy()
+    assert 0.49 < rise.min() < rise.max() < 1.01
+
+
+def test_qmix_follows_a_state_that_grows_late():
+    class Growing(Shifts):
+        calls = 0
+
+        def state(self):
+            self.calls += 1
+            return np.array([self.time, self.luck * (1000 if self.calls > 100 else 1), 1])
+
+    alg = fit(make_agent(Growing, algo="qmix", learn_every=1, **SMALL), 300).alg
+    for mixer in (alg.mixer, alg.target_mixer):
+        seen = mixer.inputs(paddle.to_tensor([[0.0, 300, 1], [0, 900, 1]])).numpy()
+        assert 1 < seen[1, 1] - seen[0, 1] < 5
 
 
 def test_without_a_state_qmix_mixes_by_all_observations():
