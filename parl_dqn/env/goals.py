@@ -22,6 +22,8 @@ _MOST_OTHER_REWARDS = 0.5  # a goal that is stored as float32 may cross a thresh
 class EnvGoals:
     """It reads goals from encoded observations, and hands them over in their space's own form."""
 
+    last_reward = np.inf  # without `compute_terminated`: from which reward on the task ends
+
     def __init__(self, task: Task) -> None:
         found = {path: (start, leaf) for path, start, leaf in task.encoder.parts()}
         if not {(_ACHIEVED,), (_DESIRED,)} <= found.keys():
@@ -41,7 +43,7 @@ class EnvGoals:
         if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
             raise InputError("history or a wrapper changes the goals that compute_reward takes")
         goal = copy.deepcopy(other).sample()
-        has_reward, self.tells_ends = (_is_written(n, self._owner_of(n), goal) for n in _METHODS)
+        has_reward, self._tells_ends = (_is_written(n, self._owner_of(n), goal) for n in _METHODS)
         if not has_reward:
             raise InputError(
                 f"hindsight needs the environment's compute_reward({_ACHIEVED}, {_DESIRED}, info)"
@@ -50,8 +52,26 @@ class EnvGoals:
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
         reward = self._ask("compute_reward", *goals)
-        ends = self._ask("compute_terminated", *goals) if self.tells_ends else 0 * reward
-        return reward, ends != 0
+        if self._tells_ends:
+            return reward, self._ask("compute_terminated", *goals) != 0
+        return reward, reward.astype(np.float32) >= self.last_reward
+
+    def follow_ends(self, rewards: np.ndarray, terminal: np.ndarray, prizes: np.ndarray) -> None:
+        """Without `compute_terminated`, a new goal ends the task if the real ones have all done so.
+
+        The first two are those of the stored steps. `prizes` are the rewards at some goals.
+        """
+        if self._tells_ends or terminal.all():
+            return
+        best = rewards == rewards.max()
+        if rewards.max() in prizes.astype(np.float32):
+            self.last_reward = float(rewards.max()) if terminal[best].all() else np.inf
+        elif terminal.any() and not (best | (rewards == rewards.min())).all():
+            raise InputError(
+                "episodes are terminated, and the rewards do not show whether a goal does that; "
+                f"give the environment compute_terminated({_ACHIEVED}, {_DESIRED}, info), which "
+                "returns False if no goal ends an episode"
+            )
 
     def require_same_rewards(self, next_obs: np.ndarray, stored: np.ndarray) -> None:
         found = self.outcome(next_obs)[0]
@@ -65,7 +85,8 @@ class EnvGoals:
 
     def _owner_of(self, name: str) -> Any:
         """Looked up at each use, since `agent.env` may have been replaced."""
-        return next((x for x in layers_of(self._task.env) if getattr(type(x), name, None)), None)
+        layers = layers_of(self._task.env)  # a wrapper may pass on what it does not have
+        return next((x for x in layers if inspect.getattr_static(x, name, None)), None)
 
     def _decoded(self, codes: np.ndarray) -> np.ndarray:
         space = self._space
@@ -104,12 +125,11 @@ def _is_written(name: str, owner: Any, goal: Any) -> bool:
             method(goal, goal, {})
     except NotImplementedError:  # as in the base class of Gymnasium-Robotics
         return False
-    except KeyError as error:
-        raise InputError(
-            f"{name} reads info[{error}], which is not replayed; put it into the goals"
-        ) from error
-    except Exception:  # it need not take a made-up goal
-        pass
+    except Exception as error:  # it need not take a made-up goal
+        if isinstance(error, KeyError) and any(isinstance(key, str) for key in error.args):
+            raise InputError(
+                f"{name} reads info[{error}], which is not replayed; put it into the goals"
+            ) from error
     return True
 
 

@@ -15,7 +15,6 @@ _RELABELLED = 0.8  # the paper's four new goals for each real one
 class Goals(Protocol):
     achieved: slice  # of an encoded observation
     desired: slice
-    tells_ends: bool  # or else `outcome` says that none ends the task
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reward of arriving there, and whether that ends the task."""
@@ -32,7 +31,6 @@ def hindsight_window(
     new_goals = ring.storage.get(later, later)[1][:, goals.achieved]
     rows["obs"][chosen, goals.desired] = new_goals
     rows["reward"][chosen], rows["steps"][chosen] = 0, 0
-    ends_above = np.inf if goals.tells_ends else _reward_that_ends(ring)
     # With another goal a window may end elsewhere, so each is walked again.
     for _ in range(n_step):
         if not len(chosen):
@@ -40,7 +38,7 @@ def hindsight_window(
         step = n_step_window(ring, ring.ids_at(slots), 1, gamma)
         step["next_obs"][:, goals.desired] = rows["obs"][chosen, goals.desired]
         reward, ends = goals.outcome(step["next_obs"])
-        step["terminal"] |= ends | (reward.astype(np.float32) > ends_above)
+        step["terminal"] |= ends
         rows["reward"][chosen] += gamma ** rows["steps"][chosen] * reward
         rows["steps"][chosen] += step["steps"]
         for name in rows.keys() & {name for name, column in COLUMNS.items() if column.from_last}:
@@ -49,12 +47,3 @@ def hindsight_window(
         goes_on = ~step["terminal"] & (links[slots] >= 0)
         chosen, slots = chosen[goes_on], links[slots[goes_on]]
     return rows
-
-
-def _reward_that_ends(ring: Ring) -> float:
-    """Every stored step that earned more has ended its episode. Infinite if there is none."""
-    rewards, terminal = (ring.columns[name][: ring.used] for name in ("reward", "terminal"))
-    if not terminal[rewards.argmax()]:
-        return np.inf
-    highest = rewards.max(where=~terminal, initial=-np.inf)
-    return highest if highest < rewards.max() else np.inf

@@ -86,16 +86,15 @@ def test_a_longer_return_is_summed_for_the_new_goal_and_ends_where_that_does(env
 
 
 class Arriving(Walk):
-    """Each third episode has the goal 2, which it reaches. There is no `compute_terminated`."""
-
-    episodes = 0
+    """Some episodes have the goal 2, which it reaches. There is no `compute_terminated`."""
 
     def __init__(self, ends):
         super().__init__()
         self.ends = ends
 
     def reset(self, **options):
-        self.episodes += 1
+        gymnasium.Env.reset(self, **options)
+        self.goal = int(self.np_random.choice([2, 9]))
         return super().reset(**options)
 
     def step(self, action):
@@ -104,7 +103,7 @@ class Arriving(Walk):
         return obs, 0.3 * there, there and self.ends, *rest
 
     def shown(self):
-        return {"achieved_goal": self.place, "desired_goal": 9 if self.episodes % 3 else 2}
+        return {"achieved_goal": self.place, "desired_goal": self.goal}
 
     def compute_reward(self, achieved, desired, info):
         return 0.3 * (achieved == desired)
@@ -116,11 +115,39 @@ class Abstract(Arriving):
 
 
 @pytest.mark.parametrize(("env", "ends"), [(Arriving, True), (Arriving, False), (Abstract, True)])
-def test_without_compute_terminated_a_new_goal_ends_an_episode_if_the_real_ones_do(env, ends):
-    agent = fit(make_agent(env, env_args={"ends": ends}, **SMALL | {"warmup_steps": NEVER}), 30)
-    _, _, reward, _, terminal = agent.memory.sample_batch(300)
-    assert 100 < (reward > 0).sum() < 200
-    np.testing.assert_equal(terminal, (reward > 0) & ends)
+def test_without_compute_terminated_a_new_goal_ends_an_episode_if_the_real_ones_do(
+    env, ends, tmp_path
+):
+    agent, resumed = (make_agent(env, env_args={"ends": ends}, **SMALL) for _ in range(2))
+    fit(agent, 30).save_checkpoint(tmp_path / "saved.npz")
+    resumed.load_checkpoint(tmp_path / "saved.npz")
+    for memory in (agent.memory, resumed.memory):
+        _, _, reward, _, terminal = memory.sample_batch(300)
+        assert 100 < (reward > 0).sum() < 220
+        np.testing.assert_equal(terminal, (reward > 0) & ends)
+
+
+def test_ends_that_the_rewards_cannot_explain_need_compute_terminated():
+    class Timed(Walk):
+        def step(self, action):
+            obs, reward, _, is_over, info = super().step(action)
+            return obs, reward, is_over, False, info
+
+    with pytest.raises(InputError, match="give the environment compute_terminated"):
+        fit(make_agent(Timed, **SMALL), 30)
+    (env := Timed()).compute_terminated = lambda achieved, desired, info: False
+    _, _, _, next_obs, terminal = fit(make_agent(env, **SMALL), 30).memory.sample_batch(100)
+    np.testing.assert_equal(terminal, next_obs[:, 0] == 4)
+
+
+def test_compute_reward_may_know_only_the_goals_that_occur():
+    class Tabled(Walk):
+        def compute_reward(self, achieved, desired, info):
+            return {(a, b): -abs(a - b) for a in range(10) for b in range(10)}[
+                (*achieved, *desired)
+            ]
+
+    assert fit(make_agent(Tabled, **SMALL), 30).alg.updates == 3
 
 
 def test_new_goals_are_told_apart_where_the_real_ones_barely_vary():
