@@ -1,8 +1,8 @@
 """`evaluate`: an agent, a run and a rule all play the same episodes."""
 
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
 from parl_dqn._common.errors import InputError
@@ -42,24 +42,19 @@ def evaluate(
         policy: An agent; a run or its folder, for its best weights; "random"; or a rule, which is a
             function from `(obs, mask)` to an action, or its name as "file.py:function".
         env: An environment, an id, a class or a function. Without one, an agent or a run plays
-            its own task, with its arguments and wrappers.
+            its own task, with its arguments, its wrappers and its `eval_max_steps`.
         episodes: How many.
         seed: Picks the episodes. Without one, they are the test episodes, as in `parl-dqn eval`.
         cases: The `options` of one `reset` each. Each is played once, in place of `episodes`.
         epsilon: The probability of a random action.
         max_steps: Where an episode is cut, as in `DQNAgent.evaluate`.
     """
-    options = {"seed": seed, "cases": cases, "epsilon": epsilon, "max_steps": max_steps}
-    if hasattr(policy, "training_loop"):
-        if _is_own_task(policy, env):
-            name = policy.settings and policy.settings.env
-            env = policy.env if name is None else name
-        return policy.evaluate(env, episodes, **options)
-    if is_run(policy):
-        agent = _agent_of(policy, env)
-        with nullcontext() if is_env_object(agent.settings.env) else closing(agent.env):
-            played_in = agent.env if _is_own_task(agent, env) else env
-            return agent.evaluate(played_in, episodes, **options)
+    if hasattr(policy, "training_loop") or is_run(policy):
+        options = {"seed": seed, "cases": cases, "epsilon": epsilon}
+        with _agent_and_env(policy, env) as (agent, played_in):
+            if env is None and max_steps is None and agent.settings:
+                max_steps = agent.settings.eval_max_steps
+            return agent.evaluate(played_in, episodes, max_steps=max_steps, **options)
     if env is None:
         raise InputError("evaluate needs an environment for a rule, or for random play")
     rule, played = rule_from(policy), episodes_of(seed, episodes, cases)
@@ -92,6 +87,19 @@ def rule_from(policy: Any) -> Any:
             f"not {policy!r:.80}"
         )
     return policy
+
+
+@contextmanager
+def _agent_and_env(policy: Any, env: Any) -> Iterator[tuple[Any, Any]]:
+    if hasattr(policy, "training_loop"):
+        if _is_own_task(policy, env):
+            name = policy.settings and policy.settings.env
+            env = policy.env if name is None else name
+        yield policy, env
+        return
+    agent = _agent_of(policy, env)
+    with nullcontext() if is_env_object(agent.settings.env) else closing(agent.env):
+        yield agent, agent.env if _is_own_task(agent, env) else env
 
 
 def _is_own_task(agent: Any, env: Any) -> bool:

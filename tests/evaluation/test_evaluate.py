@@ -89,6 +89,14 @@ def test_a_run_is_scored_by_its_best_weights_on_its_own_task(tmp_path):
         assert evaluate(run).mean < -100
 
 
+def test_a_runs_own_task_is_cut_where_its_own_score_was(tmp_path):
+    run = train("CartPole-v1", tmp_path, eval_max_steps=4, **SMALL)
+    for policy in (run, run.path, run.agent):
+        assert evaluate(policy, episodes=2).lengths == [4, 4]
+        assert evaluate(policy, episodes=2, max_steps=5).lengths == [5, 5]
+    assert min(evaluate(run, "CartPole-v1", 2).lengths) > 5  # as a rule would play it
+
+
 def test_a_run_plays_the_function_that_it_is_given_though_it_trained_on_a_namesake(tmp_path):
     run = train(lambda: gymnasium.make("CartPole-v1"), tmp_path, **SMALL)
     for policy in (run, run.path, run.agent):
