@@ -89,7 +89,6 @@ def _small_state(loop: Loop) -> dict[str, Any]:
     optional = {
         "own": user_state(loop.agent, loop.configs),
         "policy": loop.policy.state_dict(),
-        "learner": loop.learner.state_dict(),
         "scales": loop.learner.scales.state_dict(loop.agent.alg.model),
         "statistics": loop.task.statistics.state_dict(),
         "carried": {} if loop.state is None else {"state": loop.state.copy()},
@@ -114,7 +113,6 @@ def _load_small_state(loop: Loop, state: dict[str, Any]) -> None:
     load_plain_attributes(agent.exploration, state["exploration"])
     load_user_state(agent, state.get("own", {}), loop.configs)
     loop.policy.load_state_dict(state.get("policy", {}))
-    loop.learner.load_state_dict(state.get("learner", {}))
     loop.learner.scales.load_state_dict(state.get("scales", {}))
     loop.task.statistics.load_state_dict(state.get("statistics", {}))
     if loop.state is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from parl_dqn._common.errors import InputError
 from parl_dqn.agents.learner import ReplayLearner
 from parl_dqn.agents.policy import ExploringPolicy
-from parl_dqn.agents.reward_scaling import at_goals, rewards_of
+from parl_dqn.agents.reward_scaling import rewards_of
 from parl_dqn.env.goals import EnvGoals
 from parl_dqn.memory import ReplayMemory
 from parl_dqn.memory.record import Rows
@@ -43,18 +43,11 @@ class HindsightLearner(ReplayLearner):
     def window(self, agent: Any, memory: ReplayMemory, ids: np.ndarray) -> Rows:
         return memory.replayed(ids)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"last reward": self._goals.last_reward} if self._goals.last_reward < np.inf else {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._goals.last_reward = float(state.get("last reward", np.inf))
-
     def _check(self, memory: ReplayMemory) -> None:
-        """Holds the environment's rules for goals against what has really happened."""
+        """Holds the environment's rewards against what has really happened."""
         ring, rewards = memory.step_ring, rewards_of(memory)[0]
         best = ring.ids_at((rewards == rewards.max()).nonzero()[0])  # the rare ones, at a goal
         best = best[best < ring.end][:_STEPS_CHECKED]
         for steps in (spread_windows(memory, _STEPS_CHECKED), memory.windows_at(best)):
             if len(steps["reward"]) >= _LEAST_CHECKED:
                 self._goals.require_same_rewards(steps["next_obs"], steps["reward"])
-        self._goals.follow_ends(rewards, ring.columns["terminal"][: ring.used], at_goals(memory)[0])

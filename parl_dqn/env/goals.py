@@ -14,15 +14,16 @@ from parl_dqn.env.layers import layers_of
 from parl_dqn.env.streams import global_streams_kept
 from parl_dqn.env.task import Task
 
-_METHODS = "compute_reward", "compute_terminated"
 _ACHIEVED, _DESIRED = "achieved_goal", "desired_goal"
+_METHODS = {
+    "compute_reward": "the reward that step gives on arriving there",
+    "compute_terminated": "whether arriving there ends the episode; return False if no goal does",
+}
 _MOST_OTHER_REWARDS = 0.5  # a goal that is stored as float32 may cross a threshold now and then
 
 
 class EnvGoals:
     """It reads goals from encoded observations, and hands them over in their space's own form."""
-
-    last_reward = np.inf  # without `compute_terminated`: from which reward on the task ends
 
     def __init__(self, task: Task) -> None:
         found = {path: (start, leaf) for path, start, leaf in task.encoder.parts()}
@@ -37,41 +38,29 @@ class EnvGoals:
             raise InputError(f"hindsight needs the same space for {_ACHIEVED} and {_DESIRED}")
         self.achieved = slice(achieved, achieved + size)
         self.desired = slice(desired, desired + size)
-        self._takes_batches: dict[str, bool] = {}
-        owner = self._owner_of("compute_reward") or task.env
+        self._take_env()
+
+    def _take_env(self) -> None:
+        """At the start, and after `agent.env` has been replaced."""
+        owner = self._owner_of("compute_reward") or self._task.env
         own = getattr(owner.observation_space, "spaces", {})
-        if isinstance(own, dict) and own.get(_ACHIEVED, other).shape != other.shape:
+        if isinstance(own, dict) and own.get(_ACHIEVED, self._space).shape != self._space.shape:
             raise InputError("history or a wrapper changes the goals that compute_reward takes")
-        goal = copy.deepcopy(other).sample()
-        has_reward, self._tells_ends = (_is_written(n, self._owner_of(n), goal) for n in _METHODS)
-        if not has_reward:
-            raise InputError(
-                f"hindsight needs the environment's compute_reward({_ACHIEVED}, {_DESIRED}, info)"
-            )
+        goal = copy.deepcopy(self._space).sample()
+        for name, result in _METHODS.items():
+            if not _is_written(name, self._owner_of(name), goal):
+                raise InputError(
+                    f"hindsight needs the environment's {name}({_ACHIEVED}, {_DESIRED}, info), "
+                    f"which gives {result}"
+                )
+        self._env = self._task.env
+        self._takes_batches: dict[str, bool] = {}
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._task.env is not self._env:
+            self._take_env()
         goals = self._decoded(next_obs[:, self.achieved]), self._decoded(next_obs[:, self.desired])
-        reward = self._ask("compute_reward", *goals)
-        if self._tells_ends:
-            return reward, self._ask("compute_terminated", *goals) != 0
-        return reward, reward.astype(np.float32) >= self.last_reward
-
-    def follow_ends(self, rewards: np.ndarray, terminal: np.ndarray, prizes: np.ndarray) -> None:
-        """Without `compute_terminated`, a new goal ends the task if the real ones have all done so.
-
-        The first two are those of the stored steps. `prizes` are the rewards at some goals.
-        """
-        if self._tells_ends or terminal.all():
-            return
-        best = rewards == rewards.max()
-        if rewards.max() in prizes.astype(np.float32):
-            self.last_reward = float(rewards.max()) if terminal[best].all() else np.inf
-        elif terminal.any() and not (best | (rewards == rewards.min())).all():
-            raise InputError(
-                "episodes are terminated, and the rewards do not show whether a goal does that; "
-                f"give the environment compute_terminated({_ACHIEVED}, {_DESIRED}, info), which "
-                "returns False if no goal ends an episode"
-            )
+        return self._ask("compute_reward", *goals), self._ask("compute_terminated", *goals) != 0
 
     def require_same_rewards(self, next_obs: np.ndarray, stored: np.ndarray) -> None:
         found = self.outcome(next_obs)[0]
@@ -84,7 +73,6 @@ class EnvGoals:
             )
 
     def _owner_of(self, name: str) -> Any:
-        """Looked up at each use, since `agent.env` may have been replaced."""
         layers = layers_of(self._task.env)  # a wrapper may pass on what it does not have
         return next((x for x in layers if inspect.getattr_static(x, name, None)), None)
 

@@ -42,6 +42,18 @@ class Walk(gymnasium.Env):
     def compute_reward(self, achieved, desired, info):
         return -np.linalg.norm(achieved - desired)  # of a whole batch, that is one number
 
+    def compute_terminated(self, achieved, desired, info):
+        return False
+
+
+class Abstract(Walk):
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+
+def without(method):
+    return type("Mute", (Walk,), {method: None})
+
 
 class Ending(Walk):
     def compute_terminated(self, achieved, desired, info):
@@ -85,56 +97,12 @@ def test_a_longer_return_is_summed_for_the_new_goal_and_ends_where_that_does(env
     assert set(windows(env, 3)) == expected
 
 
-class Arriving(Walk):
-    """Some episodes have the goal 2, which it reaches. There is no `compute_terminated`."""
-
-    def __init__(self, ends):
-        super().__init__()
-        self.ends = ends
-
-    def reset(self, **options):
-        gymnasium.Env.reset(self, **options)
-        self.goal = int(self.np_random.choice([2, 9]))
-        return super().reset(**options)
-
-    def step(self, action):
-        obs, _, _, *rest = super().step(action)
-        there = self.place == obs["desired_goal"]
-        return obs, 0.3 * there, there and self.ends, *rest
-
-    def shown(self):
-        return {"achieved_goal": self.place, "desired_goal": self.goal}
-
-    def compute_reward(self, achieved, desired, info):
-        return 0.3 * (achieved == desired)
-
-
-class Abstract(Arriving):
-    def compute_terminated(self, achieved, desired, info):
-        raise NotImplementedError
-
-
-@pytest.mark.parametrize(("env", "ends"), [(Arriving, True), (Arriving, False), (Abstract, True)])
-def test_without_compute_terminated_a_new_goal_ends_an_episode_if_the_real_ones_do(
-    env, ends, tmp_path
-):
-    agent, resumed = (make_agent(env, env_args={"ends": ends}, **SMALL) for _ in range(2))
-    fit(agent, 30).save_checkpoint(tmp_path / "saved.npz")
-    resumed.load_checkpoint(tmp_path / "saved.npz")
-    for memory in (agent.memory, resumed.memory):
-        _, _, reward, _, terminal = memory.sample_batch(300)
-        assert 100 < (reward > 0).sum() < 220
-        np.testing.assert_equal(terminal, (reward > 0) & ends)
-
-
-def test_ends_that_the_rewards_cannot_explain_need_compute_terminated():
-    class Timed(Walk):
+def test_a_real_end_stays_one_and_a_method_may_be_set_on_the_instance():
+    class Timed(Abstract):
         def step(self, action):
             obs, reward, _, is_over, info = super().step(action)
             return obs, reward, is_over, False, info
 
-    with pytest.raises(InputError, match="give the environment compute_terminated"):
-        fit(make_agent(Timed, **SMALL), 30)
     (env := Timed()).compute_terminated = lambda achieved, desired, info: False
     _, _, _, next_obs, terminal = fit(make_agent(env, **SMALL), 30).memory.sample_batch(100)
     np.testing.assert_equal(terminal, next_obs[:, 0] == 4)
@@ -179,7 +147,9 @@ class Curious(Walk):
     ("env", "settings", "cause"),
     [
         ("CartPole-v1", {}, "under achieved_goal and under desired_goal"),
-        (lambda: type("Mute", (Walk,), {"compute_reward": None})(), {}, "compute_reward"),
+        (without("compute_reward"), {}, "needs the environment's compute_reward"),
+        (without("compute_terminated"), {}, r"compute_terminated\(achieved_goal.*return False if"),
+        (Abstract, {}, "needs the environment's compute_terminated"),
         (Curious, {}, r"compute_reward reads info\['effort'\]"),
         (type("Terse", (Walk,), {"compute_reward": lambda *_, a: 0}), {}, "must take .achieved"),
         (Walk, {"recurrent": True}, "stored states"),
@@ -192,6 +162,20 @@ def test_what_makes_no_sense_is_refused_before_anything_is_written(env, settings
     with pytest.raises(InputError, match=cause):
         parl_dqn.train(env, tmp_path / "run", hindsight=True, **settings)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("method", ["compute_reward", "compute_terminated"])
+def test_a_new_environment_needs_the_methods_too(method):
+    agent = fit(make_agent(Ending, **SMALL), 30)
+    agent.env = without(method)()
+    with pytest.raises(InputError, match=f"needs the environment's {method}"):
+        fit(agent, 30)
+
+
+def test_a_new_environment_need_not_take_batches_as_the_old_one_did():
+    agent = fit(make_agent(Ending, **SMALL), 30)
+    agent.env = Walk()
+    assert not fit(agent, 30).memory.sample_batch(100)[4].any()
 
 
 def test_rewards_that_compute_reward_does_not_give_are_refused():
