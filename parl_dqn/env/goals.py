@@ -38,6 +38,7 @@ class EnvGoals:
             raise InputError(f"hindsight needs the same space for {_ACHIEVED} and {_DESIRED}")
         self.achieved = slice(achieved, achieved + size)
         self.desired = slice(desired, desired + size)
+        self.draws = 0
         self._take_env()
 
     def _take_env(self) -> None:

@@ -15,9 +15,12 @@ _RELABELLED = 0.8  # the paper's four new goals for each real one
 class Goals(Protocol):
     achieved: slice  # of an encoded observation
     desired: slice
+    draws: int  # batches so far
 
     def outcome(self, next_obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reward of arriving there, and whether that ends the task."""
+
+    def require_same_rewards(self, next_obs: np.ndarray, stored: np.ndarray) -> None: ...
 
 
 def hindsight_window(

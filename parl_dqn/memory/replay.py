@@ -24,6 +24,7 @@ from parl_dqn.state.archive import require_version
 
 _VERSION = 3  # of `state_dict`
 _LONGEST_WINDOW = 2**16
+_DRAWS_BETWEEN_CHECKS, _STEPS_CHECKED, _LEAST_CHECKED = 1000, 64, 4  # of hindsight's rewards
 _USUAL_BYTES = sum(np.dtype(COLUMNS[name].dtype).itemsize for name in USUAL)
 
 
@@ -391,7 +392,20 @@ class ReplayMemory:
         """The windows that are learnt from."""
         if self.goals is None:
             return self.windows_at(ids, self._window[0])
+        if self.goals.draws % _DRAWS_BETWEEN_CHECKS == 0:
+            self._require_real_rewards(self.goals)
+        self.goals.draws += 1
         return hindsight_window(self.step_ring, ids, *self._window, self.goals, self._rng)
+
+    def _require_real_rewards(self, goals: Goals) -> None:
+        """At a draw, since a user's own `learn` passes no learner."""
+        ring = self.step_ring
+        rewards = ring.columns["reward"][: ring.used]
+        best = ring.ids_at((rewards == rewards.max()).nonzero()[0])  # the rare ones, at a goal
+        best = best[best < ring.end][:_STEPS_CHECKED]
+        for steps in (spread_windows(self, _STEPS_CHECKED), self.windows_at(best)):
+            if len(steps["reward"]) >= _LEAST_CHECKED:
+                goals.require_same_rewards(steps["next_obs"], steps["reward"])
 
     def _pass_to_override(self, step: Rows, last_ids: np.ndarray) -> None:
         names = "obs", "action", "reward", "next_obs", "terminal"

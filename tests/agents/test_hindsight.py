@@ -218,3 +218,11 @@ def test_a_rare_prize_that_compute_reward_does_not_give_is_refused():
 def test_a_sample_for_a_learn_of_ones_own_has_the_new_goals():
     agent = fit(make_agent(Sparse, **SMALL), 16)
     assert set(agent.memory.sample_batch(200)[0][:, 1]) == {1, 2, 3, 4, 9}
+
+
+def test_a_learn_of_ones_own_has_the_rewards_checked_too():
+    env = gymnasium.wrappers.TransformReward(Walk(), lambda reward: reward / 10)
+    agent = make_agent(env, **SMALL)
+    agent.learn = lambda: agent.alg.learn(*agent.memory.sample_batch(8))
+    with pytest.raises(InputError, match=r"a step earned -0\.8, but compute_reward gives -8"):
+        fit(agent, 30)
