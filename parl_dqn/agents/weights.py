@@ -12,9 +12,12 @@ from parl_dqn.agents.compatibility import takes_any_sizes
 from parl_dqn.agents.loop import Loop
 from parl_dqn.algorithms import C51
 from parl_dqn.core.model import NOT_A_WEIGHT, get_weights, set_weights
+from parl_dqn.env.space_facts import parts_by_action
 from parl_dqn.env.statistics import Moments
 from parl_dqn.migrations.ranges import range_for
+from parl_dqn.models import Candidates
 from parl_dqn.models.joined import require_joined_weights
+from parl_dqn.models.normalized import network_of
 from parl_dqn.models.recurrent import head_of
 from parl_dqn.settings.layout import KEY as LAYERS
 from parl_dqn.settings.layout import layout_of
@@ -78,6 +81,8 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
         raise InputError(f"{_RANGE} is damaged")
     require_joined_weights(model, weights)
     loop.task.require_facts(facts := task_facts_in(weights), takes_any_sizes(model))
+    if facts and isinstance(network_of(model), Candidates) and (now := loop.task.facts()):
+        _require_same_rows(facts, now)
     if _MOMENTS[0] in weights and not statistics.of_observations:
         raise InputError(
             "the weights were trained under NormalizeObservation, which this environment lacks; "
@@ -104,3 +109,14 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
     loop.task.has_masks |= bool(facts.get("masks"))
     if loop.learner.scales.finds_reward_scale:
         loop.learner.scales.reward_scale = scale
+
+
+def _require_same_rows(then: dict[str, Any], now: dict[str, Any]) -> None:
+    """Only another K shows that a table with K rows is not the candidates'."""
+    old, new = (parts_by_action(x["observations"], x["actions"]) for x in (then, now))
+    for key in sorted(old ^ new):
+        raise InputError(
+            f"obs[{key!r}] has a row for each candidate only "
+            f"{'in training' if key in old else 'here'}, so the weights would misread "
+            "it; flatten a table that all candidates share"
+        )

@@ -69,6 +69,12 @@ def moved_actions(then: Facts, now: Facts) -> str | None:
     return None
 
 
+def parts_by_action(observations: Facts, actions: Facts) -> set[str]:
+    """The parts of a Dict that are tables with a row for each action."""
+    shapes = {key: part.get("shape", []) for key, part in observations.get("parts", {}).items()}
+    return {key for key, shape in shapes.items() if shape[:-1] == [actions.get("sizes")]}
+
+
 def _leaves(facts: Facts, name: str) -> dict[str, Facts]:
     if "parts" not in facts:
         return {f"obs{name}": facts}

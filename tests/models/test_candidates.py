@@ -103,6 +103,22 @@ def test_what_does_not_fit_is_refused(build, cause):
         build()
 
 
+def with_table(count, rows):
+    env, table = Offers(count), spaces.Box(0, 1, (rows, 2))
+    space = spaces.Dict(env.observation_space.spaces | {"table": table})
+    return gymnasium.wrappers.TransformObservation(env, lambda x: x | {"table": table.low}, space)
+
+
+@pytest.mark.parametrize(("then", "now", "where"), [(4, 6, "in training"), (6, 4, "here")])
+def test_a_table_is_the_candidates_for_every_number_of_them_or_for_none(then, now, where, tmp_path):
+    path = tmp_path / "weights.npz"
+    make_agent(with_table(then, then), **SMALL).save(path)
+    make_agent(with_table(now, now), **SMALL).restore(path)
+    make_agent(with_table(then, 4), **SMALL).save(path)  # its weights have one shape either way
+    with pytest.raises(InputError, match=f"'table'. has a row for each candidate only {where}"):
+        make_agent(with_table(now, 4), **SMALL).restore(path)
+
+
 def test_a_table_of_bytes_is_no_image():
     table = spaces.Box(0, 255, (4, 2), np.uint8)
     env = gymnasium.wrappers.TransformObservation(
