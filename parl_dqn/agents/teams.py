@@ -39,7 +39,10 @@ def join_team(alg: Any, task: Task) -> None:
 
 
 def require_learnable_rewards(alg: Any, rows: Rows) -> None:
-    """An independent learner's return ends where it leaves."""
+    """An independent learner's return ends where it leaves.
+
+    What it is paid as it joins comes before its first action, so it is part of no Q-value.
+    """
     if (
         not isinstance(alg, VDN)
         and rows["agent_rewards"][~(rows["present"] | rows["next_present"])].any()

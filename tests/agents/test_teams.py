@@ -335,6 +335,20 @@ def test_a_reward_for_an_agent_that_has_left_is_learnt_by_the_team_or_refused():
         fit(make_agent(sloppy(change)), 5)
 
 
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_what_an_agent_is_paid_as_it_joins_is_in_its_score_and_in_no_value_of_its_own(n_step):
+    def learnt(pay):
+        def change(env, obs, rewards, *rest):
+            return obs, rewards | ({"c": pay} if env.time == 1 else {}), *rest
+
+        settings = {"n_step": n_step, "replay": InOrder, "warmup_steps": NEVER}
+        agent = fit(make_agent(sloppy(change), algo="double", **settings), 5)
+        return agent.history.returns[0], agent.learn()
+
+    (score, loss), paid = learnt(0), learnt(30)
+    assert paid == pytest.approx((score + 10, loss))
+
+
 def test_a_terminated_agent_needs_no_last_observation():
     def change(env, obs, rewards, terminated, *rest):
         return {a: None if terminated[a] else obs[a] for a in obs}, rewards, terminated, *rest
