@@ -24,9 +24,8 @@ from parl_dqn.agents.loop import Loop
 from parl_dqn.agents.overrides import overrides_of
 from parl_dqn.agents.policy import ExploringPolicy, Policy
 from parl_dqn.agents.rebuilding import changes_for, rebuilt
-from parl_dqn.agents.saved_settings import drops_clipping, settings_after_loading
+from parl_dqn.agents.saved_settings import settings_after_loading
 from parl_dqn.agents.weights import load_weights, weights_of
-from parl_dqn.algorithms import DQN
 from parl_dqn.core import Agent
 from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.task import NoEnv, Task
@@ -390,8 +389,6 @@ class DQNAgent(Agent):
             loop, settings = self.training_loop, settings_after_loading(self.settings, state, path)
             loop.find_overrides(self)
             load_agent_state(loop, state, path)
-        if drops_clipping(self.settings, state) and isinstance(self.alg, DQN):
-            self.alg.max_grad_norm = None
         self.settings = settings
         while loop.source.needs_replay:
             with globals_untouched():

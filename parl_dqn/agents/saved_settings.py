@@ -30,7 +30,7 @@ def changed_since_built(settings: Any, state: dict[str, Any]) -> dict[str, Any]:
 
 def settings_after_loading(settings: Any, state: dict[str, Any], path: PathLike) -> Any:
     """`agent.settings` with the checkpoint's values. One that the user chose must be the same."""
-    changes: dict[str, Any] = {"max_grad_norm": None} if drops_clipping(settings, state) else {}
+    changes: dict[str, Any] = {}
     for name, own, saved in _pairs(settings, state):
         if (saved := state.get(_KEY, {}).get(name, saved)) != own:
             if name in settings.model_fields_set and name != "seed":  # the streams are saved
@@ -42,14 +42,6 @@ def settings_after_loading(settings: Any, state: dict[str, Any], path: PathLike)
     if not changes:
         return settings
     return type(settings).model_construct(settings.model_fields_set, **dict(settings) | changes)
-
-
-def drops_clipping(settings: Any, state: dict[str, Any]) -> bool:
-    """Only numbers are saved, so a run that did not clip has no entry to go over a preset's."""
-    if not isinstance(settings, Settings) or "max_grad_norm" in settings.model_fields_set:
-        return False
-    saved = {name for name, _, _ in _pairs(settings, state)}
-    return settings.max_grad_norm is not None and "max_grad_norm" not in saved
 
 
 def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -67,5 +59,5 @@ def _pairs(settings: Any, state: dict[str, Any]) -> Iterator[tuple[str, Any, Any
                 value = value[key]
             if (own := getattr(settings, name)) is None and not settings.horizons:
                 own = _WITHOUT_HORIZONS.get(name)
-            if isinstance(own, int | float) and value is not None:
+            if isinstance(own, int | float) and (value is not None or "attributes" in keys):
                 yield name, own, value

@@ -33,6 +33,8 @@ def _agent(agent: State) -> State:
     kind, memory = agent["kind"], upgrade_memory(agent["memory"])
     envs, gamma = kind["number of environments"], agent["algorithm"]["attributes"].get("gamma", 1.0)
     agent["attributes"] = {"hold_steps": 1, **agent["attributes"]}
+    if "lr schedule" in agent["algorithm"]["parts"]:  # a DQN, whose None was not saved
+        agent["algorithm"]["attributes"].setdefault("max_grad_norm", None)
     memory["window"] = [kind.pop("n_step"), gamma]
     blank = np.zeros(kind["observation shape"], memory["kind"]["obs_dtype"])
     # These have an entry for each environment, and then one for `observe`.

@@ -15,11 +15,13 @@ def plain_attributes(part: Any) -> dict[str, Any]:
 
     So a built-in part keeps no other number or array directly on itself.
     """
-    listed = {name: getattr(part, name, None) for name in getattr(part, "saved_attributes", ())}
+    names = getattr(part, "saved_attributes", ())
+    listed = {name: getattr(part, name) for name in names if hasattr(part, name)}
     return {
         name: value
         for name, value in {**listed, **vars(part)}.items()
         if isinstance(value, bool | int | float)
+        or (value is None and name in listed)  # as no clipping, which must go over a preset's
         or (isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf")
     }
 

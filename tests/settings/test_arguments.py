@@ -334,6 +334,23 @@ def test_a_checkpoint_does_not_overrule_a_chosen_setting_and_shows_in_the_others
     assert plain.settings == chosen.settings and plain.alg.lr == plain.settings.lr
 
 
+def test_a_checkpoint_without_clipping_goes_over_a_presets_and_not_over_a_chosen_one():
+    make_agent("CartPole-v1", max_grad_norm=None).save_checkpoint("unclipped.npz")
+    assert (agent := make_agent("CartPole-v1")).alg.max_grad_norm == 10
+    agent.load_checkpoint("unclipped.npz")
+    assert agent.alg.max_grad_norm is agent.settings.max_grad_norm is None
+    with pytest.raises(InputError, match="trained with max_grad_norm None, not 5"):
+        make_agent("CartPole-v1", max_grad_norm=5).load_checkpoint("unclipped.npz")
+
+
+def test_clipping_that_training_switched_off_stays_off():
+    first, second = (make_agent(Prices, max_grad_norm=5) for _ in range(2))
+    first.alg.max_grad_norm = None
+    first.save_checkpoint("off.npz")
+    second.load_checkpoint("off.npz")
+    assert second.alg.max_grad_norm is None
+
+
 def test_a_value_that_training_changed_loads_into_an_agent_that_is_built_alike():
     first, second = (make_agent(Prices, gamma=0.5) for _ in range(2))
     first.alg.gamma = 0.9

@@ -299,6 +299,12 @@ def test_an_earlier_sweep_takes_pqn_beside_its_own_runs(sweep):
     assert new.settings.layer_norm and new.settings.num_envs == 32
 
 
+def test_a_checkpoint_of_version_2_without_a_limit_on_gradients_goes_on_without_one():
+    (agent := clipped.clipped_agent()).alg.max_grad_norm = 10.0
+    agent.load_checkpoint(V2 / "clipped.npz")
+    assert agent.alg.max_grad_norm is None
+
+
 def test_clipped_rewards_that_waited_in_version_2_keep_their_zeros():
     agent = clipped.clipped_agent()
     agent.load_checkpoint(V2 / "clipped.npz")
