@@ -41,6 +41,11 @@ def csv_cell(text: str) -> str:
     return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + one_line(text)
 
 
+def marked_csv(text: str) -> str:
+    """Without a byte-order mark, Excel takes UTF-8 for the local encoding."""
+    return text if text.isascii() else "\N{BOM}" + text
+
+
 def latex_cell(text: str) -> str:
     return "".join(_LATEX.get(letter) or _greek(letter) for letter in one_line(text))
 

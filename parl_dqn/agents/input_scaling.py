@@ -14,6 +14,7 @@ from parl_dqn.core.algorithm import models_of
 from parl_dqn.env.spaces import ObservationEncoder, is_image
 from parl_dqn.env.statistics import Moments, with_samples
 from parl_dqn.memory import ReplayMemory
+from parl_dqn.memory.hindsight import NEW_GOALS
 from parl_dqn.memory.replay import spread_windows
 from parl_dqn.memory.teams import observations_in
 from parl_dqn.models.images import ImageInput
@@ -108,7 +109,8 @@ def update_statistics(alg: Any, memory: ReplayMemory, seen: int) -> int:
     for block in np.array_split(new, max(len(new) // _NEW_OBSERVATIONS, 1)) if len(new) else ():
         obs = observations_in(memory.windows_at(block))
         if goals := memory.goals:  # most replayed goals are achieved ones, which may vary far more
-            obs[block % 5 > 0, goals.desired] = obs[block % 5 > 0, goals.achieved]
+            changed = block % (NEW_GOALS + 1) > 0
+            obs[changed, goals.desired] = obs[changed, goals.achieved]
         moments = with_samples(moments, _without_outliers(obs, moments))
     for layer in map(statistics_of, models_of(alg).values()):
         # A Normalized target keeps those that its weights go with, once it has any. A trunk's are

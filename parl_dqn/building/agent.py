@@ -18,10 +18,9 @@ from parl_dqn.building.parts import (
 from parl_dqn.building.sizes import require_batches_fit, require_sizes_fit
 from parl_dqn.datasets.reading import Dataset, read_dataset
 from parl_dqn.env.make import is_env_object
-from parl_dqn.env.recipe import Recipe
 from parl_dqn.env.task import NoEnv, Task
 from parl_dqn.settings.algorithm_presets import learns_from
-from parl_dqn.settings.schema import Settings, names_with, values_of
+from parl_dqn.settings.schema import Settings, names_with, recipe_of, values_of
 from parl_dqn.settings.stored import at_hand
 
 
@@ -59,10 +58,6 @@ def build_agent(
     agent.training_loop.build = partial(build_agent, remote_source=remote_source)
     agent.training_loop.policy.warms_up_at_random = settings.init_from is None
     return agent
-
-
-def recipe_of(settings: Settings) -> Recipe:
-    return Recipe(**values_of(settings, *names_with("owner", "task")))
 
 
 def _task_for(settings: Settings, dataset: Dataset | None) -> Task:

@@ -9,7 +9,7 @@ from parl_dqn.memory.record import COLUMNS, Rows
 from parl_dqn.memory.ring import Ring
 from parl_dqn.memory.windows import n_step_window
 
-_RELABELLED = 0.8  # the paper's four new goals for each real one
+NEW_GOALS = 4  # for each real one, as in the paper
 
 
 class Goals(Protocol):
@@ -28,7 +28,7 @@ def hindsight_window(
 ) -> Rows:
     """`n_step_window`. A new goal is what this step or a later one of its episode achieved."""
     rows, links = n_step_window(ring, ids, n_step, gamma), ring.columns["next"]
-    chosen = (rng.random(len(ids)) < _RELABELLED).nonzero()[0]
+    chosen = (rng.random(len(ids)) < NEW_GOALS / (NEW_GOALS + 1)).nonzero()[0]
     slots = ids[chosen] % ring.capacity
     later = later_slots(links, slots, rng.random(len(chosen)))
     new_goals = ring.storage.get(later, later)[1][:, goals.achieved]

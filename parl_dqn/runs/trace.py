@@ -10,7 +10,7 @@ import numpy as np
 
 from parl_dqn._common.files import PathLike, write_text
 from parl_dqn._common.own_files import require_replaceable
-from parl_dqn._common.text_cells import csv_cell
+from parl_dqn._common.text_cells import csv_cell, marked_csv
 from parl_dqn.agents.dqn_agent import DQNAgent
 from parl_dqn.agents.evaluation import AgentPlayer, opponent_for, play_in
 from parl_dqn.agents.loop import Loop
@@ -76,7 +76,7 @@ class _Tracing(AgentPlayer):
         names = [*dict.fromkeys(name for row in self._rows for name in row)]
         writer = csv.DictWriter(text := io.StringIO(), names, lineterminator="\n")
         writer.writerows([{name: csv_cell(name) for name in names}, *self._rows])
-        write_text(self._path, "\N{BOM}" * (not text.getvalue().isascii()) + text.getvalue())
+        write_text(self._path, marked_csv(text.getvalue()))
 
 
 def _columns(name: str, value: Any, most: float = _MOST_NUMBERS) -> dict[str, Any]:

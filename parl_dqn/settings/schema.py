@@ -18,6 +18,7 @@ from parl_dqn._common.errors import InputError, one_of, positive_number, suggest
 from parl_dqn._common.machine import MOST_THREADS
 from parl_dqn._common.means import column_name
 from parl_dqn._common.secrets import hide_secrets, remember_secrets, without_secrets
+from parl_dqn.env.recipe import Recipe
 from parl_dqn.settings.wrappers import wrapper_entries
 
 ALGORITHMS = {
@@ -638,6 +639,10 @@ def checked(**values: Any) -> list[Any]:
 
 def values_of(settings: Settings, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
+
+
+def recipe_of(settings: Settings) -> Recipe:
+    return Recipe(**values_of(settings, *names_with("owner", "task")))
 
 
 def as_extended(old: Settings, new: Settings) -> Settings:

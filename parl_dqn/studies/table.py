@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_dqn._common.text_cells import csv_cell, latex_cell, markdown_cell
+from parl_dqn._common.text_cells import csv_cell, latex_cell, markdown_cell, marked_csv
 from parl_dqn.evaluation.digits import estimate_text, score_text
 from parl_dqn.evaluation.statistics import Estimate
 from parl_dqn.studies.comparison import Comparison, Result
@@ -64,8 +64,7 @@ class Table:
         for row in [names, *([record.get(name, "") for name in names] for record in records)]:
             cells = (csv_cell(x) if isinstance(x, str) else x for x in row)
             csv.writer(text, lineterminator="\n").writerow(cells)
-        # Without the mark, Excel takes UTF-8 for the local encoding.
-        return "\N{BOM}" * (not text.getvalue().isascii()) + text.getvalue()
+        return marked_csv(text.getvalue())
 
     def markdown(self) -> str:
         parts = [markdown_cell(self._caption()), _markdown(self._scores(wide=True), right=True)]

@@ -10,14 +10,13 @@ from typing import Any
 
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.failures import failure_of
-from parl_dqn.env.recipe import Recipe
 from parl_dqn.evaluation.episodes import VALIDATION
 from parl_dqn.evaluation.playing import step_cap
 from parl_dqn.evaluation.result import Evaluation
 from parl_dqn.runs.code_digest import Digests, code_digests, digest_of, functions_in
 from parl_dqn.runs.evaluating import evaluate, is_run, rule_from
 from parl_dqn.settings.presets import PresetFound
-from parl_dqn.settings.schema import CHANGEABLE, PARTS, Settings, names_with, values_of
+from parl_dqn.settings.schema import CHANGEABLE, PARTS, Settings, recipe_of, values_of
 from parl_dqn.settings.stored import at_hand, storable, unstored
 from parl_dqn.studies import scores
 from parl_dqn.studies.held_out import HeldOut
@@ -188,9 +187,8 @@ def _score(trial: Trial, weights: str, test: HeldOut) -> Evaluation:
 
 
 def _made(settings: Settings, env_args: dict[str, Any]) -> Any:
-    settings = at_hand(settings)
-    recipe = Recipe(**values_of(settings, *names_with("owner", "task")))
-    return replace(recipe, env_args=settings.env_args | env_args).make()
+    recipe = recipe_of(at_hand(settings))
+    return replace(recipe, env_args=recipe.env_args | env_args).make()
 
 
 def _play_baseline(trial: Trial, test: HeldOut, longest_episode: int) -> Evaluation:
