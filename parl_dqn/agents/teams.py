@@ -34,7 +34,7 @@ def join_team(alg: Any, task: Task) -> None:
         raise InputError(f"{type(alg).__name__} mixes the values of one gamma, so no horizons")
     if task.agents and task.remote_source:
         raise InputError("actors cannot play a team; give it num_envs")
-    if task.agents and learns_from(type(alg)) != "replay":
+    if task.agents and learns_from(alg) != "replay":
         raise InputError("a team learns from a replay memory, and PQN has none")
 
 

@@ -50,7 +50,7 @@ def unused_settings(settings: Settings, agent: Any, in_a_run: bool) -> list[str]
 def _unmet_needs(settings: Settings, agent: Any, in_a_run: bool) -> Iterator[tuple[str, str]]:
     """By the names that the settings' declarations have for them."""
     alg, model = agent.alg, agent.alg.model
-    on_rollouts = learns_from(type(alg)) == "rollouts"
+    on_rollouts = learns_from(alg) == "rollouts"
     has_schedule = settings.lr_end is not None or agent.memory.sampler.prioritized
     convolves = any(isinstance(layer, paddle.nn.Conv2D) for layer in model.sublayers())
     for need, met, cause in (

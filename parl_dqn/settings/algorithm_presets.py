@@ -110,14 +110,15 @@ BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
 
 
 def learns_from(algo: Any) -> str:
-    """The learner that it names, with no Paddle loaded for one of ours.
+    """The learner of an algorithm, its class or its name. Our own names load no Paddle.
 
     A class that cannot be found is reported when the agent is built.
     """
     if algo in ALGORITHMS:
         return "rollouts" if algo == "pqn" else "replay"
     try:
-        return getattr(find_class("algo", algo), "learns_from", "replay")
+        found = find_class("algo", algo) if isinstance(algo, str) else algo
+        return getattr(found, "learns_from", "replay")
     except Exception:
         return "replay"
 

@@ -293,6 +293,12 @@ def test_what_has_no_place_for_each_agents_reward_is_refused():
         make_agent(Shifts).observe(obs, {"a": 2, "b": 2}, 0, obs, False, False)
 
 
+def test_an_algorithm_that_asks_for_rollouts_on_the_instance_is_refused_too():
+    (alg := DQN(MLP(8, 3))).learns_from = "rollouts"
+    with pytest.raises(InputError, match="a team learns from a replay memory"):
+        DQNAgent(alg, Shifts())
+
+
 def test_a_particle_world_gets_its_preset_however_it_is_named():
     spread = pytest.importorskip("mpe2.simple_spread_v4")
     for env in ("mpe2.simple_spread_v4:parallel_env", spread.parallel_env, spread.parallel_env()):
