@@ -125,11 +125,13 @@ def _agent_of(run: Any, env: Any) -> Any:
 
     given = unstored(run.agent.settings) if hasattr(run, "agent") else {}
     stored, model = (settings := RunFolder(run).read_settings()).env, settings.model
+    # A function stands in for one that was not stored, unless the run has arguments for its own.
+    keeps_own = "env" in given and (settings.env_args or settings.wrappers)
     if env is not None and (
         is_env_object(given.get("env"))
         or (model == "candidates" and is_env_object(env))  # it may have another number of them
         or stored is None
-        or ("env" not in given and NOTE.fullmatch(stored))
+        or (NOTE.fullmatch(stored) and not keeps_own)
     ):
         as_it_is = {"env_args": {}, "wrappers": (), "history": 1} if is_env_object(env) else {}
         given |= {"env": env, **as_it_is}

@@ -104,6 +104,21 @@ def test_a_run_plays_the_function_that_it_is_given_though_it_trained_on_a_namesa
         assert result.lengths == [3, 3]
 
 
+def test_a_run_and_its_folder_give_another_function_their_history(tmp_path):
+    run = train(lambda: gymnasium.make("CartPole-v1"), tmp_path, history=2, **SMALL)
+    for policy in (run, run.path):
+        result = evaluate(policy, lambda: gymnasium.make("CartPole-v1", max_episode_steps=3), 2)
+        assert result.lengths == [3, 3]
+
+
+def test_a_run_keeps_its_functions_arguments_from_another_function(tmp_path):
+    run = train(
+        lambda name: gymnasium.make(name), tmp_path, env_args={"name": "CartPole-v1"}, **SMALL
+    )
+    result = evaluate(run, lambda: gymnasium.make("CartPole-v1", max_episode_steps=3), 2)
+    assert result.lengths == [3, 3]
+
+
 def test_an_agent_plays_a_class_as_it_is_after_an_edit():
     old, new = (type("Cart", (CartPoleEnv,), {}) for _ in range(2))
     new.step = lambda self, action: (CartPoleEnv.step(self, action)[0], 7.0, True, False, {})
