@@ -22,6 +22,11 @@ def upgrade_checkpoint(state: State, version: int) -> State:
     return {**state, **run, "agent": _agent(dict(state["agent"]))}
 
 
+def upgrade_best_facts(facts: State, in_checkpoint: State) -> State:
+    """A best.npz of release 0.1 has no step and no return, so the checkpoint's stand for them."""
+    return {**in_checkpoint, **facts}
+
+
 def _run(run: State) -> State:
     """Its best weights were scored on episodes of their own, and needed no confirmation."""
     validations = {"info": [], "steps": 0, "confirmed": run["best"]["return"]}

@@ -15,6 +15,11 @@ def upgrade_scores(stored: dict[str, Any], version: int) -> dict[str, Any]:
     return {**stored, "key": None, "played": played}
 
 
+def upgrade_search(stored: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1 searched only by the return."""
+    return {"metric": "return", **stored}
+
+
 def variants_in(out: Path) -> dict[str, list[Path]]:
     """The runs of each variant's folder."""
     variants: dict[str, list[Path]] = {}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_dqn._common.errors import InputError
+from parl_dqn.migrations.checkpoints import upgrade_best_facts
 from parl_dqn.runs.folder import RunFolder
 from parl_dqn.state.archive import read_archive, read_facts, write_archive
 
@@ -31,8 +32,8 @@ class Best:
     def take_file_if_better(self) -> None:
         """A run that was killed may have found better weights after its last checkpoint."""
         with suppress(InputError, TypeError):
-            facts = read_facts(self._folder.best, "weights")
-            step, score = facts.get("step", self.step), facts.get("return", self.score)
+            facts = upgrade_best_facts(read_facts(self._folder.best, "weights"), self.state_dict())
+            step, score = facts["step"], facts["return"]
             if self.is_beaten_by(step, score):
                 self.take(step, score, read_archive(self._folder.best, "weights"))
 

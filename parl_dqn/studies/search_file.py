@@ -7,6 +7,7 @@ from pathlib import Path
 from parl_dqn._common.errors import InputError
 from parl_dqn._common.files import write_text
 from parl_dqn._common.shell import option
+from parl_dqn.migrations.sweeps import upgrade_search
 from parl_dqn.runs.json_files import reading_json
 from parl_dqn.settings.file import parse_settings, settings_text
 from parl_dqn.settings.schema import first_difference, validate
@@ -23,7 +24,7 @@ class Search:
     varied: Space  # the part of the space that the user gave
     space: Space
     trials: list[Candidate]
-    metric: str = "return"
+    metric: str
 
     def write(self, out: Path) -> None:
         write_text(out / NAME, json.dumps({"format_version": VERSION, **asdict(self)}, indent=2))
@@ -33,6 +34,7 @@ class Search:
         if not (path := out / NAME).exists():
             return self
         with reading_json(path, VERSION) as (values, _):
+            values = upgrade_search(values)
             stored = Search(**{**values, "trials": [Candidate(**t) for t in values["trials"]]})
             difference = stored._difference(self)
         if difference:

@@ -79,8 +79,9 @@ class Tuning:
                 f"every setting that tune searches is fixed; name others with {option('vary')}"
             )
         own = {name: space[name] for name in varied}
-        new = Search(settings_text(self._start), episodes, sorted(fixed), own, space, [])
-        self._search = replace(new, metric=str(judging.metric)).as_stored_in(out)
+        start, metric = settings_text(self._start), str(judging.metric)
+        new = Search(start, episodes, sorted(fixed), own, space, [], metric)
+        self._search = new.as_stored_in(out)
         self._require_room_for_best()
 
     def trials_to_check(self) -> list[Trial]:
