@@ -336,7 +336,8 @@ def test_a_checkpoint_does_not_overrule_a_chosen_setting_and_shows_in_the_others
 
 def test_a_checkpoint_without_clipping_goes_over_a_presets_and_not_over_a_chosen_one():
     make_agent("CartPole-v1", max_grad_norm=None).save_checkpoint("unclipped.npz")
-    assert (agent := make_agent("CartPole-v1")).alg.max_grad_norm == 10
+    agent = make_agent("CartPole-v1")
+    assert agent.alg.max_grad_norm == 10
     agent.load_checkpoint("unclipped.npz")
     assert agent.alg.max_grad_norm is agent.settings.max_grad_norm is None
     with pytest.raises(InputError, match="trained with max_grad_norm None, not 5"):
