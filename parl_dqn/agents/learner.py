@@ -131,12 +131,6 @@ class Learner:
     def update(self, agent: Any) -> float:
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
-
     def count_update(self, loss: float) -> None:
         self.totals.updates += 1
         self.totals.loss += loss

@@ -114,7 +114,7 @@ def load_weights(loop: Loop, weights: Mapping[str, Any]) -> None:
 def _require_same_rows(then: dict[str, Any], now: dict[str, Any]) -> None:
     """Only another K shows that a table with K rows is not the candidates'."""
     old, new = (parts_by_action(x["observations"], x["actions"]) for x in (then, now))
-    for key in sorted(old ^ new):
+    if (key := min(old ^ new, default=None)) is not None:
         raise InputError(
             f"obs[{key!r}] has a row for each candidate only "
             f"{'in training' if key in old else 'here'}, so the weights would misread "

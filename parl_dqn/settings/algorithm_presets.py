@@ -114,11 +114,12 @@ def learns_from(algo: Any) -> str:
 
     A class that cannot be found is reported when the agent is built.
     """
+    if not isinstance(algo, str):
+        return getattr(algo, "learns_from", "replay")
     if algo in ALGORITHMS:
         return "rollouts" if algo == "pqn" else "replay"
     try:
-        found = find_class("algo", algo) if isinstance(algo, str) else algo
-        return getattr(found, "learns_from", "replay")
+        return getattr(find_class("algo", algo), "learns_from", "replay")
     except Exception:
         return "replay"
 
